@@ -1,0 +1,20 @@
+/* Whole-file reads with a size limit, and writes that a crash or a full disk cannot tear. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/error.h"
+
+/*
+ * Reads a regular file, never waiting on a pipe or device. The caller frees *contents, which is
+ * terminated. length may be NULL. A missing file gives TPU_NOT_FOUND.
+ */
+enum tpu_status tpu_file_read(const char *path, size_t max_bytes, char **contents, size_t *length,
+			      struct tpu_error *err);
+
+/* Writes a temporary file beside path, syncs it and renames it. On failure path is untouched. */
+enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t mode,
+				 struct tpu_error *err);
+
+/* Makes one directory; one that already exists is fine. */
+enum tpu_status tpu_directory_make(const char *path, mode_t mode, struct tpu_error *err);

@@ -1,0 +1,229 @@
+#include "lib/base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define LONGEST_SUGGESTED_WORD 64
+
+static bool reserve(struct tpu_text *text, size_t n_bytes)
+{
+	size_t needed = text->length + n_bytes + 1;
+	char *grown;
+
+	if (text->failed)
+		return false;
+	if (needed <= text->capacity)
+		return true;
+	grown = realloc(text->data, 2 * needed);
+	if (!grown) {
+		text->failed = true;
+		return false;
+	}
+	text->data = grown;
+	text->capacity = 2 * needed;
+	return true;
+}
+
+void tpu_text_append(struct tpu_text *text, const char *bytes, size_t n_bytes)
+{
+	if (!reserve(text, n_bytes))
+		return;
+	memcpy(text->data + text->length, bytes, n_bytes);
+	text->length += n_bytes;
+	text->data[text->length] = '\0';
+}
+
+void tpu_text_printf(struct tpu_text *text, const char *format, ...)
+{
+	va_list args;
+	int length;
+
+	va_start(args, format);
+	length = vsnprintf(NULL, 0, format, args);
+	va_end(args);
+	if (length < 0 || !reserve(text, (size_t)length))
+		return;
+	va_start(args, format);
+	vsnprintf(text->data + text->length, (size_t)length + 1, format, args);
+	va_end(args);
+	text->length += (size_t)length;
+}
+
+const char *tpu_text_peek(const struct tpu_text *text)
+{
+	return text->data ? text->data : "";
+}
+
+char *tpu_text_take(struct tpu_text *text)
+{
+	char *taken = NULL;
+
+	tpu_text_append(text, "", 0);
+	if (!text->failed) {
+		taken = text->data;
+		text->data = NULL;
+	}
+	tpu_text_clear(text);
+	return taken;
+}
+
+void tpu_text_clear(struct tpu_text *text)
+{
+	free(text->data);
+	*text = (struct tpu_text){ 0 };
+}
+
+char *tpu_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+	int length;
+
+	va_start(args, format);
+	length = vasprintf(&text, format, args);
+	va_end(args);
+	return length < 0 ? NULL : text;
+}
+
+bool tpu_copy(char *target, size_t size, const char *source)
+{
+	size_t length = strnlen(source, size - 1);
+
+	memmove(target, source, length);
+	target[length] = '\0';
+	return source[length] == '\0';
+}
+
+bool tpu_starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+char *tpu_trim(char *text)
+{
+	size_t length;
+
+	while (isspace((unsigned char)*text))
+		text++;
+	length = strlen(text);
+	while (length && isspace((unsigned char)text[length - 1]))
+		text[--length] = '\0';
+	return text;
+}
+
+/* The length of the printable UTF-8 character at text, or 0. */
+static size_t printable_length(const unsigned char *text)
+{
+	static const uint32_t smallest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
+	size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
+	uint32_t code = text[0] & (0xffU >> (length + 1));
+
+	if (text[0] < 0x80)
+		return text[0] >= 0x20 && text[0] != 0x7f;
+	if (text[0] < 0xc0 || text[0] > 0xf4)
+		return 0;
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (text[i] & 0x3f);
+	}
+	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	return length;
+}
+
+void tpu_make_printable(char *text)
+{
+	while (*text) {
+		size_t length = printable_length((const unsigned char *)text);
+
+		if (length)
+			text += length;
+		else
+			*text++ = '?';
+	}
+}
+
+bool tpu_parse_number(const char *text, uint64_t max, uint64_t *value)
+{
+	uint64_t number = 0;
+
+	if (!*text)
+		return false;
+	for (; *text; text++) {
+		if (*text < '0' || *text > '9' || __builtin_mul_overflow(number, 10, &number) ||
+		    __builtin_add_overflow(number, *text - '0', &number) || number > max)
+			return false;
+	}
+	*value = number;
+	return true;
+}
+
+bool tpu_parse_bool(const char *text, bool *value)
+{
+	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
+
+	for (size_t i = 0; i < TPU_COUNT(words); i++) {
+		if (strcasecmp(text, words[i]) == 0) {
+			*value = i % 2;
+			return true;
+		}
+	}
+	return false;
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static size_t edit_distance(const char *a, const char *b)
+{
+	size_t row[LONGEST_SUGGESTED_WORD + 1];
+	size_t n_a = strnlen(a, LONGEST_SUGGESTED_WORD);
+	size_t n_b = strnlen(b, LONGEST_SUGGESTED_WORD);
+
+	for (size_t j = 0; j <= n_b; j++)
+		row[j] = j;
+	for (size_t i = 1; i <= n_a; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= n_b; j++) {
+			size_t replace = diagonal + (strncasecmp(&a[i - 1], &b[j - 1], 1) != 0);
+
+			diagonal = row[j];
+			row[j] = smaller(replace, smaller(row[j], row[j - 1]) + 1);
+		}
+	}
+	return row[n_b];
+}
+
+void tpu_suggestion_offer(struct tpu_suggestion *suggestion, const char *known)
+{
+	size_t distance = edit_distance(suggestion->typed, known);
+
+	if (distance > strlen(known) / 3 + 1)
+		return;
+	if (!suggestion->best || distance < suggestion->distance) {
+		suggestion->best = known;
+		suggestion->distance = distance;
+	}
+}
+
+uint64_t tpu_hash(const char *text)
+{
+	uint64_t hash = 0xcbf29ce484222325ULL;
+
+	for (; *text; text++)
+		hash = (hash ^ (unsigned char)*text) * 0x100000001b3ULL;
+	return hash;
+}
+
+const char *tpu_plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}

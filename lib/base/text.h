@@ -1,0 +1,60 @@
+/* Strings: a growing buffer, bounded copies, strict numbers and spelling suggestions. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+/* Starts as { 0 }. After a failed allocation appends do nothing and tpu_text_take gives NULL. */
+struct tpu_text {
+	char *data;
+	size_t length;
+	size_t capacity;
+	bool failed;
+};
+
+void tpu_text_append(struct tpu_text *text, const char *bytes, size_t n_bytes);
+void tpu_text_printf(struct tpu_text *text, const char *format, ...) TPU_PRINTF(2);
+/* The contents so far, never NULL; valid until the next change. */
+const char *tpu_text_peek(const struct tpu_text *text);
+/* Hands the string to the caller, who frees it, and empties the buffer. */
+char *tpu_text_take(struct tpu_text *text);
+void tpu_text_clear(struct tpu_text *text);
+
+/* A newly allocated string, or NULL. */
+char *tpu_format(const char *format, ...) TPU_PRINTF(1);
+
+/* Always terminates. Returns false if source was cut short. */
+bool tpu_copy(char *target, size_t size, const char *source);
+
+bool tpu_starts_with(const char *text, const char *prefix);
+
+/* Strips white space from both ends, in place, and returns the new start. */
+char *tpu_trim(char *text);
+
+/* Replaces control characters and invalid UTF-8 by '?', so that the text cannot steer a terminal.
+ */
+void tpu_make_printable(char *text);
+
+/* Accepts decimal digits only, up to max. */
+bool tpu_parse_number(const char *text, uint64_t max, uint64_t *value);
+
+/* Accepts yes/no, true/false, on/off and 1/0, in any case. */
+bool tpu_parse_bool(const char *text, bool *value);
+
+/* Finds the likeliest meaning of a misspelt word: set typed, offer each known word, read best. */
+struct tpu_suggestion {
+	const char *typed;
+	const char *best; /* NULL if nothing offered was close */
+	size_t distance;
+};
+
+void tpu_suggestion_offer(struct tpu_suggestion *suggestion, const char *known);
+
+/* FNV-1a. Stored names derive from it, so it never changes. */
+uint64_t tpu_hash(const char *text);
+
+/* "" for one, else "s". */
+const char *tpu_plural(size_t count);

@@ -1,0 +1,54 @@
+/* tpuslice.conf: settings and inventory. Every error names the file, the line and the cause. */
+#pragma once
+
+#include "lib/inventory/inventory.h"
+#include "lib/request/request.h"
+
+/* Under StateSaveLocation: the state directory, and in it the configuration in force. */
+#define TPU_STATE_DIRECTORY "tpuslice"
+#define TPU_CONFIG_NAME "tpuslice.conf"
+
+/* A string that is not set is NULL. */
+struct tpu_config {
+	struct tpu_inventory inventory;
+	/* Everything that was read, as one file with no Include, which parses to an equal config.
+	 */
+	char *flattened;
+
+	enum tpu_fabric_kind fabric;
+	char *fabric_program;
+	char *compute_endpoint;
+	char *project;
+	char *zone;
+	char *token_file;
+	char *token_command;
+	char *token_url;
+	uint32_t form_timeout_s;
+	uint32_t deform_timeout_s;
+
+	bool allow_plain_jobs; /* on TPU hosts */
+	enum tpu_health_choice default_health;
+	struct tpu_fallback default_fallback;
+	uint32_t fallback_after_s;
+	uint32_t max_recoveries;
+	uint32_t spare_cubes; /* per pod */
+	uint32_t slice_linger_s;
+
+	char *chain_prolog;
+	char *chain_epilog;
+	char *chain_prolog_slurmctld;
+	char *chain_epilog_slurmctld;
+	char *chain_health_check;
+};
+
+/* $TPUSLICE_CONF, else beside slurm_conf_path. The caller frees it. */
+char *tpu_config_path(const char *slurm_conf_path);
+
+enum tpu_status tpu_config_load(const char *path, struct tpu_config **config,
+				struct tpu_error *err);
+
+/* For text that is in no file; name stands for it in errors, and Include is refused. */
+enum tpu_status tpu_config_parse(const char *name, const char *text, struct tpu_config **config,
+				 struct tpu_error *err);
+
+void tpu_config_destroy(struct tpu_config *config);

@@ -1,0 +1,109 @@
+/*
+ * The control plane that forms slices, behind one interface for every back end. Every call is
+ * idempotent, may be killed midway, and gives up at its deadline (on the clock of tpu_now_ms).
+ * Never used inside slurmctld.
+ */
+#pragma once
+
+#include "lib/config/config.h"
+
+struct tpu_fabric;
+
+struct tpu_slice {
+	char owner[64];
+	const struct tpu_pod *pod;
+	struct tpu_shape shape;
+	uint32_t *hosts; /* ids in tree order */
+	size_t n_hosts;
+};
+
+enum tpu_slice_state {
+	TPU_SLICE_ABSENT,
+	TPU_SLICE_FORMING, /* or only partly there */
+	TPU_SLICE_ACTIVE,
+	TPU_SLICE_ACTIVE_DEGRADED,
+	TPU_SLICE_FAILED,
+	TPU_SLICE_DEFORMING,
+	TPU_SLICE_UNKNOWN, /* a state that this release does not know; not a failure */
+};
+
+struct tpu_seen_slice {
+	struct tpu_slice slice; /* owner is "" if it has no tag; hosts are those it really holds */
+	enum tpu_slice_state state;
+	char message[256];
+};
+
+enum tpu_host_state {
+	TPU_HOST_UNKNOWN, /* not asked for, or the query failed: change nothing */
+	TPU_HOST_HEALTHY,
+	TPU_HOST_CHIP_ERROR,
+	TPU_HOST_HBM_ERROR,
+	TPU_HOST_LINK_ERROR,
+	TPU_HOST_UNHEALTHY, /* with no cause given */
+	TPU_HOST_MISSING,   /* its VM is stopped or gone */
+	TPU_HOST_MAINTENANCE,
+	TPU_HOST_PREEMPTING, /* a Spot VM that has had its notice */
+};
+
+struct tpu_cube_survey {
+	bool answered;
+	bool degraded;
+	time_t maintenance_time; /* announced; 0 for none */
+	enum tpu_host_state hosts[TPU_CUBE_HOSTS];
+};
+
+struct tpu_survey {
+	struct tpu_cube_survey *cubes; /* one per cube of the inventory */
+	struct tpu_seen_slice *slices; /* all that hold a host of a cube that answered */
+	size_t n_slices;
+};
+
+/*
+ * One handle serves every pod, each by its own back end, and keeps connections and tokens. config
+ * must outlive it. Operations in flight are noted in state_directory. Contacts nothing yet.
+ */
+enum tpu_status tpu_fabric_create(const struct tpu_config *config, const char *state_directory,
+				  struct tpu_fabric **fabric, struct tpu_error *err);
+void tpu_fabric_destroy(struct tpu_fabric *fabric);
+
+/*
+ * Returns once every slice is active; they form side by side. On failure all are rolled back, as
+ * far as the fabric allows. TPU_CONFLICT: another slice is in the way. TPU_HARDWARE: the fabric
+ * refused or failed particular hosts. Both set those hosts in blamed, one mask per cube of the
+ * inventory.
+ */
+enum tpu_status tpu_fabric_form(struct tpu_fabric *fabric, const struct tpu_slice *slices,
+				size_t n_slices, int64_t deadline_ms, uint16_t *blamed,
+				struct tpu_error *err);
+
+/*
+ * Returns once nothing is left under these owner tags. Touches nothing under another tag, and first
+ * waits for any operation that a killed former left in flight.
+ */
+enum tpu_status tpu_fabric_deform(struct tpu_fabric *fabric, const struct tpu_slice *slices,
+				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err);
+
+/* The state of one slice, in as few requests as the back end allows. An error says nothing of it.
+ */
+enum tpu_status tpu_fabric_probe(struct tpu_fabric *fabric, const struct tpu_slice *slice,
+				 int64_t deadline_ms, enum tpu_slice_state *state,
+				 struct tpu_error *err);
+
+/*
+ * Health and slices of the given cubes (indices), read side by side. If some do not answer, the
+ * first error is returned and the rest is still filled in. The caller always clears the survey.
+ */
+enum tpu_status tpu_fabric_survey(struct tpu_fabric *fabric, const uint32_t *cubes, size_t n_cubes,
+				  int64_t deadline_ms, struct tpu_survey *survey,
+				  struct tpu_error *err);
+
+/* Adds to survey the pod's slices that hold no host, such as a policy left by a killed prolog. */
+enum tpu_status tpu_fabric_survey_remnants(struct tpu_fabric *fabric, const struct tpu_pod *pod,
+					   int64_t deadline_ms, struct tpu_survey *survey,
+					   struct tpu_error *err);
+void tpu_survey_clear(struct tpu_survey *survey);
+
+/* Tells the fabric that a host is broken, which disrupts its VM at once. */
+enum tpu_status tpu_fabric_report_fault(struct tpu_fabric *fabric, uint32_t host,
+					const char *description, int64_t deadline_ms,
+					struct tpu_error *err);

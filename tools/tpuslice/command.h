@@ -1,0 +1,8 @@
+/* The subcommands of tpuslice. Each gets its own name as argv[0] and returns the exit status. */
+#pragma once
+
+enum tpu_exit {
+	TPU_EXIT_OK = 0,
+	TPU_EXIT_FAILED = 1,
+	TPU_EXIT_USAGE = 2,
+};
