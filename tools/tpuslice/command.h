@@ -6,3 +6,5 @@ enum tpu_exit {
 	TPU_EXIT_FAILED = 1,
 	TPU_EXIT_USAGE = 2,
 };
+
+int tpu_command_help(int argc, char **argv);
