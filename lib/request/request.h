@@ -57,7 +57,17 @@ struct tpu_request {
 	enum tpu_framework framework;
 };
 
-/* Sets one option, named without dashes ("tpu-topology"). value is NULL for a bare flag. */
+struct tpu_option {
+	const char *name;       /* without dashes: "tpu-topology" */
+	const char *value_name; /* NULL for a flag */
+	const char *help;
+};
+
+#define TPU_N_OPTIONS 7
+
+const struct tpu_option *tpu_option_at(size_t index);
+
+/* Sets one option, or leaves request as it was. value is NULL for a bare flag. */
 enum tpu_status tpu_request_set(struct tpu_request *request, const char *name, const char *value,
 				struct tpu_error *err);
 
@@ -75,9 +85,13 @@ void tpu_request_format(const struct tpu_request *request, struct tpu_text *text
 enum tpu_status tpu_fallback_parse(const char *text, struct tpu_fallback *fallback,
 				   struct tpu_error *err);
 
+/* As the user writes it; "" if unset. */
+const char *tpu_framework_name(enum tpu_framework framework);
+
 /*
  * The shape that topology and type together ask for; no shape if they name none. It is checked for
- * request->generation or, with none, for some generation.
+ * request->generation or, with none, for some generation. So are listed fallbacks, which must also
+ * be smaller.
  */
 enum tpu_status tpu_request_shape(const struct tpu_request *request, struct tpu_shape *shape,
 				  struct tpu_error *err);

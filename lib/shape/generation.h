@@ -14,6 +14,12 @@ struct tpu_generation {
 	uint32_t n_axes; /* 3: any cubes of a pod join optically; 2: only aligned neighbours */
 	uint32_t type_units_per_chip; /* the number in an accelerator type is chips times this */
 	uint32_t max_chips;           /* of one slice */
+	uint32_t flat_sizes; /* 2D: the legal chip counts, all powers of two, or-ed together */
+	bool static_only;    /* no fabric forms its slices at run time */
+	bool ici_resiliency; /* the runtime can route round a broken optical link */
+	uint32_t chiplets;   /* of a chip; each is a PCI function and may have its own process */
+	uint16_t pci_device;
+	bool vfio; /* its device files are /dev/vfio/GROUP, not /dev/accelN */
 };
 
 /* By name or type prefix, in any case. NULL if unknown. */
@@ -21,3 +27,10 @@ const struct tpu_generation *tpu_generation_find(const char *name);
 
 /* Newest first. NULL past the last. */
 const struct tpu_generation *tpu_generation_at(size_t index);
+
+/* "tpu7x, v6e, ..." for messages. */
+struct tpu_generation_list {
+	char text[80];
+};
+
+struct tpu_generation_list tpu_generation_names(void);

@@ -4,6 +4,9 @@
 #include "lib/base/error.h"
 #include "lib/shape/generation.h"
 
+#define TPU_CUBE_EDGE 4
+#define TPU_MAX_AXIS 256
+
 struct tpu_shape {
 	uint32_t n_axes;  /* 2 or 3; 0 means "no shape" */
 	uint32_t axis[3]; /* the third is 1 in 2D */
@@ -17,7 +20,10 @@ struct tpu_name {
 /* Checks syntax and range only. Accepts 8X8X8, 8×8×8 and stray spaces. */
 enum tpu_status tpu_shape_parse(const char *text, struct tpu_shape *shape, struct tpu_error *err);
 
-/* Whether the generation has this shape. A refusal gives the cause and the nearest legal shape. */
+/*
+ * Whether the generation (if NULL, any) has this shape. A refusal gives the cause and the nearest
+ * legal shape.
+ */
 enum tpu_status tpu_shape_check(const struct tpu_generation *generation, struct tpu_shape shape,
 				struct tpu_error *err);
 
@@ -36,3 +42,13 @@ bool tpu_shape_of_chips(const struct tpu_generation *generation, uint32_t n_chip
 /* The most cube-like of the largest legal shapes with at most max_chips; false if there is none. */
 bool tpu_shape_at_most(const struct tpu_generation *generation, uint32_t max_chips,
 		       struct tpu_shape *shape);
+
+/* The legal shape most like wanted, which may be illegal or have the wrong number of axes. */
+struct tpu_shape tpu_shape_nearest(const struct tpu_generation *generation,
+				   struct tpu_shape wanted);
+
+/* The most cube-like legal shape of the size nearest to n_chips. */
+struct tpu_shape tpu_shape_near_chips(const struct tpu_generation *generation, uint64_t n_chips);
+
+/* Walks the legal shapes: start from { 0 }. False after the last. */
+bool tpu_shape_next(const struct tpu_generation *generation, struct tpu_shape *shape);
