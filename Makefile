@@ -16,6 +16,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 CORE = $(BUILD)/obj/libtpuslice.a
 PLUGINS = $(BUILD)/lib/slurm
 SCRIPTS = $(BUILD)/libexec/tpuslice
+SHARE = $(BUILD)/share/tpuslice
 UNITS = $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 
 .PHONY: all test-unit clean
@@ -46,6 +47,11 @@ $(PLUGINS)/spank_tpu.so: $(call objects,spank_tpu) $(CORE) spank_tpu/exports.map
 	$(LINK_PLUGIN) $(CORE_LIBS)
 
 -include select_tpuslice/rules.mk
+include tools/sandbox/rules.mk
+
+all: $(addprefix $(SHARE)/,$(shell find etc -type f))
+$(SHARE)/etc/%: etc/%
+	@install -D -m 644 $< $@
 
 define script
 all: $(if $(wildcard $(2)),$(SCRIPTS)/$(1))

@@ -1,0 +1,9 @@
+"""What is under test."""
+
+import os
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[3]
+BUILD = CHECKOUT / os.environ.get("TPUSLICE_BUILD", "build")
+# Third-party schemas and traces. They are optional: a test that lacks them skips.
+SHARED_DATA = CHECKOUT.parent / "shared/data"

@@ -1,0 +1,76 @@
+"""Breaks, repairs and restarts the parts of a running sandbox."""
+
+import subprocess
+
+from . import SandboxError
+from .cluster import CPU_HOSTS, hostlist
+from .daemons import Daemons
+from .emulator import Emulator
+from .layout import Layout
+from .waiting import wait_until
+
+FAULTS = ("chip", "hbm", "link", "stopped", "missing", "maintenance", "preempting")
+
+
+class Control:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.hosts: list[str] = layout.read_manifest()["hosts"]
+        self.daemons = Daemons(layout)
+
+    def down(self) -> None:
+        self.daemons.kill_with_descendants()
+
+    def fail(self, host: str, fault: str) -> None:
+        self._require_host(host)
+        if host in CPU_HOSTS:
+            raise SandboxError(f"{host} has no chips; `kill {host}` takes it down")
+        Emulator(self.layout).set_host(host, fault)
+
+    def kill(self, host: str) -> None:
+        self._require_host(host)
+        self.daemons.kill_with_descendants(host)
+        self._tell_fabric(host, "stopped")
+
+    def repair(self, host: str) -> None:
+        self._require_host(host)
+        if not self.daemons.running(host):
+            # -b: slurmctld is told of a boot, as it would be by a host that had died.
+            self.daemons.start_again(host, "-b")
+        self._tell_fabric(host, "healthy")
+
+    def stop(self, name: str) -> None:
+        self.daemons.recorded(name)
+        self.daemons.kill(name)
+
+    def start(self, name: str) -> None:
+        self._require_up()
+        if not self.daemons.running(name):
+            self.daemons.start_again(name)
+        if name == "slurmctld":
+            wait_until(self._controller_answers, "slurmctld")
+
+    def restart(self, name: str) -> None:
+        self.stop(name)
+        self.start(name)
+
+    def _controller_answers(self) -> bool:
+        self.daemons.require_running("slurmctld")
+        environment = self.daemons.recorded("slurmctld").env
+        ping = subprocess.run(
+            ["scontrol", "ping"], env=environment, capture_output=True, check=False
+        )
+        return b"is UP" in ping.stdout
+
+    def _require_up(self) -> None:
+        if not self.daemons.any_alive():
+            raise SandboxError(f"the sandbox in {self.layout.root} is down")
+
+    def _require_host(self, host: str) -> None:
+        self._require_up()
+        if host not in self.hosts:
+            raise SandboxError(f"no host is named {host}; there are {hostlist(self.hosts)}")
+
+    def _tell_fabric(self, host: str, state: str) -> None:
+        if host not in CPU_HOSTS and self.daemons.running("emulator"):
+            Emulator(self.layout).set_host(host, state)
