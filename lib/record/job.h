@@ -41,6 +41,9 @@ struct tpu_job_record {
 	struct tpu_grant grant;
 };
 
+struct tpu_target tpu_target_of_request(const struct tpu_request *request);
+bool tpu_target_equal(struct tpu_target a, struct tpu_target b);
+
 /* A cheap test, with no parsing, of a comment that may be NULL. */
 bool tpu_job_record_present(const char *admin_comment);
 

@@ -1,0 +1,30 @@
+/* What differs between Slurm releases in the public API. */
+#pragma once
+
+#include <slurm/slurm.h>
+#include <slurm/slurm_errno.h>
+
+#if SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(22, 5, 0)
+#error "tpuslice needs Slurm 22.05 or later"
+#endif
+
+/* libslurm exports the names of pending reasons without declaring them. */
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)
+const char *slurm_job_state_reason_string(enum job_state_reason reason);
+#define compat_reason_name slurm_job_state_reason_string
+#else
+char *slurm_job_reason_string(enum job_state_reason reason);
+#define compat_reason_name slurm_job_reason_string
+#endif
+
+/* compat_job names a job in a call; compat_job_id is the id in a job's info or description. */
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+#define compat_job(id)                                                                             \
+	((slurm_step_id_t){ .job_id = (id), .step_het_comp = NO_VAL, .step_id = NO_VAL })
+#define compat_job_id(job) ((job)->step_id.job_id)
+#define compat_free_conf slurm_free_conf
+#else
+#define compat_job(id) (id)
+#define compat_job_id(job) ((job)->job_id)
+#define compat_free_conf slurm_free_ctl_conf
+#endif

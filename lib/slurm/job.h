@@ -1,0 +1,68 @@
+/* Jobs as slurmctld reports them, with their records. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/record/job.h"
+
+enum tpu_job_state {
+	TPU_JOB_PENDING,
+	TPU_JOB_RUNNING,
+	TPU_JOB_SUSPENDED,
+	TPU_JOB_COMPLETED,
+	TPU_JOB_CANCELLED,
+	TPU_JOB_FAILED,
+	TPU_JOB_NODE_FAIL,
+	TPU_JOB_PREEMPTED,
+	TPU_JOB_TIMEOUT, /* its time limit or its deadline */
+};
+
+/* No string is NULL. */
+struct tpu_job {
+	uint32_t id;
+	uint32_t array_job_id; /* 0 outside an array */
+	uint32_t array_task_id;
+	uint32_t het_job_id; /* 0 unless heterogeneous */
+	uid_t user;
+	char *name;
+	char *partition;
+	enum tpu_job_state state;
+	bool configuring; /* running, but its controller prolog has not ended */
+	bool completing;  /* also when pending, after a requeue */
+	bool batch;
+	uint32_t restart_count;
+	uint32_t priority; /* 0 when held */
+	char *reason;      /* Slurm's, such as "Resources" */
+	char *system_comment;
+	char *hosts; /* a host list in Slurm's order */
+	uint32_t n_hosts;
+	time_t submit_time;
+	time_t start_time; /* expected, or 0, while pending */
+	time_t end_time;   /* expected while running */
+	bool has_record;
+	bool record_unreadable; /* damaged, or written by a later release */
+	struct tpu_job_record record;
+};
+
+struct tpu_jobs {
+	struct tpu_job *items; /* by rising id */
+	size_t count;
+};
+
+/* TPU_NOT_FOUND if slurmctld does not know the job. The caller clears it after TPU_OK. */
+enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error *err);
+void tpu_job_clear(struct tpu_job *job);
+
+/* The id that a user's "12", "12_3" or "12+1" stands for. */
+enum tpu_status tpu_job_resolve(const char *text, uint32_t *id, struct tpu_error *err);
+
+/* Every job of this cluster that slurmctld remembers. The caller clears jobs after TPU_OK. */
+enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err);
+const struct tpu_job *tpu_jobs_find(const struct tpu_jobs *jobs, uint32_t id);
+void tpu_jobs_clear(struct tpu_jobs *jobs);
+
+/* Running, perhaps still in its prolog, or suspended. */
+bool tpu_job_holds_hosts(const struct tpu_job *job);
+
+/* Shows a line to the job's srun or salloc, or writes it into a running batch job's output. */
+enum tpu_status tpu_job_notify(uint32_t id, const char *message, struct tpu_error *err);

@@ -1,0 +1,43 @@
+/* Nodes as slurmctld reports them, and the changes that tpuslice makes to them. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/record/node.h"
+
+/* How the reason of every drain by tpuslice begins. */
+#define TPU_DRAIN_PREFIX "tpuslice:"
+
+/* No string is NULL. */
+struct tpu_node {
+	char *name;
+	bool allocated; /* wholly or in part */
+	bool completing;
+	bool down;
+	bool drained; /* or draining, or failing */
+	bool not_responding;
+	bool reserved;
+	bool usable; /* in service: none of down, drained, not responding, future or invalid */
+	char *reason;
+	time_t reason_time;
+	char *extra;
+	struct tpu_node_record record; /* from extra */
+};
+
+struct tpu_nodes {
+	struct tpu_node *items; /* by name */
+	size_t count;
+};
+
+/* The caller clears nodes after TPU_OK. */
+enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err);
+const struct tpu_node *tpu_nodes_find(const struct tpu_nodes *nodes, const char *name);
+void tpu_nodes_clear(struct tpu_nodes *nodes);
+
+/* These take a host list and replace any reason that the hosts had. */
+enum tpu_status tpu_nodes_drain(const char *hosts, const char *reason, struct tpu_error *err);
+/* Drains as well, or ReturnToService=2 would bring a host with a live slurmd back at once. */
+enum tpu_status tpu_nodes_set_down(const char *hosts, const char *reason, struct tpu_error *err);
+enum tpu_status tpu_nodes_resume(const char *hosts, struct tpu_error *err);
+
+/* Replaces the whole field: build it with tpu_node_record_write. */
+enum tpu_status tpu_nodes_set_extra(const char *hosts, const char *extra, struct tpu_error *err);
