@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/slurm/controller.h"
 #include "lib/slurm/rpc.h"
@@ -95,7 +94,6 @@ static enum tpu_status update(const char *verb, const char *hosts, uint32_t stat
 	message.node_names = (char *)hosts;
 	message.node_state = state;
 	message.reason = (char *)reason;
-	message.reason_uid = getuid();
 	message.extra = (char *)extra;
 	return tpu_rpc_status(slurm_update_node(&message), err, "%s %s", verb, hosts);
 }
