@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BUILD, reserve_ports, wait_until
+from harness import BUILD, reserve_ports
 from tpuslice_sandbox.processes import Process
 
 SANDBOX = BUILD / "bin/tpuslice-sandbox"
@@ -58,8 +58,6 @@ def test_kill_ends_what_a_task_detached_and_spares_other_hosts(sandbox):
 
 def test_jobs_outlive_a_restart_of_slurmctld(sandbox):
     job = sandbox.sbatch().wait_running()
-    state_file = sandbox.dir / "state/job_state"
-    wait_until(lambda: sandbox.work.as_posix().encode() in state_file.read_bytes(), "a saved state")
     before = sandbox.control.daemons.running("slurmctld")
     sandbox.restart("slurmctld")
     assert not before.is_alive()

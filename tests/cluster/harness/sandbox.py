@@ -100,14 +100,16 @@ class Sandbox:
             account = pwd.getpwnam(user)
             popen |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
             variables |= {"USER": user, "LOGNAME": user, "HOME": str(self.work)}
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        for stream in ("stdin", "stdout", "stderr"):
+            popen.setdefault(stream, subprocess.PIPE)
+        popen.setdefault("cwd", self.work)
         process = subprocess.Popen(
             [str(word) for word in argv],
             env=variables,
             text=True,
             errors="replace",
             start_new_session=True,
-            **{"cwd": self.work, **pipes, **popen},
+            **popen,
         )
         self._background.append(process)
         return process

@@ -101,7 +101,12 @@ def _parser() -> argparse.ArgumentParser:
         lambda c, a: c.stop(a.daemon),
     )
     add("start", "DAEMON", "start a stopped daemon", lambda c, a: c.start(a.daemon))
-    add("restart", "DAEMON", "stop, then start", lambda c, a: c.restart(a.daemon))
+    add(
+        "restart",
+        "DAEMON",
+        "stop, then start; slurmctld saves its state first",
+        lambda c, a: c.restart(a.daemon),
+    )
     return parser
 
 

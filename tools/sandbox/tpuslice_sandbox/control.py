@@ -1,6 +1,8 @@
 """Breaks, repairs and restarts the parts of a running sandbox."""
 
+import contextlib
 import subprocess
+import time
 
 from . import SandboxError
 from .cluster import CPU_HOSTS, hostlist
@@ -10,6 +12,8 @@ from .layout import Layout
 from .waiting import wait_until
 
 FAULTS = ("chip", "hbm", "link", "stopped", "missing", "maintenance", "preempting")
+_SAVE_SECONDS = 0.5
+_SAVE_INTERVAL_SECONDS = 7
 
 
 class Control:
@@ -51,8 +55,24 @@ class Control:
             wait_until(self._controller_answers, "slurmctld")
 
     def restart(self, name: str) -> None:
+        if name == "slurmctld" and self.daemons.running(name):
+            self._wait_for_saved_state()
         self.stop(name)
         self.start(name)
+
+    def _wait_for_saved_state(self) -> None:
+        """slurmctld saves a change up to five seconds late, and forgets it if killed before."""
+        asked = time.time()
+
+        def is_saved() -> bool:
+            saved = 0.0
+            for path in (self.layout / "state").glob("*_state*"):
+                with contextlib.suppress(FileNotFoundError):
+                    saved = max(saved, path.stat().st_mtime)
+            quiet = _SAVE_SECONDS if saved > asked else _SAVE_INTERVAL_SECONDS
+            return time.time() - saved > quiet
+
+        wait_until(is_saved, "slurmctld to save its state")
 
     def _controller_answers(self) -> bool:
         self.daemons.require_running("slurmctld")

@@ -87,7 +87,7 @@ class Daemons:
         """SIGKILL for the daemon alone: what it started lives on, as after a crash."""
         if daemon := self.running(name):
             daemon.kill()
-            wait_until(lambda: not daemon.is_alive(), f"{name} to die")
+            wait_until(lambda: not self.running(name), f"{name} to die")
 
     def kill_with_descendants(self, name: str = "*") -> None:
         """SIGKILL for a daemon and all that it ever started; by default, for every daemon."""

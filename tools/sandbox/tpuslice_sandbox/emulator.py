@@ -51,7 +51,7 @@ class Emulator:
         return dict(self.request("GET", "/emulator/events"))
 
     def set_host(self, host: str, state: str, **details: object) -> None:
-        self.request("POST", f"/emulator/hosts/{host}", {"state": state, **details})
+        self.request("POST", f"/emulator/hosts/{host}", dict(details, state=state))
 
     def set_cube(self, cube: str, degraded: bool) -> None:
         self.request("POST", f"/emulator/cubes/{cube}", {"degraded": degraded})
