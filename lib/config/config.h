@@ -8,12 +8,15 @@
 #define TPU_STATE_DIRECTORY "tpuslice"
 #define TPU_CONFIG_NAME "tpuslice.conf"
 
+#define TPU_CONFIG_MAX_BYTES (16 << 20) /* of all files together */
+#define TPU_CONFIG_MAX_FILES 1024
+#define TPU_CONFIG_MAX_DEPTH 8 /* of Include */
+
 /* A string that is not set is NULL. */
 struct tpu_config {
 	struct tpu_inventory inventory;
-	/* Everything that was read, as one file with no Include, which parses to an equal config.
-	 */
-	char *flattened;
+	char *flattened; /* all that was read, as one file that parses to an equal config */
+	char *warnings;  /* a line for each setting that a later one replaced; "" for none */
 
 	enum tpu_fabric_kind fabric;
 	char *fabric_program;
@@ -44,6 +47,7 @@ struct tpu_config {
 /* $TPUSLICE_CONF, else beside slurm_conf_path. The caller frees it. */
 char *tpu_config_path(const char *slurm_conf_path);
 
+/* TPU_NOT_FOUND only if path itself is missing. *config is NULL after any error. */
 enum tpu_status tpu_config_load(const char *path, struct tpu_config **config,
 				struct tpu_error *err);
 

@@ -12,6 +12,8 @@
 #include "lib/shape/shape.h"
 
 #define TPU_NO_HOST UINT32_MAX
+#define TPU_MAX_CUBES 16384
+#define TPU_MAX_POD_CUBES 256 /* unless the pod is static */
 
 enum tpu_fabric_kind {
 	TPU_FABRIC_COMPUTE,
@@ -19,6 +21,11 @@ enum tpu_fabric_kind {
 	TPU_FABRIC_STATIC,
 	TPU_FABRIC_EXEC,
 };
+
+#define TPU_FABRIC_KINDS (TPU_FABRIC_EXEC + 1)
+
+/* As written after Fabric=. */
+extern const char *const tpu_fabric_names[TPU_FABRIC_KINDS];
 
 struct tpu_host {
 	char *name;     /* Slurm's; NULL for an id that no host has */
@@ -81,6 +88,9 @@ uint32_t tpu_inventory_host(const struct tpu_inventory *inventory, const char *n
 const struct tpu_cube *tpu_inventory_cube(const struct tpu_inventory *inventory, const char *name);
 const struct tpu_pod *tpu_inventory_pod(const struct tpu_inventory *inventory, const char *name);
 
+/* host is a valid id. */
+const struct tpu_pod *tpu_inventory_pod_of(const struct tpu_inventory *inventory, uint32_t host);
+
 /* The fixed slice that host belongs to, or NULL. */
 const struct tpu_fixed_slice *tpu_inventory_fixed_slice(const struct tpu_inventory *inventory,
 							uint32_t host);
@@ -89,3 +99,5 @@ const struct tpu_fixed_slice *tpu_inventory_fixed_slice(const struct tpu_invento
 enum tpu_status tpu_inventory_check_slice(const struct tpu_inventory *inventory,
 					  struct tpu_shape shape, const uint32_t *hosts,
 					  size_t n_hosts, struct tpu_error *err);
+
+void tpu_inventory_clear(struct tpu_inventory *inventory);
