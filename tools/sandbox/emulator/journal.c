@@ -1,0 +1,54 @@
+#include "tools/sandbox/emulator/journal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "tools/sandbox/emulator/clock.h"
+#include "tools/sandbox/emulator/values.h"
+
+enum {
+	MAX_ENTRIES = 50000
+};
+
+static json_object *events;
+static json_object *violations;
+static int64_t n_requests;
+
+static json_object *entries(json_object **list)
+{
+	if (!*list)
+		*list = json_object_new_array();
+	if (tpu_json_length(*list) == MAX_ENTRIES)
+		json_object_array_del_idx(*list, 0, MAX_ENTRIES / 2);
+	return *list;
+}
+
+void journal_event(const char *kind, json_object *event)
+{
+	json_object_object_add(event, "kind", text(kind));
+	json_object_object_add(event, "time", json_object_new_double(clock_now()));
+	json_object_array_add(entries(&events), event);
+}
+
+void journal_violation(const char *format, ...)
+{
+	char message[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	json_object_array_add(entries(&violations), text(message));
+}
+
+void journal_count_request(void)
+{
+	n_requests++;
+}
+
+json_object *journal_report(void)
+{
+	return OBJECT({ "events", json_object_get(entries(&events)) },
+		      { "violations", json_object_get(entries(&violations)) },
+		      { "requests", json_object_new_int64(n_requests) });
+}

@@ -1,0 +1,11 @@
+/* What happened, in order, and the mistakes that clients made: for tests to read back. */
+#pragma once
+
+#include "lib/base/json.h"
+
+/* Takes over the event, and stamps it with the kind and the time. */
+void journal_event(const char *kind, json_object *event);
+void journal_violation(const char *format, ...) TPU_PRINTF(1);
+void journal_count_request(void);
+/* A new reference, which shares its arrays with the journal: release it under the lock. */
+json_object *journal_report(void);
