@@ -28,8 +28,8 @@ struct builder {
 	struct tpu_inventory *inventory;
 	struct member *members;
 	size_t n_members;
-	struct tpu_claim
-		*claims; /* room for one per entry or host id, used by one step at a time */
+	struct tpu_listing
+		*listings; /* room for one per entry or host id, used by one step at a time */
 };
 
 static uint32_t least(uint32_t a, uint32_t b)
@@ -61,7 +61,7 @@ static enum tpu_status add_pods(struct builder *builder, struct tpu_error *err)
 			continue;
 		if (tpu_entry_check(entry, entry, err) != TPU_OK)
 			return tpu_origin_blame(entry->origin, err);
-		builder->claims[inventory->n_pods] = (struct tpu_claim){
+		builder->listings[inventory->n_pods] = (struct tpu_listing){
 			.name = entry->name,
 			.entry = entry,
 			.id = inventory->n_pods,
@@ -75,7 +75,7 @@ static enum tpu_status add_pods(struct builder *builder, struct tpu_error *err)
 		    !copy_string(&pod->project, entry->project))
 			return tpu_fail_no_memory(err);
 	}
-	return tpu_claims_sort(builder->claims, inventory->n_pods, "pod", err);
+	return tpu_listings_sort(builder->listings, inventory->n_pods, "pod", err);
 }
 
 static enum tpu_status refuse_pod(const struct tpu_inventory *inventory,
@@ -95,25 +95,25 @@ static enum tpu_status refuse_pod(const struct tpu_inventory *inventory,
 			entry->pod);
 }
 
-/* The claims are still the pods'. */
+/* The listings are still the pods'. */
 static enum tpu_status add_member(struct builder *builder, const struct tpu_entry *entry,
 				  struct tpu_error *err)
 {
-	const struct tpu_claim *claim =
-		tpu_claims_find(builder->claims, builder->inventory->n_pods, entry->pod ?: "");
+	const struct tpu_listing *listing =
+		tpu_listings_find(builder->listings, builder->inventory->n_pods, entry->pod ?: "");
 	const struct tpu_entry *pod;
 	bool ends_with_pod;
 
-	if (!claim)
+	if (!listing)
 		return refuse_pod(builder->inventory, entry, err);
-	pod = claim->entry;
+	pod = listing->entry;
 	if (tpu_entry_check(entry, pod, err) != TPU_OK)
 		return err->code;
 	ends_with_pod = pod->end_time && (!entry->end_time || pod->end_time < entry->end_time);
 	builder->members[builder->n_members++] = (struct member){
 		.entry = entry,
 		.pod_entry = pod,
-		.pod = claim->id,
+		.pod = listing->id,
 		.n_hosts = entry->kind == TPU_ENTRY_CUBE
 				   ? TPU_CUBE_HOSTS
 				   : tpu_shape_hosts(entry->shape, pod->chips_per_host),
@@ -145,9 +145,9 @@ static enum tpu_status add_members(struct builder *builder, struct tpu_error *er
 	for (size_t i = 0; i < builder->n_members; i++) {
 		const struct tpu_entry *entry = builder->members[i].entry;
 
-		builder->claims[i] = (struct tpu_claim){ .name = entry->name, .entry = entry };
+		builder->listings[i] = (struct tpu_listing){ .name = entry->name, .entry = entry };
 	}
-	return tpu_claims_sort(builder->claims, builder->n_members, "cube or slice", err);
+	return tpu_listings_sort(builder->listings, builder->n_members, "cube or slice", err);
 }
 
 static bool shares_cube(const struct member *last, const struct member *next)
@@ -318,12 +318,13 @@ static enum tpu_status fill(struct builder *builder, uint32_t n_cubes, struct tp
 	struct tpu_inventory *inventory = builder->inventory;
 	size_t n_ids = (size_t)n_cubes * TPU_CUBE_HOSTS;
 
-	free(builder->claims);
-	builder->claims = allocate(n_ids, sizeof(*builder->claims));
+	free(builder->listings);
+	builder->listings = allocate(n_ids, sizeof(*builder->listings));
 	inventory->cubes = allocate(n_cubes, sizeof(*inventory->cubes));
 	inventory->hosts = allocate(n_ids, sizeof(*inventory->hosts));
 	inventory->hosts_by_name = allocate(n_ids, sizeof(*inventory->hosts_by_name));
-	if (!builder->claims || !inventory->cubes || !inventory->hosts || !inventory->hosts_by_name)
+	if (!builder->listings || !inventory->cubes || !inventory->hosts ||
+	    !inventory->hosts_by_name)
 		return tpu_fail_no_memory(err);
 	for (size_t i = 0; i < builder->n_members; i++) {
 		const struct member *member = &builder->members[i];
@@ -337,11 +338,11 @@ static enum tpu_status fill(struct builder *builder, uint32_t n_cubes, struct tp
 	return TPU_OK;
 }
 
-/* Makes a claim for each host, to its name in Slurm or in the fabric. Returns how many. */
-static size_t claim_hosts(struct builder *builder, bool in_fabric)
+/* Makes a listing for each host, to its name in Slurm or in the fabric. Returns how many. */
+static size_t list_hosts(struct builder *builder, bool in_fabric)
 {
 	const struct tpu_inventory *inventory = builder->inventory;
-	size_t n_claims = 0;
+	size_t n_listings = 0;
 
 	for (size_t i = 0; i < builder->n_members; i++) {
 		const struct member *member = &builder->members[i];
@@ -351,7 +352,7 @@ static size_t claim_hosts(struct builder *builder, bool in_fabric)
 			const struct tpu_host *host = &inventory->hosts[id];
 
 			if (host->name)
-				builder->claims[n_claims++] = (struct tpu_claim){
+				builder->listings[n_listings++] = (struct tpu_listing){
 					.name = in_fabric ? host->instance : host->name,
 					.scope = in_fabric ? &inventory->pods[member->pod] : NULL,
 					.entry = member->entry,
@@ -359,15 +360,15 @@ static size_t claim_hosts(struct builder *builder, bool in_fabric)
 				};
 		}
 	}
-	return n_claims;
+	return n_listings;
 }
 
-static size_t claim_instance_groups(struct builder *builder)
+static size_t list_instance_groups(struct builder *builder)
 {
 	for (size_t i = 0; i < builder->n_members; i++) {
 		const struct member *member = &builder->members[i];
 
-		builder->claims[i] = (struct tpu_claim){
+		builder->listings[i] = (struct tpu_listing){
 			.name = member->entry->instance_group ?: member->entry->name,
 			.scope = &builder->inventory->pods[member->pod],
 			.entry = member->entry,
@@ -379,16 +380,16 @@ static size_t claim_instance_groups(struct builder *builder)
 static enum tpu_status index_names(struct builder *builder, struct tpu_error *err)
 {
 	struct tpu_inventory *inventory = builder->inventory;
-	struct tpu_claim *claims = builder->claims;
+	struct tpu_listing *listings = builder->listings;
 
-	inventory->n_named_hosts = (uint32_t)claim_hosts(builder, false);
-	if (tpu_claims_sort(claims, inventory->n_named_hosts, "host", err) != TPU_OK)
+	inventory->n_named_hosts = (uint32_t)list_hosts(builder, false);
+	if (tpu_listings_sort(listings, inventory->n_named_hosts, "host", err) != TPU_OK)
 		return err->code;
 	for (uint32_t i = 0; i < inventory->n_named_hosts; i++)
-		inventory->hosts_by_name[i] = claims[i].id;
-	if (tpu_claims_sort(claims, claim_hosts(builder, true), "instance", err) != TPU_OK)
+		inventory->hosts_by_name[i] = listings[i].id;
+	if (tpu_listings_sort(listings, list_hosts(builder, true), "instance", err) != TPU_OK)
 		return err->code;
-	return tpu_claims_sort(claims, claim_instance_groups(builder), "instance group", err);
+	return tpu_listings_sort(listings, list_instance_groups(builder), "instance group", err);
 }
 
 static enum tpu_status build(struct builder *builder, struct tpu_error *err)
@@ -410,7 +411,7 @@ enum tpu_status tpu_inventory_build(const struct tpu_entry *entries, size_t n_en
 		.n_entries = n_entries,
 		.inventory = inventory,
 		.members = allocate(n_entries, sizeof(*builder.members)),
-		.claims = allocate(n_entries, sizeof(*builder.claims)),
+		.listings = allocate(n_entries, sizeof(*builder.listings)),
 	};
 	size_t n_of_kind[TPU_ENTRY_KINDS] = { 0 };
 	enum tpu_status status;
@@ -419,11 +420,11 @@ enum tpu_status tpu_inventory_build(const struct tpu_entry *entries, size_t n_en
 		n_of_kind[entries[i].kind]++;
 	inventory->pods = allocate(n_of_kind[TPU_ENTRY_POD], sizeof(*inventory->pods));
 	inventory->fixed = allocate(n_of_kind[TPU_ENTRY_SLICE], sizeof(*inventory->fixed));
-	if (builder.members && builder.claims && inventory->pods && inventory->fixed)
+	if (builder.members && builder.listings && inventory->pods && inventory->fixed)
 		status = build(&builder, err);
 	else
 		status = tpu_fail_no_memory(err);
 	free(builder.members);
-	free(builder.claims);
+	free(builder.listings);
 	return status;
 }

@@ -14,6 +14,9 @@ static enum tpu_status check_pod(const struct tpu_entry *pod, struct tpu_error *
 	if (!pod->generation)
 		return refuse(err, "pod %s needs Generation=, such as %s", pod->name,
 			      tpu_generation_at(0)->name);
+	if (pod->generation->static_only && pod->fabric != TPU_FABRIC_STATIC)
+		return refuse(err, "%s slices are fixed at creation, so pod %s needs Fabric=static",
+			      pod->generation->name, pod->name);
 	if (pod->chips_per_host == TPU_HOST_CHIPS)
 		return TPU_OK;
 	if (pod->chips_per_host != 1 && pod->chips_per_host != 8)

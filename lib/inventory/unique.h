@@ -3,17 +3,17 @@
 
 #include "lib/inventory/build.h"
 
-struct tpu_claim {
+struct tpu_listing {
 	const char *name;
 	const struct tpu_pod *scope; /* its project and zone are the scope; NULL for the cluster */
 	const struct tpu_entry *entry;
 	uint32_t id;
 };
 
-/* Sorts the claims by name. An error blames the later of two equal ones; noun says what it is. */
-enum tpu_status tpu_claims_sort(struct tpu_claim *claims, size_t n_claims, const char *noun,
-				struct tpu_error *err);
+/* Sorts the listings by name. An error blames the later of two equal ones; noun says what it is. */
+enum tpu_status tpu_listings_sort(struct tpu_listing *listings, size_t n_listings, const char *noun,
+				  struct tpu_error *err);
 
-/* Among sorted claims with no scope. NULL if there is none. */
-const struct tpu_claim *tpu_claims_find(const struct tpu_claim *claims, size_t n_claims,
-					const char *name);
+/* Among sorted listings with no scope. NULL if there is none. */
+const struct tpu_listing *tpu_listings_find(const struct tpu_listing *listings, size_t n_listings,
+					    const char *name);
