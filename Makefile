@@ -1,14 +1,29 @@
+# `make help` lists the targets; docs/development.md explains them.
+
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
-SLURM_CPPFLAGS := $(if $(SLURM_PREFIX),-isystem $(SLURM_PREFIX)/include)
-SLURM_LIBS := $(if $(SLURM_PREFIX),-L$(SLURM_PREFIX)/lib -Xlinker -rpath=$(SLURM_PREFIX)/lib) -lslurm
+.PHONY: all help clean distclean FORCE
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all:
+	@echo "Built tpuslice $(VERSION) in $(BUILD)/ for Slurm $(SLURM_VERSION)" \
+		"in $(SLURM_PREFIX), with the source in $(SLURM_SRC)"
+
+VERSION := $(shell sed -n 's/^.define TPU_VERSION "\(.*\)"/\1/p' lib/base/version.h)
+
+include tools/setup/slurm.mk
 
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE $(SLURM_CPPFLAGS) $(CPPFLAGS)
-ALL_CFLAGS = -std=c11 -fPIC -pthread -Wall -Wextra $(CFLAGS)
-LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a,$^)
-LINK_PLUGIN = $(LINK) -shared -Wl,--version-script=$(filter %.map,$^)
+ALL_CFLAGS = -std=c11 -fPIC -pthread -Wall -Wextra $(if $(WERROR),-Werror) $(CFLAGS)
 CORE_LIBS = -ljson-c -lcurl -lhwloc -lm
+
+# $(call step,VERB,WHAT) opens a command that makes a file. V=1 shows the command instead.
+step = @mkdir -p $(@D) && $(if $(V),set -x,printf '  %-5s %s\n' $(1) $(2)) &&
+
+LINK = $(call step,LINK,$@) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a,$^)
+LINK_PLUGIN = $(LINK) -shared -Wl,--version-script=$(filter %.map,$^)
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
@@ -17,46 +32,36 @@ CORE = $(BUILD)/obj/libtpuslice.a
 PLUGINS = $(BUILD)/lib/slurm
 SCRIPTS = $(BUILD)/libexec/tpuslice
 SHARE = $(BUILD)/share/tpuslice
-UNITS = $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all test-unit clean
-.SECONDARY:
-all:
-
-$(BUILD)/obj/%.o: %.c
+# Rewritten, so that everything is rebuilt, when Slurm is upgraded or the flags change.
+SETTINGS = $(BUILD)/obj/settings
+SETTINGS_TEXT := $(SLURM_PREFIX) $(SLURM_VERSION) $(SLURM_DEB_VERSION) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
+$(SETTINGS): FORCE | slurm-headers
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	@echo '$(SETTINGS_TEXT)' | cmp -s - $@ || echo '$(SETTINGS_TEXT)' >$@
+
+$(BUILD)/obj/%.o: %.c $(SETTINGS)
+	$(call step,CC,$<) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 $(CORE): $(call objects,lib)
-	rm -f $@ && $(AR) rcs $@ $^
+	$(call step,AR,$@) rm -f $@ && $(AR) rcs $@ $^
 
-all: $(if $(wildcard tools/tpuslice/main.c),$(BUILD)/bin/tpuslice)
+all: $(BUILD)/bin/tpuslice
 $(BUILD)/bin/tpuslice: $(call objects,tools/tpuslice prolog epilog) $(CORE)
-	@mkdir -p $(@D)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
-
-all: $(if $(wildcard tools/sandbox/emulator/*.c),$(BUILD)/bin/tpuslice-emulator)
-$(BUILD)/bin/tpuslice-emulator: $(call objects,tools/sandbox/emulator) $(CORE)
-	@mkdir -p $(@D)
-	$(LINK) $(CORE_LIBS) -lmicrohttpd
 
 # Plugins take Slurm's symbols from the program that loads them.
 all: $(if $(wildcard spank_tpu/exports.map),$(PLUGINS)/spank_tpu.so)
 $(PLUGINS)/spank_tpu.so: $(call objects,spank_tpu) $(CORE) spank_tpu/exports.map
-	@mkdir -p $(@D)
 	$(LINK_PLUGIN) $(CORE_LIBS)
 
+$(call objects,select_tpuslice): | slurm-source
 -include select_tpuslice/rules.mk
-include tools/sandbox/rules.mk
-
-all: $(addprefix $(SHARE)/,$(shell find etc -type f))
-$(SHARE)/etc/%: etc/%
-	@install -D -m 644 $< $@
 
 define script
 all: $(if $(wildcard $(2)),$(SCRIPTS)/$(1))
 $(SCRIPTS)/$(1): $(2)
-	install -D -m 755 $$< $$@
+	@install -D -m 755 $$< $$@
 endef
 $(eval $(call script,prolog-controller,prolog/controller.sh))
 $(eval $(call script,epilog-controller,epilog/controller.sh))
@@ -64,14 +69,30 @@ $(eval $(call script,prolog-node,prolog/node.sh))
 $(eval $(call script,epilog-node,epilog/node.sh))
 $(eval $(call script,health-check,prolog/health-check.sh))
 
-$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(CORE)
-	@mkdir -p $(@D)
-	$(LINK) $(CORE_LIBS) $(SLURM_LIBS) $(shell pkg-config --libs check)
+all: $(addprefix $(SHARE)/,$(shell find etc -type f))
+$(SHARE)/etc/%: etc/%
+	@mkdir -p $(@D) && cp $< $@ && chmod go+rX $@
 
-test-unit: $(UNITS)
-	@for unit in $^; do $$unit || exit; done
+include tools/setup/rules.mk
+include tools/sandbox/rules.mk
+include tools/demo/rules.mk
+include tests/rules.mk
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(addprefix $(BUILD)/,bin lib libexec obj packages sanitize share tests)
+
+distclean:
+	rm -rf $(BUILD) build
+
+help:
+	@echo 'make            build into build/; SLURM_PREFIX and SLURM_SRC choose another Slurm'
+	@echo 'make setup      install the Debian packages that the build needs'
+	@echo 'make demo       set up, build, and run jobs on a private cluster of emulated TPUs'
+	@echo 'make test       set up, build, and run the unit and cluster tests'
+	@echo 'make test-all   the same, and the tests that need conda-forge'
+	@echo 'make smoke      a short subset of the cluster tests'
+	@echo 'make lint       check format and code; `make format` mends the format'
+	@echo 'make install    honours DESTDIR and prefix; also: uninstall, deb, rpm, dist'
+	@echo 'make clean      `make distclean` also removes what was downloaded'
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -48,7 +48,7 @@ def ordinary_user():
     """The name of a user without privileges, for `user=`."""
     if os.getuid() != 0:
         pytest.skip("acting as another user needs root")
-    return "nobody"
+    return "daemon"  # Slurm treats "nobody" as no user at all
 
 
 def sandboxes_among(fixture_values):

@@ -1,14 +1,15 @@
-# tpuslice-sandbox: a launcher, its Python package, and the example files that it configures Slurm with.
+# tpuslice-sandbox (a launcher and its Python package) and the fabric emulator.
 
 SANDBOX_MODULES := $(shell find tools/sandbox/tpuslice_sandbox -name '*.py')
 
-all: $(BUILD)/bin/tpuslice-sandbox
-all: $(SANDBOX_MODULES:tools/sandbox/%=$(SHARE)/%)
+all: $(BUILD)/bin/tpuslice-sandbox $(SANDBOX_MODULES:tools/sandbox/%=$(SHARE)/%)
+all: $(if $(wildcard tools/sandbox/emulator/*.c),$(BUILD)/bin/tpuslice-emulator)
 
-$(BUILD)/bin/tpuslice-sandbox: tools/sandbox/tpuslice-sandbox.in
-	@mkdir -p $(@D)
-	sed 's|@SLURM_PREFIX@|$(abspath $(or $(SLURM_PREFIX),/usr))|' $< >$@
-	@chmod 755 $@
+$(BUILD)/bin/tpuslice-sandbox: tools/sandbox/tpuslice-sandbox.in $(SETTINGS)
+	$(call step,GEN,$@) sed 's|@SLURM_PREFIX@|$(SLURM_PREFIX)|' $< >$@ && chmod 755 $@
 
 $(SHARE)/tpuslice_sandbox/%: tools/sandbox/tpuslice_sandbox/%
 	@install -D -m 644 $< $@
+
+$(BUILD)/bin/tpuslice-emulator: $(call objects,tools/sandbox/emulator) $(CORE)
+	$(LINK) $(CORE_LIBS) -lmicrohttpd

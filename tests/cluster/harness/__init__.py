@@ -4,7 +4,16 @@ from tpuslice_sandbox.ports import reserve_ports
 from tpuslice_sandbox.waiting import wait_until
 
 from .job import Job
-from .paths import BUILD, CHECKOUT, SHARED_DATA
+from .paths import BUILD, CHECKOUT, CONDA, SHARED_DATA
 from .sandbox import Sandbox
 
-__all__ = ["BUILD", "CHECKOUT", "SHARED_DATA", "Job", "Sandbox", "reserve_ports", "wait_until"]
+__all__ = [
+    "BUILD",
+    "CHECKOUT",
+    "CONDA",
+    "SHARED_DATA",
+    "Job",
+    "Sandbox",
+    "reserve_ports",
+    "wait_until",
+]

@@ -1,0 +1,85 @@
+# The tests and the linters. docs/development.md describes the targets.
+
+UNITS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# Cluster tests mostly wait, so there are more workers than a small machine has cores.
+TEST_WORKERS ?= 4
+PYTHON ?= /usr/bin/python3
+TEST_ENV = TPUSLICE_BUILD=$(BUILD) TPUSLICE_CONDA=$(CONDA_TEST) PYTHONDONTWRITEBYTECODE=1
+PYTEST = $(TEST_ENV) $(PYTHON) -m pytest -n $(TEST_WORKERS) --durations=10 $(PYTEST_FLAGS)
+BENCHMARK = $(TEST_ENV) PYTHONPATH=tools/sandbox:tests/cluster $(PYTHON)
+
+.PHONY: test test-all test-conda test-unit test-sanitize test-cluster smoke bench-startup
+
+test:
+	@$(SETUP) test suite
+	@$(MAKE) $(REMAKE_FLAGS) all $(UNITS)
+	@$(MAKE) $(REMAKE_FLAGS) test-unit
+	@$(MAKE) $(REMAKE_FLAGS) test-sanitize
+	@$(MAKE) $(REMAKE_FLAGS) test-cluster
+
+test-all: test
+	@$(MAKE) $(REMAKE_FLAGS) test-conda
+
+smoke:
+	@$(SETUP) test
+	@$(MAKE) $(REMAKE_FLAGS) all
+	$(PYTEST) -m 'smoke and not conda'
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(CORE)
+	$(LINK) $(CORE_LIBS) $(SLURM_LIBS) $(shell pkg-config --libs check)
+
+test-unit: $(UNITS)
+	@echo "==> Unit tests in $(BUILD)/tests"
+	@failed=0; for unit in $^; do $$unit || failed=1; done; exit $$failed
+
+test-sanitize:
+	@$(MAKE) $(REMAKE_FLAGS) test-unit BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+
+test-cluster: all
+	@echo "==> Cluster tests"
+	$(PYTEST) -m 'not conda'
+
+test-conda: all $(filter build/%,$(CONDA_TEST)/.installed)
+	@echo "==> Cluster tests that need conda-forge"
+	$(PYTEST) -m conda
+
+bench-startup: all
+	$(BENCHMARK) tests/bench/startup.py
+
+SOURCE_DIRS := .ci docs epilog etc lib packaging prolog select_tpuslice spank_tpu tests tools
+files = $(sort $(shell find $(wildcard $(SOURCE_DIRS)) -type f \( $(1) \)))
+C_FILES = $(call files,-name '*.[ch]')
+SHELL_FILES = $(shell grep -rlE -m1 '^.!/(bin/|usr/bin/env )(ba)?sh$$' --exclude='*.md' \
+	--exclude='*.py' --exclude='*.[ch]' $(wildcard $(SOURCE_DIRS)))
+TYPED_PYTHON = tools/sandbox/tpuslice_sandbox tests/cluster/harness $(wildcard tests/bench/*.py)
+RUFF ?= $(CONDA_LINT)/bin/ruff
+NEEDS_RUFF = $(if $(filter build/%,$(RUFF)),$(CONDA_LINT)/.installed)
+
+.PHONY: lint lint-format lint-tidy lint-shell lint-python format
+
+lint:
+	@$(SETUP) test lint
+	@$(MAKE) $(REMAKE_FLAGS) --keep-going lint-format lint-shell lint-python lint-tidy
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-tidy: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(C_FILES)))
+
+# The object stands for the headers: it is rebuilt when one of them changes.
+$(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
+	$(call step,TIDY,$<) clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=c11 2>/dev/null && touch $@
+
+lint-shell:
+	@shellcheck --external-sources $(SHELL_FILES)
+
+lint-python: $(NEEDS_RUFF)
+	@$(RUFF) format --check --no-cache .
+	@$(RUFF) check --no-cache .
+	@$(PYTHON) -m mypy --cache-dir=$(BUILD)/mypy $(TYPED_PYTHON)
+
+format: $(NEEDS_RUFF)
+	clang-format -i $(C_FILES)
+	$(RUFF) format --no-cache .
