@@ -1,0 +1,45 @@
+/*
+ * Why a host is out of service. The cause is stored in Slurm as the start of the drain's reason,
+ * and decides who may bring the host back.
+ */
+#pragma once
+
+#include "lib/fabric/fabric.h"
+
+enum tpu_outage {
+	TPU_OUTAGE_NONE,
+
+	/* The watcher resumes these once the fabric finds the host healthy. */
+	TPU_OUTAGE_CHIP,
+	TPU_OUTAGE_HBM,
+	TPU_OUTAGE_LINK,
+	TPU_OUTAGE_UNHEALTHY,
+	TPU_OUTAGE_MISSING,
+	TPU_OUTAGE_MAINTENANCE,
+	TPU_OUTAGE_PREEMPTING,
+	TPU_OUTAGE_FORMING, /* blamed for a failed form, with no fault to show for it */
+	TPU_OUTAGE_PROBATION,
+
+	/* It never resumes these. */
+	TPU_OUTAGE_ADMIN,    /* tpuslice drain */
+	TPU_OUTAGE_REPORTED, /* tpuslice report-fault */
+	TPU_OUTAGE_OTHER,    /* scontrol, Slurm itself, or a check on the host */
+};
+
+struct tpu_reason {
+	char text[200];
+};
+
+/* TPU_OUTAGE_NONE for a healthy host, and for one of which nothing is known. */
+enum tpu_outage tpu_outage_of_host(enum tpu_host_state state);
+
+/* TPU_OUTAGE_NONE for an empty reason. */
+enum tpu_outage tpu_outage_of_reason(const char *reason);
+
+/* "chip error". */
+const char *tpu_outage_name(enum tpu_outage outage);
+
+/* "tpuslice: chip error (DETAIL)". detail may be NULL; it is made printable and cut to fit. */
+struct tpu_reason tpu_outage_reason(enum tpu_outage outage, const char *detail);
+
+bool tpu_outage_is_watched(enum tpu_outage outage);
