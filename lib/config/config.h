@@ -34,6 +34,8 @@ struct tpu_config {
 	struct tpu_fallback default_fallback;
 	uint32_t fallback_after_s;
 	uint32_t max_recoveries;
+	uint32_t progress_time_s;
+	uint32_t checkpoint_time_s;
 	uint32_t spare_cubes; /* per pod */
 	uint32_t slice_linger_s;
 

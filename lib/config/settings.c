@@ -38,6 +38,8 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("DefaultFallback", fallback, default_fallback), .initial = "auto" },
 	{ CLUSTER("FallbackAfter", seconds, fallback_after_s), .initial = "60", .max = 7 * DAY_S },
 	{ CLUSTER("MaxRecoveries", number, max_recoveries), .initial = "5", .max = 1000 },
+	{ CLUSTER("ProgressTime", seconds, progress_time_s), .initial = "600", .max = 7 * DAY_S },
+	{ CLUSTER("CheckpointTime", seconds, checkpoint_time_s), .initial = "60", .max = DAY_S },
 	{ CLUSTER("SpareCubes", number, spare_cubes), .initial = "0", .max = TPU_MAX_POD_CUBES },
 	{ CLUSTER("SliceLinger", seconds, slice_linger_s), .initial = "0", .max = DAY_S },
 

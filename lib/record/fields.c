@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/base/text.h"
+
 #define LATEST_TIME 253402300799 /* the end of the year 9999 */
 
 void tpu_reader_refuse(struct tpu_reader *reader, const char *key)
@@ -54,6 +56,12 @@ char *tpu_read_string(struct tpu_reader *reader, const struct json_object *objec
 	else if (!copy)
 		reader->status = tpu_fail_no_memory(reader->err);
 	return copy;
+}
+
+void tpu_read_line(const struct json_object *object, const char *key, char *line, size_t size)
+{
+	tpu_copy(line, size, tpu_json_string(object, key, ""));
+	tpu_make_printable(line);
 }
 
 bool tpu_write_number(struct json_object *object, const char *key, int64_t value)

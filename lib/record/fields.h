@@ -21,6 +21,8 @@ struct tpu_shape tpu_read_shape(struct tpu_reader *reader, const struct json_obj
 				const char *key);
 /* The caller frees the result. */
 char *tpu_read_string(struct tpu_reader *reader, const struct json_object *object, const char *key);
+/* Copies optional text, cut to size and made printable. */
+void tpu_read_line(const struct json_object *object, const char *key, char *line, size_t size);
 
 /* These leave out 0, false and empty text, and return false when out of memory. */
 bool tpu_write_number(struct json_object *object, const char *key, int64_t value);

@@ -96,6 +96,8 @@ enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_re
 	record->target = tpu_target_of_request(&record->request);
 	read_target(&reader, tpu_json_member(body, "target", json_type_object), &record->target);
 	read_grant(&reader, tpu_json_member(body, "grant", json_type_object), &record->grant);
+	tpu_history_read(&reader, body, &record->history);
+	tpu_recovery_read(&reader, body, &record->recovery);
 	json_object_put(body);
 	if (reader.status != TPU_OK)
 		tpu_job_record_clear(record);
@@ -147,7 +149,9 @@ static bool write_record(struct json_object *body, const struct tpu_job_record *
 	       tpu_write_number(body, "host_chips", record->chips_per_host) &&
 	       (on_request || write_target(tpu_json_add_object(body, "target"), record->target)) &&
 	       (!record->grant.n_slices ||
-		write_grant(tpu_json_add_object(body, "grant"), &record->grant));
+		write_grant(tpu_json_add_object(body, "grant"), &record->grant)) &&
+	       tpu_history_write(body, &record->history) &&
+	       tpu_recovery_write(body, &record->recovery);
 }
 
 char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_record *record)
@@ -178,5 +182,7 @@ void tpu_grant_clear(struct tpu_grant *grant)
 void tpu_job_record_clear(struct tpu_job_record *record)
 {
 	tpu_grant_clear(&record->grant);
+	free(record->history.attempts);
+	free(record->recovery.dead_hosts);
 	*record = (struct tpu_job_record){ 0 };
 }

@@ -6,8 +6,12 @@
 
 #include <time.h>
 
+#include "lib/record/history.h"
 #include "lib/record/owner.h"
 #include "lib/request/request.h"
+
+/* Set for the controller's scripts, behind "SPANK_", when a job has been granted slices. */
+#define TPU_GRANTED_VARIABLE "TPUSLICE_GRANTED"
 
 /* What placement looks for: the request at first, less after a fallback. */
 struct tpu_target {
@@ -39,6 +43,8 @@ struct tpu_job_record {
 	uint32_t chips_per_host;
 	struct tpu_target target;
 	struct tpu_grant grant;
+	struct tpu_history history;
+	struct tpu_recovery recovery;
 };
 
 struct tpu_target tpu_target_of_request(const struct tpu_request *request);

@@ -51,6 +51,7 @@ static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *jo
 		.configuring = info->job_state & JOB_CONFIGURING,
 		.completing = info->job_state & JOB_COMPLETING,
 		.batch = info->batch_flag,
+		.requeue = info->batch_flag && info->requeue,
 		.restart_count = info->restart_cnt,
 		.priority = info->priority,
 		.reason = tpu_rpc_copy(info->state_desc ? info->state_desc
@@ -96,6 +97,17 @@ enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error 
 			status = copy_job(&family->job_array[i], job, err);
 	slurm_free_job_info_msg(family);
 	return status;
+}
+
+enum tpu_status tpu_job_load_attempt(uint32_t id, uint32_t restart_count, struct tpu_job *job,
+				     struct tpu_error *err)
+{
+	enum tpu_status status = tpu_job_load(id, job, err);
+
+	if (status != TPU_OK || (tpu_job_holds_hosts(job) && job->restart_count == restart_count))
+		return status;
+	tpu_job_clear(job);
+	return tpu_fail(err, TPU_NOT_FOUND, "attempt %u of job %u has ended", restart_count, id);
 }
 
 static enum tpu_status resolve_task(uint32_t task, uint32_t *id, struct tpu_error *err)
@@ -211,4 +223,30 @@ enum tpu_status tpu_job_notify(uint32_t id, const char *message, struct tpu_erro
 		return status;
 	return tpu_rpc_status(slurm_notify_job(compat_job(id), (char *)message), err,
 			      "notify job %u", id);
+}
+
+enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+	job_desc_msg_t update;
+
+	if (status != TPU_OK)
+		return status;
+	slurm_init_job_desc_msg(&update);
+	compat_job_id(&update) = id;
+	update.admin_comment = tpu_patch_write(patch);
+	if (!update.admin_comment)
+		return tpu_fail_no_memory(err);
+	status = tpu_rpc_status(slurm_update_job(&update), err, "update job %u", id);
+	free(update.admin_comment);
+	return status;
+}
+
+enum tpu_status tpu_job_requeue(uint32_t id, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+
+	if (status != TPU_OK)
+		return status;
+	return tpu_rpc_status(slurm_requeue(compat_job(id), 0), err, "requeue job %u", id);
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "lib/record/job.h"
+#include "lib/record/patch.h"
 
 enum tpu_job_state {
 	TPU_JOB_PENDING,
@@ -30,6 +31,7 @@ struct tpu_job {
 	bool configuring; /* running, but its controller prolog has not ended */
 	bool completing;  /* also when pending, after a requeue */
 	bool batch;
+	bool requeue; /* a batch job that allows it */
 	uint32_t restart_count;
 	uint32_t priority; /* 0 when held */
 	char *reason;      /* Slurm's, such as "Resources" */
@@ -51,6 +53,9 @@ struct tpu_jobs {
 
 /* TPU_NOT_FOUND if slurmctld does not know the job. The caller clears it after TPU_OK. */
 enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error *err);
+/* Likewise, and TPU_NOT_FOUND unless that attempt still holds its hosts. */
+enum tpu_status tpu_job_load_attempt(uint32_t id, uint32_t restart_count, struct tpu_job *job,
+				     struct tpu_error *err);
 void tpu_job_clear(struct tpu_job *job);
 
 /* The id that a user's "12", "12_3" or "12+1" stands for. */
@@ -66,3 +71,12 @@ bool tpu_job_holds_hosts(const struct tpu_job *job);
 
 /* Shows a line to the job's srun or salloc, or writes it into a running batch job's output. */
 enum tpu_status tpu_job_notify(uint32_t id, const char *message, struct tpu_error *err);
+
+/*
+ * For root and SlurmUser. TPU_NOT_FOUND if the job or the attempt has ended; TPU_CONFLICT for a
+ * scrontab job.
+ */
+enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err);
+
+/* Revives even a cancelled job: prefer a patch, which slurmctld checks. */
+enum tpu_status tpu_job_requeue(uint32_t id, struct tpu_error *err);

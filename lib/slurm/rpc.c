@@ -10,7 +10,11 @@ static enum tpu_status classify(int code)
 	switch (code) {
 	case ESLURM_INVALID_JOB_ID:
 	case ESLURM_INVALID_NODE_NAME:
+	case ESLURM_JOB_FINISHED:
+	case ESLURM_ALREADY_DONE:
 		return TPU_NOT_FOUND;
+	case ESLURM_CANNOT_MODIFY_CRON_JOB:
+		return TPU_CONFLICT;
 	case EAGAIN:
 	case ESLURM_TRANSITION_STATE_NO_UPDATE:
 		return TPU_NOT_NOW;

@@ -5,8 +5,8 @@
 #include "lib/slurm/compat.h"
 
 /*
- * Turns the result of a libslurm call into "cannot WHAT: cause". An unknown job or node gives
- * TPU_NOT_FOUND, a refusal that may pass TPU_NOT_NOW, all else TPU_IO.
+ * Turns the result of a libslurm call into "cannot WHAT: cause". An unknown node and an ended job
+ * give TPU_NOT_FOUND, a refusal that may pass TPU_NOT_NOW, all else TPU_IO.
  */
 enum tpu_status tpu_rpc_status(int result, struct tpu_error *err, const char *what, ...)
 	TPU_PRINTF(3);

@@ -1,0 +1,43 @@
+#include "lib/slice/script.h"
+
+#include <stdlib.h>
+
+#include "lib/base/chain.h"
+
+enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor, struct tpu_error *err)
+{
+	const char *id_text = getenv("SLURM_JOB_ID");
+	enum tpu_status status;
+	uint64_t id;
+
+	*script = (struct tpu_script){ .has_slices = getenv("SPANK_" TPU_GRANTED_VARIABLE) };
+	if (!id_text || !tpu_parse_number(id_text, UINT32_MAX, &id))
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"SLURM_JOB_ID is not set; only slurmctld runs this subcommand");
+	script->job_id = id;
+	status = tpu_site_open(&script->site, actor, err);
+	if (status == TPU_OK && script->has_slices)
+		status = tpu_job_load(script->job_id, &script->job, err);
+	/* A user can set the variable, but cannot unset it. */
+	if (status == TPU_OK && !script->job.has_record && !script->job.record_unreadable)
+		script->has_slices = false;
+	if (status != TPU_OK)
+		tpu_site_log(&script->site, script->job_id, "%s", err->text);
+	return status;
+}
+
+int tpu_script_chain(const struct tpu_script *script, const char *path)
+{
+	int exit_status = tpu_chain_run(path);
+
+	if (exit_status)
+		tpu_site_log(&script->site, script->job_id, "%s ended with status %d", path,
+			     exit_status);
+	return exit_status;
+}
+
+void tpu_script_close(struct tpu_script *script)
+{
+	tpu_job_clear(&script->job);
+	tpu_site_close(&script->site);
+}
