@@ -1,11 +1,12 @@
 /*
  * The control plane that forms slices, behind one interface for every back end. Every call is
  * idempotent, may be killed midway, and gives up at its deadline (on the clock of tpu_now_ms).
- * Never used inside slurmctld.
+ * Callers serialise the work on one owner tag, and always pass an err. Never used inside slurmctld.
  */
 #pragma once
 
 #include "lib/config/config.h"
+#include "lib/fabric/discovery.h"
 
 struct tpu_fabric;
 
@@ -39,10 +40,10 @@ enum tpu_host_state {
 	TPU_HOST_CHIP_ERROR,
 	TPU_HOST_HBM_ERROR,
 	TPU_HOST_LINK_ERROR,
-	TPU_HOST_UNHEALTHY, /* with no cause given */
-	TPU_HOST_MISSING,   /* its VM is stopped or gone */
-	TPU_HOST_MAINTENANCE,
-	TPU_HOST_PREEMPTING, /* a Spot VM that has had its notice */
+	TPU_HOST_UNHEALTHY,   /* with no cause given */
+	TPU_HOST_MISSING,     /* its VM is stopped or gone */
+	TPU_HOST_MAINTENANCE, /* announced or under way; the host still works until it starts */
+	TPU_HOST_PREEMPTING,  /* a Spot VM that has had its notice */
 };
 
 struct tpu_cube_survey {
@@ -68,9 +69,9 @@ void tpu_fabric_destroy(struct tpu_fabric *fabric);
 
 /*
  * Returns once every slice is active; they form side by side. On failure all are rolled back, as
- * far as the fabric allows. TPU_CONFLICT: another slice is in the way. TPU_HARDWARE: the fabric
- * refused or failed particular hosts. Both set those hosts in blamed, one mask per cube of the
- * inventory.
+ * far as the fabric allows, which may take some seconds past the deadline. TPU_CONFLICT: another
+ * slice is in the way. TPU_HARDWARE: the fabric refused or failed particular hosts. Both set those
+ * hosts in blamed, one mask per cube of the inventory.
  */
 enum tpu_status tpu_fabric_form(struct tpu_fabric *fabric, const struct tpu_slice *slices,
 				size_t n_slices, int64_t deadline_ms, uint16_t *blamed,
@@ -92,6 +93,7 @@ enum tpu_status tpu_fabric_probe(struct tpu_fabric *fabric, const struct tpu_sli
 /*
  * Health and slices of the given cubes (indices), read side by side. If some do not answer, the
  * first error is returned and the rest is still filled in. The caller always clears the survey.
+ * Paced by FabricRequestRate, so allow about n_cubes / FabricRequestRate seconds.
  */
 enum tpu_status tpu_fabric_survey(struct tpu_fabric *fabric, const uint32_t *cubes, size_t n_cubes,
 				  int64_t deadline_ms, struct tpu_survey *survey,
@@ -103,7 +105,15 @@ enum tpu_status tpu_fabric_survey_remnants(struct tpu_fabric *fabric, const stru
 					   struct tpu_error *err);
 void tpu_survey_clear(struct tpu_survey *survey);
 
-/* Tells the fabric that a host is broken, which disrupts its VM at once. */
+/*
+ * Tells the fabric that a host is broken, which disrupts its VM at once. TPU_NEVER_FITS: this back
+ * end has nobody to tell.
+ */
 enum tpu_status tpu_fabric_report_fault(struct tpu_fabric *fabric, uint32_t host,
 					const char *description, int64_t deadline_ms,
 					struct tpu_error *err);
+
+/* Adds to discovery every host that the back end can slice, whether in the inventory or not. */
+enum tpu_status tpu_fabric_discover(struct tpu_fabric *fabric, enum tpu_fabric_kind kind,
+				    struct tpu_discovery *discovery, int64_t deadline_ms,
+				    struct tpu_error *err);

@@ -1,0 +1,403 @@
+#include "lib/fabric/http.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/random.h"
+#include "lib/fabric/reply.h"
+#include "lib/fabric/transfer.h"
+
+#define MAX_IN_FLIGHT 144 /* a whole pod at once */
+#define DEFAULT_REPLY_BYTES (1 << 20)
+#define STREAM_BUFFER_BYTES (4 << 20)
+#define TRY_TIMEOUT_MS 30000
+#define MAX_TRIES 5
+#define MAX_BACKGROUND_TRIES 3
+#define FIRST_BACKOFF_MS 200
+#define MAX_DOUBLINGS 6
+#define BURST_MS 5000 /* background calls may run this far ahead of their rate */
+#define LONGEST_WAIT_MS 1000
+
+struct tpu_http {
+	struct tpu_http_options options;
+	CURLM *multi;
+	struct tpu_random jitter;
+	int64_t paused_until_ms; /* by Retry-After: the quota is shared, so it binds every call */
+	int64_t paced_until_us;  /* when the background calls sent so far will be paid for */
+	unsigned token_serial;
+};
+
+/* A call on its way through its tries. */
+struct errand {
+	struct tpu_http_call *call;
+	struct tpu_transfer transfer; /* curl is set while a try is in flight */
+	int64_t due_ms;
+	unsigned n_tries;
+	unsigned n_failures; /* other than rate limits */
+	unsigned token_serial;
+	bool token_renewed;
+	bool done;
+};
+
+struct batch {
+	struct tpu_http *http;
+	struct errand *errands;
+	size_t n_errands;
+	size_t n_left;
+	size_t n_in_flight;
+	int64_t deadline_ms;
+	struct tpu_error token_error; /* so that a broken source is not asked once per call */
+};
+
+enum tpu_status tpu_http_create(const struct tpu_http_options *options, struct tpu_http **http,
+				struct tpu_error *err)
+{
+	*http = calloc(1, sizeof(**http));
+	if (!*http)
+		return tpu_fail_no_memory(err);
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
+	    !((*http)->multi = curl_multi_init())) {
+		free(*http);
+		*http = NULL;
+		return tpu_fail(err, TPU_IO, "cannot start libcurl");
+	}
+	(*http)->options = *options;
+	(*http)->jitter.state = (uint64_t)getpid() << 32 ^ (uint64_t)tpu_now_ms();
+	curl_multi_setopt((*http)->multi, CURLMOPT_MAXCONNECTS, (long)MAX_IN_FLIGHT);
+	return TPU_OK;
+}
+
+void tpu_http_destroy(struct tpu_http *http)
+{
+	if (!http)
+		return;
+	curl_multi_cleanup(http->multi);
+	curl_global_cleanup();
+	tpu_token_forget(&http->options.token);
+	free(http);
+}
+
+static enum tpu_status launch(struct tpu_http *http, struct tpu_transfer *transfer,
+			      int64_t timeout_ms, struct tpu_error *err)
+{
+	enum tpu_status status;
+
+	transfer->token = http->options.token.value;
+	transfer->ca_file = http->options.ca_file;
+	status = tpu_transfer_open(transfer, timeout_ms, err);
+	if (status == TPU_OK && curl_multi_add_handle(http->multi, transfer->curl) != CURLM_OK)
+		status = tpu_fail_no_memory(err);
+	if (status != TPU_OK)
+		tpu_transfer_close(transfer);
+	return status;
+}
+
+static void retire(struct tpu_http *http, struct tpu_transfer *transfer)
+{
+	curl_multi_remove_handle(http->multi, transfer->curl);
+	tpu_transfer_close(transfer);
+}
+
+static enum tpu_status judge(const struct tpu_http *http, const struct tpu_transfer *transfer,
+			     struct json_object **reply, struct tpu_error *err)
+{
+	return tpu_reply_parse(transfer->code, tpu_text_peek(&transfer->received),
+			       transfer->received.length, http->options.token.value, reply, err);
+}
+
+/* Names the resource by the end of its path, which leaves room for the cause. */
+static enum tpu_status name_request(const char *method, const char *url, struct tpu_error *err)
+{
+	const char *end = url + strcspn(url, "?");
+	const char *start = end;
+
+	for (int n_slashes = 0; start > url && n_slashes < 2; start--)
+		n_slashes += start[-1] == '/';
+	return tpu_error_prefix(err, "%s %.*s", method, (int)(end - start), start);
+}
+
+static void conclude(struct batch *batch, struct errand *errand)
+{
+	struct tpu_http_call *call = errand->call;
+
+	if (call->error.code != TPU_OK && call->url)
+		name_request(call->method, call->url, &call->error);
+	errand->done = true;
+	batch->n_left--;
+}
+
+static void start_try(struct batch *batch, struct errand *errand)
+{
+	struct tpu_http *http = batch->http;
+	struct tpu_http_call *call = errand->call;
+	enum tpu_status status = batch->token_error.code;
+	struct tpu_error token_error;
+
+	if (status == TPU_OK &&
+	    (status = tpu_token_refresh(&http->options.token, batch->deadline_ms, &token_error)))
+		batch->token_error = token_error;
+	errand->transfer = (struct tpu_transfer){
+		.method = call->method,
+		.url = call->url,
+		.body = call->body,
+		.max_bytes = call->max_bytes ? call->max_bytes : DEFAULT_REPLY_BYTES,
+	};
+	if (status != TPU_OK)
+		call->error = batch->token_error;
+	else if (!call->url)
+		status = tpu_fail_no_memory(&call->error);
+	else
+		status = launch(http, &errand->transfer,
+				MIN(batch->deadline_ms - tpu_now_ms(), TRY_TIMEOUT_MS),
+				&call->error);
+	if (status != TPU_OK) {
+		conclude(batch, errand);
+		return;
+	}
+	curl_easy_setopt(errand->transfer.curl, CURLOPT_PRIVATE, errand);
+	errand->token_serial = http->token_serial;
+	errand->n_tries++;
+	batch->n_in_flight++;
+	if (call->background && http->options.background_rate)
+		http->paced_until_us = MAX(http->paced_until_us, 1000 * tpu_now_ms()) +
+				       1000000 / http->options.background_rate;
+}
+
+/* Returns when the next waiting call is due. */
+static int64_t start_due_tries(struct batch *batch)
+{
+	const struct tpu_http *http = batch->http;
+	int64_t next_ms = INT64_MAX;
+
+	for (size_t i = 0; i < batch->n_errands && batch->n_in_flight < MAX_IN_FLIGHT; i++) {
+		struct errand *errand = &batch->errands[i];
+		int64_t now_ms, due_ms = MAX(errand->due_ms, http->paused_until_ms);
+
+		if (errand->done || errand->transfer.curl)
+			continue;
+		now_ms = tpu_now_ms();
+		if (errand->call->background)
+			due_ms = MAX(due_ms, http->paced_until_us / 1000 - BURST_MS);
+		if (MAX(due_ms, now_ms) >= batch->deadline_ms) {
+			if (!errand->n_tries && now_ms < batch->deadline_ms)
+				tpu_error_set(&errand->call->error, TPU_NOT_NOW,
+					      "held back by a rate limit");
+			else if (!errand->n_tries)
+				tpu_error_set(&errand->call->error, TPU_TIMEOUT, "no time is left");
+			conclude(batch, errand);
+		} else if (due_ms <= now_ms) {
+			start_try(batch, errand);
+		} else {
+			next_ms = MIN(next_ms, due_ms);
+		}
+	}
+	return next_ms;
+}
+
+/* A token can be revoked or replaced before its time. One new token serves the whole batch. */
+static bool renew_token(struct tpu_http *http, struct errand *errand)
+{
+	if (errand->token_renewed)
+		return false;
+	errand->token_renewed = true;
+	if (errand->token_serial == http->token_serial) {
+		tpu_token_forget(&http->options.token);
+		http->token_serial++;
+	}
+	return true;
+}
+
+static bool schedule_retry(struct tpu_http *http, struct errand *errand)
+{
+	const struct tpu_transfer *transfer = &errand->transfer;
+	bool limited = errand->call->error.code == TPU_NOT_NOW;
+	bool refused = transfer->code >= 300 && transfer->code < 500 && transfer->code != 408;
+	uint32_t backoff_ms = FIRST_BACKOFF_MS << MIN(errand->n_tries - 1, MAX_DOUBLINGS);
+
+	if (transfer->code == 401)
+		return renew_token(http, errand);
+	if (transfer->permanent || (refused && !limited))
+		return false;
+	if (transfer->retry_after_ms)
+		http->paused_until_ms =
+			MAX(http->paused_until_ms, tpu_now_ms() + transfer->retry_after_ms);
+	errand->n_failures += !limited;
+	errand->due_ms = MAX(tpu_now_ms(), http->paused_until_ms) + backoff_ms / 2 +
+			 tpu_random_below(&http->jitter, backoff_ms / 2);
+	if (errand->call->background)
+		return errand->n_tries < MAX_BACKGROUND_TRIES;
+	return errand->n_failures < MAX_TRIES;
+}
+
+static void end_try(struct batch *batch, struct errand *errand, CURLcode result)
+{
+	struct tpu_transfer *transfer = &errand->transfer;
+	struct tpu_http_call *call = errand->call;
+	enum tpu_status status = tpu_transfer_finish(transfer, result, &call->error);
+
+	if (status == TPU_OK)
+		status = judge(batch->http, transfer, &call->reply, &call->error);
+	call->code = transfer->code;
+	if (status == TPU_OK)
+		call->error = (struct tpu_error){ TPU_OK };
+	else if (transfer->sent && transfer->code < 300)
+		call->reply_lost = true;
+	if (status == TPU_OK || !schedule_retry(batch->http, errand))
+		conclude(batch, errand);
+	retire(batch->http, transfer);
+	batch->n_in_flight--;
+}
+
+/* Whether any try ended. */
+static bool drive(struct batch *batch)
+{
+	bool any_ended = false;
+	CURLMsg *message;
+	int n_ignored;
+
+	curl_multi_perform(batch->http->multi, &n_ignored);
+	while ((message = curl_multi_info_read(batch->http->multi, &n_ignored))) {
+		void *errand = NULL;
+
+		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, (char **)&errand);
+		end_try(batch, errand, message->data.result);
+		any_ended = true;
+	}
+	return any_ended;
+}
+
+static void reset_result(struct tpu_http_call *call)
+{
+	json_object_put(call->reply);
+	call->reply = NULL;
+	call->error = (struct tpu_error){ TPU_OK };
+	call->code = 0;
+	call->reply_lost = false;
+}
+
+enum tpu_status tpu_http_run(struct tpu_http *http, struct tpu_http_call *calls, size_t n_calls,
+			     int64_t deadline_ms, struct tpu_error *err)
+{
+	struct batch batch = { .http = http, .deadline_ms = deadline_ms };
+
+	batch.errands = calloc(n_calls + 1, sizeof(*batch.errands));
+	for (size_t i = 0; i < n_calls; i++) {
+		if (!calls[i].method)
+			continue;
+		reset_result(&calls[i]);
+		if (batch.errands)
+			batch.errands[batch.n_errands++].call = &calls[i];
+		else
+			tpu_error_set(&calls[i].error, TPU_NO_MEMORY, "out of memory");
+	}
+	for (batch.n_left = batch.n_errands; batch.n_left;) {
+		int64_t next_ms = start_due_tries(&batch);
+
+		if (!drive(&batch) && batch.n_left)
+			curl_multi_poll(http->multi, NULL, 0,
+					MAX(0, MIN(next_ms - tpu_now_ms(), LONGEST_WAIT_MS)), NULL);
+	}
+	free(batch.errands);
+	for (size_t i = 0; i < n_calls; i++)
+		if (calls[i].method && calls[i].error.code != TPU_OK)
+			return tpu_fail(err, calls[i].error.code, "%s", calls[i].error.text);
+	return TPU_OK;
+}
+
+void tpu_http_call_clear(struct tpu_http_call *call)
+{
+	free(call->url);
+	free(call->body);
+	json_object_put(call->reply);
+	*call = (struct tpu_http_call){ 0 };
+}
+
+void tpu_http_calls_destroy(struct tpu_http_call *calls, size_t n_calls)
+{
+	for (size_t i = 0; calls && i < n_calls; i++)
+		tpu_http_call_clear(&calls[i]);
+	free(calls);
+}
+
+/* Hands over the whole lines and keeps the rest. *wanted turns false when the listener is done. */
+static enum tpu_status deliver_lines(struct tpu_text *received, tpu_http_listener *listener,
+				     void *context, bool *wanted, struct tpu_error *err)
+{
+	char *line = received->data, *end;
+
+	if (!line)
+		return TPU_OK;
+	for (; *wanted && (end = strchr(line, '\n')); line = end + 1) {
+		struct json_object *value;
+
+		if (end == line)
+			continue;
+		if (tpu_reply_parse(200, line, end - line, NULL, &value, err) != TPU_OK)
+			return err->code;
+		*wanted = listener(value, context);
+		json_object_put(value);
+	}
+	received->length -= line - received->data;
+	memmove(received->data, line, received->length + 1);
+	return TPU_OK;
+}
+
+static enum tpu_status end_stream(struct tpu_http *http, struct tpu_transfer *transfer,
+				  CURLcode result, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_transfer_finish(transfer, result, err);
+	struct json_object *none = NULL;
+
+	if (status == TPU_OK && transfer->code / 100 != 2)
+		status = judge(http, transfer, &none, err);
+	else if (status == TPU_OK && transfer->received.length)
+		status = tpu_fail(err, TPU_IO, "the reply is cut short");
+	if (transfer->code == 401)
+		tpu_token_forget(&http->options.token);
+	return status;
+}
+
+enum tpu_status tpu_http_stream(struct tpu_http *http, const char *url, tpu_http_listener *listener,
+				void *context, int64_t deadline_ms, struct tpu_error *err)
+{
+	struct tpu_transfer transfer = { .method = "GET",
+					 .url = url,
+					 .max_bytes = STREAM_BUFFER_BYTES };
+	enum tpu_status status = tpu_token_refresh(&http->options.token, deadline_ms, err);
+	bool wanted = true;
+
+	if (status == TPU_OK)
+		status = launch(http, &transfer, deadline_ms - tpu_now_ms(), err);
+	if (status != TPU_OK)
+		return name_request("GET", url, err);
+	for (;;) {
+		const CURLMsg *ended;
+		int n_ignored;
+
+		curl_multi_perform(http->multi, &n_ignored);
+		curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &transfer.code);
+		if (transfer.code / 100 == 2)
+			status = deliver_lines(&transfer.received, listener, context, &wanted, err);
+		if (status != TPU_OK || !wanted)
+			break;
+		if ((ended = curl_multi_info_read(http->multi, &n_ignored))) {
+			status = end_stream(http, &transfer, ended->data.result, err);
+			break;
+		}
+		curl_multi_poll(http->multi, NULL, 0, LONGEST_WAIT_MS, NULL);
+	}
+	retire(http, &transfer);
+	return status == TPU_OK ? status : name_request("GET", url, err);
+}
+
+char *tpu_http_escape(const char *text)
+{
+	char *escaped = curl_easy_escape(NULL, text, 0);
+	char *copy = escaped ? strdup(escaped) : NULL;
+
+	curl_free(escaped);
+	return copy;
+}

@@ -1,0 +1,78 @@
+/* Building and releasing surveys, for every back end. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/text.h"
+#include "lib/fabric/backend.h"
+
+struct tpu_seen_slice *tpu_survey_find(const struct tpu_survey *survey, const char *owner)
+{
+	for (size_t i = 0; *owner && i < survey->n_slices; i++)
+		if (strcmp(survey->slices[i].slice.owner, owner) == 0)
+			return &survey->slices[i];
+	return NULL;
+}
+
+struct tpu_seen_slice *tpu_survey_add(struct tpu_survey *survey, const char *owner,
+				      const struct tpu_pod *pod, struct tpu_shape shape,
+				      enum tpu_slice_state state, const char *message)
+{
+	struct tpu_seen_slice *seen =
+		reallocarray(survey->slices, survey->n_slices + 1, sizeof(*seen));
+
+	if (!seen)
+		return NULL;
+	survey->slices = seen;
+	seen += survey->n_slices++;
+	*seen = (struct tpu_seen_slice){ .slice = { .pod = pod, .shape = shape }, .state = state };
+	tpu_copy(seen->slice.owner, sizeof(seen->slice.owner), owner);
+	tpu_make_printable(seen->slice.owner);
+	tpu_copy(seen->message, sizeof(seen->message), message);
+	tpu_make_printable(seen->message);
+	return seen;
+}
+
+void tpu_survey_clear(struct tpu_survey *survey)
+{
+	for (size_t i = 0; i < survey->n_slices; i++)
+		free(survey->slices[i].slice.hosts);
+	free(survey->slices);
+	free(survey->cubes);
+	*survey = (struct tpu_survey){ 0 };
+}
+
+bool tpu_slice_add_hosts(struct tpu_slice *slice, uint32_t cube, uint16_t places)
+{
+	uint32_t *hosts;
+
+	if (!places)
+		return true;
+	hosts = reallocarray(slice->hosts, slice->n_hosts + __builtin_popcount(places),
+			     sizeof(*hosts));
+	if (!hosts)
+		return false;
+	slice->hosts = hosts;
+	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++)
+		if (places >> place & 1)
+			hosts[slice->n_hosts++] = cube * TPU_CUBE_HOSTS + place;
+	return true;
+}
+
+void tpu_slice_mark_hosts(const struct tpu_slice *slice, uint16_t *masks)
+{
+	for (size_t i = 0; i < slice->n_hosts; i++)
+		masks[slice->hosts[i] / TPU_CUBE_HOSTS] |= 1U << slice->hosts[i] % TPU_CUBE_HOSTS;
+}
+
+void tpu_keep_first_error(struct tpu_error *first, const struct tpu_error *next)
+{
+	if (first->code == TPU_OK)
+		*first = *next;
+}
+
+enum tpu_status tpu_pass_error(const struct tpu_error *first, struct tpu_error *err)
+{
+	if (first->code != TPU_OK)
+		*err = *first;
+	return first->code;
+}
