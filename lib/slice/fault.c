@@ -11,17 +11,17 @@
 #define POST_MORTEM_TIMEOUT_MS 60000
 #define NO_HOST_BLAMED "a slice failed"
 
-/* The caller frees the host list, which is NULL if no fault has that cause. */
-static char *hosts_with_cause(const struct tpu_inventory *inventory,
-			      const struct tpu_job_fault *faults, size_t n_faults,
-			      enum tpu_cause cause)
+/* The caller frees the host list, which is NULL if no fault has that outage. */
+static char *hosts_with_outage(const struct tpu_inventory *inventory,
+			       const struct tpu_job_fault *faults, size_t n_faults,
+			       enum tpu_outage outage)
 {
 	const char **names = calloc(n_faults + 1, sizeof(*names));
 	size_t count = 0;
 	char *list;
 
 	for (size_t i = 0; names && i < n_faults; i++)
-		if (faults[i].cause == cause && faults[i].host != TPU_NO_HOST)
+		if (faults[i].outage == outage && faults[i].host != TPU_NO_HOST)
 			names[count++] = inventory->hosts[faults[i].host].name;
 	list = count ? tpu_hostlist_compress(names, count) : NULL;
 	free(names);
@@ -37,19 +37,20 @@ static struct tpu_patch describe(const struct tpu_inventory *inventory,
 	struct tpu_text detail = { 0 };
 
 	for (size_t i = 0; i < n_faults; i++)
-		if (faults[i].cause != TPU_CAUSE_PREEMPTING)
+		if (faults[i].outage != TPU_OUTAGE_PREEMPTING)
 			patch.ending = TPU_ENDING_HARDWARE;
-	for (enum tpu_cause cause = TPU_CAUSE_CHIP; cause <= TPU_CAUSE_OTHER; cause++) {
-		char *hosts = hosts_with_cause(inventory, faults, n_faults, cause);
+	for (enum tpu_outage outage = TPU_OUTAGE_CHIP; outage <= TPU_OUTAGE_OTHER; outage++) {
+		char *hosts = hosts_with_outage(inventory, faults, n_faults, outage);
 
 		if (hosts)
 			tpu_text_printf(&detail, "%s%s on %s", detail.length ? ", " : "",
-					tpu_cause_name(cause), hosts);
-		if (hosts && cause == TPU_CAUSE_MISSING && strlen(hosts) < sizeof(patch.dead_hosts))
+					tpu_outage_name(outage), hosts);
+		if (hosts && outage == TPU_OUTAGE_MISSING &&
+		    strlen(hosts) < sizeof(patch.dead_hosts))
 			tpu_copy(patch.dead_hosts, sizeof(patch.dead_hosts), hosts);
 		free(hosts);
 	}
-	if (faults->message[0] && (!detail.length || faults->cause == TPU_CAUSE_REPORTED))
+	if (faults->message[0] && (!detail.length || faults->outage == TPU_OUTAGE_REPORTED))
 		tpu_text_printf(&detail, "%s (%s)", detail.length ? "" : NO_HOST_BLAMED,
 				faults->message);
 	tpu_copy(patch.detail, sizeof(patch.detail),
@@ -147,11 +148,12 @@ static size_t find_broken_hosts(const struct tpu_site *site, const struct tpu_gr
 			  &err);
 	for (size_t i = 0; survey.cubes && i < granted->n_hosts; i++) {
 		uint32_t host = granted->hosts[i];
-		enum tpu_cause cause = tpu_cause_of_host(
+		enum tpu_outage outage = tpu_outage_of_host(
 			survey.cubes[host / TPU_CUBE_HOSTS].hosts[host % TPU_CUBE_HOSTS]);
 
-		if (cause && cause != TPU_CAUSE_MAINTENANCE)
-			faults[n_faults++] = (struct tpu_job_fault){ .host = host, .cause = cause };
+		if (outage && outage != TPU_OUTAGE_MAINTENANCE)
+			faults[n_faults++] =
+				(struct tpu_job_fault){ .host = host, .outage = outage };
 	}
 	tpu_survey_clear(&survey);
 	return n_faults;
@@ -206,8 +208,8 @@ static size_t drain_blamed(const struct tpu_site *site, uint32_t job_id, const u
 	n_faults = 0;
 	for (uint32_t host = 0; faults && host < inventory->n_cubes * TPU_CUBE_HOSTS; host++)
 		if (tpu_hosts_contain(blamed, host) && inventory->hosts[host].name)
-			faults[n_faults++] =
-				(struct tpu_job_fault){ .host = host, .cause = TPU_CAUSE_FORMING };
+			faults[n_faults++] = (struct tpu_job_fault){ .host = host,
+								     .outage = TPU_OUTAGE_FORMING };
 	tpu_hosts_drain(site, job_id, faults, n_faults);
 	free(faults);
 	return n_faults;

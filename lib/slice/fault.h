@@ -4,19 +4,19 @@
  */
 #pragma once
 
-#include "lib/health/cause.h"
+#include "lib/health/outage.h"
 #include "lib/slice/match.h"
 
 struct tpu_job_fault {
 	uint32_t job_id;
 	uint32_t restart_count;
 	uint32_t host; /* TPU_NO_HOST if a slice has failed or is gone, with no host to blame */
-	enum tpu_cause cause;
+	enum tpu_outage outage;
 	char message[256]; /* the fabric's, or the admin's; may be empty */
 };
 
 /*
- * Ends the attempts, or for TPU_CAUSE_PREEMPTING warns them; waits for nothing. The faults of one
+ * Ends the attempts, or for TPU_OUTAGE_PREEMPTING warns them; waits for nothing. The faults of one
  * job are adjacent. jobs may be old, and serves to skip what slurmctld knows already. Drain the
  * hosts first, so that no job restarts on them, but set none down while a TPU job runs on it:
  * slurmctld does that once it has aborted the other hosts' tasks. Returns the first error.

@@ -6,19 +6,19 @@
 #include "lib/slurm/node.h"
 
 static enum tpu_status drain(const struct tpu_site *site, uint32_t job_id,
-			     const struct tpu_node *node, enum tpu_cause cause,
+			     const struct tpu_node *node, enum tpu_outage outage,
 			     struct tpu_error *err)
 {
-	struct tpu_reason reason = tpu_cause_reason(cause, NULL);
+	struct tpu_reason reason = tpu_outage_reason(outage, NULL);
 	enum tpu_status status = TPU_OK;
 
-	if (cause == TPU_CAUSE_MISSING && !node->down)
+	if (outage == TPU_OUTAGE_MISSING && !node->down)
 		status = tpu_nodes_set_down(node->name, node->drained ? node->reason : reason.text,
 					    err);
 	else if (!node->drained)
 		status = tpu_nodes_drain(node->name, reason.text, err);
 	if (status == TPU_OK && !node->drained)
-		tpu_site_log(site, job_id, "drained %s: %s", node->name, tpu_cause_name(cause));
+		tpu_site_log(site, job_id, "drained %s: %s", node->name, tpu_outage_name(outage));
 	return status;
 }
 
@@ -34,7 +34,7 @@ void tpu_hosts_drain(const struct tpu_site *site, uint32_t job_id,
 		const struct tpu_node *node = tpu_nodes_find(&nodes, name);
 
 		if (node)
-			status = drain(site, job_id, node, faults[i].cause, &err);
+			status = drain(site, job_id, node, faults[i].outage, &err);
 	}
 	if (status != TPU_OK)
 		tpu_site_log(site, job_id, "%s", err.text);
