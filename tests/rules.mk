@@ -11,6 +11,7 @@ PYTEST = $(TEST_ENV) $(PYTHON) -m pytest -n $(TEST_WORKERS) --durations=10 $(PYT
 BENCHMARK = $(TEST_ENV) PYTHONPATH=tools/sandbox:tests/cluster $(PYTHON)
 
 .PHONY: test test-all test-conda test-unit test-sanitize test-cluster smoke bench-startup
+.PHONY: test-packages test-installed test-debian13
 
 test:
 	@$(SETUP) test suite
@@ -21,6 +22,7 @@ test:
 
 test-all: test
 	@$(MAKE) $(REMAKE_FLAGS) test-conda
+	@$(MAKE) $(REMAKE_FLAGS) test-packages
 
 smoke:
 	@$(SETUP) test
@@ -39,11 +41,24 @@ test-sanitize:
 
 test-cluster: all
 	@echo "==> Cluster tests"
-	$(PYTEST) -m 'not conda'
+	$(PYTEST) -m 'not conda and not packages and not installed'
 
 test-conda: all $(filter build/%,$(CONDA_TEST)/.installed)
 	@echo "==> Cluster tests that need conda-forge"
 	$(PYTEST) -m conda
+
+test-packages: slurm-source
+	@$(SETUP) test deb lintian
+	@echo "==> Packages, built from a clone of the last commit"
+	SLURM_SRC=$(abspath $(SLURM_SRC)) $(PYTEST) -m packages
+
+# Of a tpuslice that is installed on this machine, in /usr.
+test-installed:
+	$(PYTEST) -m installed
+
+test-debian13: dist
+	@tools/setup/install.sh chroot
+	.ci/debian13.sh $(ARCHIVE)
 
 bench-startup: all
 	$(BENCHMARK) tests/bench/startup.py

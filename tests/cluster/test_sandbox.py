@@ -32,6 +32,7 @@ def test_up_returns_with_every_node_idle(sandbox):
     ]
 
 
+@pytest.mark.smoke
 def test_each_host_has_its_own_slurmd(sandbox):
     assert (
         sorted(sandbox.output("srun", "-N16", "printenv", "SLURMD_NODENAME").split())

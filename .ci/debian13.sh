@@ -1,0 +1,32 @@
+#!/bin/sh
+# Usage: debian13.sh ARCHIVE
+# Tries the source archive on a new Debian 13 (Slurm 24.11), in a chroot that is deleted afterwards:
+# set-up, build and smoke tests; then packages, installed with apt, that run a job. Needs root.
+set -eu
+
+archive=$(realpath "$1")
+
+debian_mirror() {
+	# shellcheck disable=SC2016
+	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Component: main' | head -n 1
+}
+
+[ -n "$(debian_mirror)" ] || apt-get -qq update || true
+mirror=$(debian_mirror)
+if [ -z "$mirror" ]; then
+	echo "This machine's apt settings name no Debian mirror." >&2
+	exit 1
+fi
+
+# shellcheck disable=SC2016
+env -u MAKEFLAGS -u MAKELEVEL -u CC -u BUILD -u SLURM_PREFIX -u SLURM_SRC \
+	mmdebstrap --mode=root --variant=apt --include=make --format=null \
+	--dpkgopt=force-unsafe-io \
+	--customize-hook='cp /etc/hosts "$1/etc/hosts"' \
+	--customize-hook="tar --extract --file='$archive' --directory=\"\$1/root\"" \
+	--customize-hook='chroot "$1" sh -ec "
+		cd /root/tpuslice-*
+		make smoke deb
+		apt-get -q install -y ./build/*.deb
+		make test-installed"' \
+	trixie /dev/null "$mirror"
