@@ -101,3 +101,8 @@ enum tpu_status tpu_request_shape(const struct tpu_request *request, struct tpu_
 	*shape = wanted;
 	return TPU_OK;
 }
+
+bool tpu_request_uses_jax(const struct tpu_request *request)
+{
+	return request->framework == TPU_FRAMEWORK_UNSET || request->framework == TPU_FRAMEWORK_JAX;
+}

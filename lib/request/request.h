@@ -85,6 +85,9 @@ void tpu_request_format(const struct tpu_request *request, struct tpu_text *text
 enum tpu_status tpu_fallback_parse(const char *text, struct tpu_fallback *fallback,
 				   struct tpu_error *err);
 
+/* JAX is the default framework. */
+bool tpu_request_uses_jax(const struct tpu_request *request);
+
 /* As the user writes it; "" if unset. */
 const char *tpu_framework_name(enum tpu_framework framework);
 

@@ -7,9 +7,15 @@
 
 #include "lib/slurm/rpc.h"
 
+static bool ready;
+
+void tpu_slurm_adopt(void)
+{
+	ready = true;
+}
+
 enum tpu_status tpu_slurm_init(struct tpu_error *err)
 {
-	static bool ready;
 	const char *path = getenv("SLURM_CONF");
 
 	if (ready)

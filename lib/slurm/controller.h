@@ -23,6 +23,9 @@ struct tpu_controller {
  */
 enum tpu_status tpu_slurm_init(struct tpu_error *err);
 
+/* For a plugin: the program that loaded it has prepared libslurm, which must not happen twice. */
+void tpu_slurm_adopt(void);
+
 /* The caller clears controller after TPU_OK. */
 enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tpu_error *err);
 void tpu_controller_clear(struct tpu_controller *controller);

@@ -13,6 +13,7 @@ static bool copy_node(const node_info_t *info, struct tpu_node *node)
 
 	*node = (struct tpu_node){
 		.name = tpu_rpc_copy(info->name, &failed),
+		.address = tpu_rpc_copy(info->node_addr, &failed),
 		.allocated = base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED,
 		.completing = info->node_state & NODE_STATE_COMPLETING,
 		.down = base == NODE_STATE_DOWN,
@@ -35,14 +36,18 @@ static int compare_names(const void *left, const void *right)
 		      ((const struct tpu_node *)right)->name);
 }
 
-enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err)
+/* name is NULL for all. */
+static enum tpu_status load(const char *name, struct tpu_nodes *nodes, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_slurm_init(err);
 	node_info_msg_t *all = NULL;
 	bool copied;
 
 	*nodes = (struct tpu_nodes){ 0 };
-	if (status == TPU_OK)
+	if (status == TPU_OK && name)
+		status = tpu_rpc_status(slurm_load_node_single(&all, (char *)name, SHOW_ALL), err,
+					"read node %s", name);
+	else if (status == TPU_OK)
 		status = tpu_rpc_status(slurm_load_node(0, &all, SHOW_ALL | SHOW_LOCAL), err,
 					"read the nodes");
 	if (status != TPU_OK)
@@ -62,6 +67,21 @@ enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err)
 	return TPU_OK;
 }
 
+enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err)
+{
+	return load(NULL, nodes, err);
+}
+
+enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes, struct tpu_error *err)
+{
+	enum tpu_status status = load(name, nodes, err);
+
+	if (status != TPU_OK || nodes->count == 1)
+		return status;
+	tpu_nodes_clear(nodes);
+	return tpu_fail(err, TPU_NOT_FOUND, "Slurm has no node %s", name);
+}
+
 const struct tpu_node *tpu_nodes_find(const struct tpu_nodes *nodes, const char *name)
 {
 	struct tpu_node key = { .name = (char *)name };
@@ -75,6 +95,7 @@ void tpu_nodes_clear(struct tpu_nodes *nodes)
 {
 	for (size_t i = 0; i < nodes->count; i++) {
 		free(nodes->items[i].name);
+		free(nodes->items[i].address);
 		free(nodes->items[i].reason);
 		free(nodes->items[i].extra);
 	}

@@ -10,6 +10,7 @@
 /* No string is NULL. */
 struct tpu_node {
 	char *name;
+	char *address;  /* NodeAddr */
 	bool allocated; /* wholly or in part */
 	bool completing;
 	bool down;
@@ -30,6 +31,9 @@ struct tpu_nodes {
 
 /* The caller clears nodes after TPU_OK. */
 enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err);
+/* Gives exactly one, or TPU_NOT_FOUND. */
+enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes,
+				   struct tpu_error *err);
 const struct tpu_node *tpu_nodes_find(const struct tpu_nodes *nodes, const char *name);
 void tpu_nodes_clear(struct tpu_nodes *nodes);
 

@@ -1,0 +1,10 @@
+/* Job steps as slurmctld reports them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+/* The node on which the step's task 0 runs. The caller frees *host. */
+enum tpu_status tpu_step_first_host(uint32_t job_id, uint32_t step_id, char **host,
+				    struct tpu_error *err);

@@ -1,0 +1,16 @@
+/* The variables that tell libtpu and the frameworks where a task is; see docs/environment.md. */
+#pragma once
+
+#include "lib/taskenv/seat.h"
+#include "lib/taskenv/variables.h"
+
+/* The names that slurmctld sets for a batch script or salloc's shell, then NULL. */
+extern const char *const tpu_job_variables[];
+
+/*
+ * Adds what the record's framework needs, and removes whatever of that kind a task could have
+ * inherited. TPU_NEVER_FITS means that the step cannot run as it is laid out; the text says how
+ * it would. The caller clears variables in any case.
+ */
+enum tpu_status tpu_taskenv_build(const struct tpu_job_record *record, const struct tpu_seat *seat,
+				  struct tpu_variables *variables, struct tpu_error *err);

@@ -1,0 +1,77 @@
+#include "spank_tpu/node_count.h"
+
+#include <argz.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Part of --ntasks-per-node, of its alias --tasks-per-node, and of every abbreviation. */
+#define TASKS_PER_NODE_STEM "tasks-per-n"
+#define COMPONENT_SEPARATOR ":"
+
+/* The command line, as an argz vector. */
+struct words {
+	char *data;
+	size_t length;
+};
+
+static bool read_command_line(struct words *words)
+{
+	FILE *file = fopen("/proc/self/cmdline", "re");
+	char buffer[BUFSIZ];
+	bool complete = file;
+	size_t n_read;
+
+	while (complete && (n_read = fread(buffer, 1, sizeof(buffer), file)))
+		complete = argz_append(&words->data, &words->length, buffer, n_read) == 0;
+	if (file)
+		fclose(file);
+	return complete && words->length;
+}
+
+/* NULL if the component has no word. */
+static char *first_word_of(const struct words *words, uint32_t component)
+{
+	char *word = words->data;
+
+	while (component && (word = argz_next(words->data, words->length, word)))
+		component -= strcmp(word, COMPONENT_SEPARATOR) == 0;
+	return word ? argz_next(words->data, words->length, word) : NULL;
+}
+
+static void start_over(const struct words *words)
+{
+	char **argv = calloc(argz_count(words->data, words->length) + 1, sizeof(*argv));
+	char program[PATH_MAX];
+
+	/* By its real name, or ps would call it "exe". */
+	if (argv && realpath("/proc/self/exe", program)) {
+		argz_extract(words->data, words->length, argv);
+		execv(program, argv);
+	}
+	free(argv);
+}
+
+void tpu_node_count_supply(uint32_t component, const struct tpu_request *request,
+			   struct tpu_shape shape)
+{
+	uint32_t n_hosts = tpu_shape_hosts(shape, TPU_HOST_CHIPS);
+	uint32_t least = n_hosts * (request->min_slices ? request->min_slices : 1);
+	uint32_t most = n_hosts * (request->max_slices ? request->max_slices : 1);
+	struct words words = { 0 };
+	char option[sizeof("--nodes=4294967295-4294967295")];
+	char *first = NULL;
+
+	snprintf(option, sizeof(option), "--nodes=%u-%u", least, most);
+	if (read_command_line(&words) &&
+	    (getenv("SLURM_NTASKS_PER_NODE") ||
+	     memmem(words.data, words.length, TASKS_PER_NODE_STEM, strlen(TASKS_PER_NODE_STEM))))
+		first = first_word_of(&words, component);
+	/* In front, so that a count of the user's own wins and slurmctld gets to judge it. */
+	if (first && strcmp(first, option) != 0 &&
+	    argz_insert(&words.data, &words.length, first, option) == 0)
+		start_over(&words);
+	free(words.data);
+}

@@ -1,0 +1,53 @@
+/*
+ * The hooks that Slurm calls in sbatch, salloc, srun and slurmstepd. A command that is given a bad
+ * request ends with one line. On a node only task_init may fail: an earlier hook would drain it.
+ */
+#include <slurm/spank.h>
+
+#include "spank_tpu/handover.h"
+#include "spank_tpu/options.h"
+#include "spank_tpu/submit.h"
+#include "spank_tpu/task.h"
+
+SPANK_PLUGIN(tpuslice, 1)
+
+static bool in_command(void)
+{
+	return spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR;
+}
+
+int slurm_spank_init(spank_t spank, int argc, char **argv)
+{
+	(void)argc, (void)argv;
+	/* srun sends its options on, and slurmstepd complains of any that it does not know. */
+	if (in_command() || spank_context() == S_CTX_REMOTE)
+		tpu_options_register(spank);
+	if (in_command())
+		tpu_submit_begin();
+	return ESPANK_SUCCESS;
+}
+
+/* A command calls this once for each component of a heterogeneous job. */
+int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
+{
+	(void)argc, (void)argv;
+	if (in_command())
+		tpu_submit_component(spank);
+	else if (spank_context() == S_CTX_REMOTE)
+		tpu_handover_receive(spank);
+	return ESPANK_SUCCESS;
+}
+
+int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
+{
+	(void)argc, (void)argv;
+	tpu_handover_send(spank);
+	return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_init(spank_t spank, int argc, char **argv)
+{
+	(void)argc, (void)argv;
+	tpu_task_prepare(spank);
+	return ESPANK_SUCCESS;
+}

@@ -1,0 +1,159 @@
+#include "spank_tpu/task.h"
+
+#include <slurm/slurm.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/taskenv/taskenv.h"
+#include "spank_tpu/handover.h"
+
+struct task {
+	spank_t spank;
+	uint32_t rank;
+	bool is_script; /* a batch script or salloc's shell, not one of a step's tasks */
+	struct tpu_task place;
+	struct tpu_job_record record;
+	struct tpu_seat seat;
+	struct tpu_variables variables;
+};
+
+/* The task's standard error is in place by now, while Slurm's log would show only errors. */
+static void tell(const char *kind, const char *message)
+{
+	dprintf(STDERR_FILENO, "tpuslice: %s: %s\n", kind, message);
+}
+
+static const char *variable_or_empty(spank_t spank, const char *name)
+{
+	const char *value = tpu_step_variable(spank, name);
+
+	return value ? value : "";
+}
+
+static void locate(struct task *task)
+{
+	spank_t spank = task->spank;
+	uint32_t step_id = 0;
+	int local_rank = 0;
+
+	spank_get_item(spank, S_JOB_STEPID, &step_id);
+	spank_get_item(spank, S_TASK_GLOBAL_ID, &task->rank);
+	spank_get_item(spank, S_TASK_ID, &local_rank);
+	task->is_script = step_id == SLURM_BATCH_SCRIPT || step_id == SLURM_INTERACTIVE_STEP;
+	task->place = (struct tpu_task){
+		.step_hosts = variable_or_empty(spank, "SLURM_STEP_NODELIST"),
+		.tasks_per_host = variable_or_empty(spank, "SLURM_STEP_TASKS_PER_NODE"),
+		.host = variable_or_empty(spank, "SLURMD_NODENAME"),
+		.local_rank = local_rank,
+	};
+	if (task->is_script) {
+		task->place.step_hosts = task->place.host;
+		task->place.tasks_per_host = "1";
+	}
+}
+
+static void add_handed_over(struct task *task)
+{
+	const char *coordinator = tpu_step_variable(task->spank, TPU_COORDINATOR_VARIABLE);
+	const char *reason = tpu_step_variable(task->spank, TPU_REASON_VARIABLE);
+
+	if (reason && task->record.grant.restart_count)
+		tpu_variables_set(&task->variables, "TPUSLICE_RESTART_REASON", "%s", reason);
+	if (!coordinator || task->is_script ||
+	    tpu_step_variable(task->spank, "JAX_COORDINATOR_ADDRESS"))
+		return;
+	tpu_variables_default(&task->variables, "JAX_COORDINATOR_ADDRESS", coordinator);
+	/* JAX would listen on every interface, though nobody is told to come from outside. */
+	if (tpu_starts_with(coordinator, "127."))
+		tpu_variables_default(&task->variables, "JAX_COORDINATOR_BIND_ADDRESS",
+				      coordinator);
+}
+
+static void export(spank_t spank, const struct tpu_variables *variables)
+{
+	struct tpu_text ledger = { 0 };
+
+	for (size_t i = 0; i < variables->count; i++) {
+		const struct tpu_variable *variable = &variables->items[i];
+
+		if (!variable->value)
+			spank_unsetenv(spank, variable->name);
+		else if (!spank_setenv(spank, variable->name, variable->value,
+				       !variable->is_default))
+			tpu_ledger_add(&ledger, variable->name, variable->value);
+	}
+	spank_setenv(spank, TPU_LEDGER_VARIABLE, tpu_text_peek(&ledger), 1);
+	tpu_text_clear(&ledger);
+}
+
+static enum tpu_status prepare(struct task *task, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_handover_record(task->spank, &task->record, err);
+
+	if (!status)
+		status = tpu_seat_find(&task->record, &task->place, &task->seat, err);
+	if (!status)
+		status = tpu_taskenv_build(&task->record, &task->seat, &task->variables, err);
+	if (status)
+		return status;
+	/* A script's programs run on its host alone, but the script wants to know the job's shape.
+	 */
+	if (task->is_script)
+		tpu_variables_set(&task->variables, "TPU_TOPOLOGY", "%s",
+				  tpu_shape_name(task->record.grant.shape).text);
+	if (task->seat.alone && task->seat.n_step_hosts > 1 && task->rank == 0 &&
+	    task->record.request.framework != TPU_FRAMEWORK_NONE)
+		tell("warning",
+		     "the step covers only part of a slice, so each of its hosts runs as "
+		     "a slice of its own; leave out --nodes and --ntasks to use them all");
+	add_handed_over(task);
+	*err = task->variables.err;
+	return err->code;
+}
+
+static void fail(const struct task *task, enum tpu_status status, struct tpu_error *err)
+{
+	if (status == TPU_BAD_INPUT)
+		tpu_error_prefix(err, "the grant that came with this step is not valid");
+	/* A script can still run its steps, which bring their own grant. */
+	if (task->is_script && status == TPU_IO) {
+		tpu_error_prefix(err, "only programs started by srun will find the TPU set up");
+		tell("warning", err->text);
+		return;
+	}
+	/* A layout that cannot work is the same news from every task. */
+	if (status != TPU_NEVER_FITS || task->rank == 0 ||
+	    (task->seat.alone && task->place.local_rank == 0))
+		tell("error", err->text);
+	_exit(EXIT_FAILURE);
+}
+
+/* An srun that starts a heterogeneous job gives the variables of each component to all. */
+static void drop_other_components(spank_t spank)
+{
+	if (!tpu_step_variable(spank, "TPUSLICE_NAME"))
+		return;
+	for (const char *const *name = tpu_job_variables; *name; name++)
+		spank_unsetenv(spank, *name);
+}
+
+void tpu_task_prepare(spank_t spank)
+{
+	struct task task = { .spank = spank };
+	enum tpu_status status;
+	struct tpu_error err;
+
+	locate(&task);
+	status = prepare(&task, &err);
+	tpu_handover_end(spank);
+	if (status == TPU_OK)
+		export(spank, &task.variables);
+	else if (status != TPU_NOT_FOUND)
+		fail(&task, status, &err);
+	else
+		drop_other_components(spank);
+	tpu_variables_clear(&task.variables);
+	tpu_seat_clear(&task.seat);
+	tpu_job_record_clear(&task.record);
+}
