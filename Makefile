@@ -56,7 +56,7 @@ $(PLUGINS)/spank_tpu.so: $(call objects,spank_tpu) $(CORE) spank_tpu/exports.map
 	$(LINK_PLUGIN) $(CORE_LIBS)
 
 $(call objects,select_tpuslice): | slurm-source
--include select_tpuslice/rules.mk
+include select_tpuslice/rules.mk
 
 define script
 all: $(if $(wildcard $(2)),$(SCRIPTS)/$(1))

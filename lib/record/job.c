@@ -81,6 +81,15 @@ static void read_grant(struct tpu_reader *reader, const struct json_object *obje
 	}
 }
 
+static void read_hold(struct tpu_reader *reader, const struct json_object *object,
+		      struct tpu_hold *hold)
+{
+	if (!object)
+		return;
+	hold->hosts = tpu_read_string(reader, object, "hosts");
+	hold->until = tpu_read_time(reader, object, "until");
+}
+
 enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_record *record,
 				    struct tpu_error *err)
 {
@@ -96,6 +105,8 @@ enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_re
 	record->target = tpu_target_of_request(&record->request);
 	read_target(&reader, tpu_json_member(body, "target", json_type_object), &record->target);
 	read_grant(&reader, tpu_json_member(body, "grant", json_type_object), &record->grant);
+	read_hold(&reader, tpu_json_member(body, "hold", json_type_object), &record->hold);
+	record->recovering = tpu_json_bool(body, "recovering");
 	tpu_history_read(&reader, body, &record->history);
 	tpu_recovery_read(&reader, body, &record->recovery);
 	json_object_put(body);
@@ -141,6 +152,12 @@ static bool write_grant(struct json_object *object, const struct tpu_grant *gran
 	return written;
 }
 
+static bool write_hold(struct json_object *object, const struct tpu_hold *hold)
+{
+	return tpu_json_set_string(object, "hosts", hold->hosts) &&
+	       tpu_write_number(object, "until", hold->until);
+}
+
 static bool write_record(struct json_object *body, const struct tpu_job_record *record)
 {
 	bool on_request = tpu_target_equal(record->target, tpu_target_of_request(&record->request));
@@ -150,6 +167,9 @@ static bool write_record(struct json_object *body, const struct tpu_job_record *
 	       (on_request || write_target(tpu_json_add_object(body, "target"), record->target)) &&
 	       (!record->grant.n_slices ||
 		write_grant(tpu_json_add_object(body, "grant"), &record->grant)) &&
+	       (!record->hold.hosts ||
+		write_hold(tpu_json_add_object(body, "hold"), &record->hold)) &&
+	       tpu_write_flag(body, "recovering", record->recovering) &&
 	       tpu_history_write(body, &record->history) &&
 	       tpu_recovery_write(body, &record->recovery);
 }
@@ -182,6 +202,7 @@ void tpu_grant_clear(struct tpu_grant *grant)
 void tpu_job_record_clear(struct tpu_job_record *record)
 {
 	tpu_grant_clear(&record->grant);
+	free(record->hold.hosts);
 	free(record->history.attempts);
 	free(record->recovery.dead_hosts);
 	*record = (struct tpu_job_record){ 0 };

@@ -36,13 +36,20 @@ struct tpu_grant {
 	struct tpu_granted_slice *slices;
 };
 
+/* Hosts that are kept for the job's next attempt. */
+struct tpu_hold {
+	char *hosts; /* a host list; NULL for none */
+	time_t until;
+};
+
 struct tpu_job_record {
-	/* Resolved: generation, topology and slice counts are set; type_chips and type_shape not.
-	 */
+	/* Resolved: it has a generation, a topology and slice counts. */
 	struct tpu_request request;
 	uint32_t chips_per_host;
 	struct tpu_target target;
 	struct tpu_grant grant;
+	struct tpu_hold hold;
+	bool recovering; /* from a fault, until it restarts; it may take spare cubes */
 	struct tpu_history history;
 	struct tpu_recovery recovery;
 };

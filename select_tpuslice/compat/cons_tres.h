@@ -1,0 +1,17 @@
+/* Slurm's own select/cons_tres, which does all that is not about slices. */
+#pragma once
+
+#include "select_tpuslice/compat/slurm.h"
+
+int tpu_cons_tres_load(void);
+void tpu_cons_tres_unload(void);
+
+/* The entry points that select.c wraps. All others are exported as they are. */
+int tpu_cons_tres_node_init(void);
+int tpu_cons_tres_reconfigure(void);
+int tpu_cons_tres_job_begin(job_record_t *job);
+int tpu_cons_tres_job_fini(job_record_t *job);
+int tpu_cons_tres_nodeinfo_set(job_record_t *job);
+
+/* In select.c: select_p_job_test, once its arguments are the same on every release. */
+int tpu_select_job_test(const struct tpu_job_test *test);

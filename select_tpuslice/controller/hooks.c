@@ -1,0 +1,48 @@
+/* The one symbol that this library exports. */
+#include "select_tpuslice/hooks.h"
+
+#include "select_tpuslice/controller/begin.h"
+#include "select_tpuslice/controller/choose.h"
+#include "select_tpuslice/controller/job.h"
+#include "select_tpuslice/controller/modify.h"
+#include "select_tpuslice/controller/occupancy.h"
+#include "select_tpuslice/controller/submit.h"
+#include "select_tpuslice/controller/tenants.h"
+
+static void configure(void)
+{
+	tpu_tenants_clear();
+	tpu_site_load();
+}
+
+static void nodes_changed(void)
+{
+	if (tpu_site())
+		tpu_node_map_update(tpu_site()->nodes);
+	tpu_occupancy_outdate();
+}
+
+static void shut_down(void)
+{
+	tpu_tenants_clear();
+	tpu_job_cache_clear();
+	tpu_site_unload();
+}
+
+static void job_ended(job_record_t *job)
+{
+	if (tpu_tenant_number(job->job_id))
+		tpu_occupancy_outdate();
+}
+
+const struct tpu_controller_hooks tpu_controller_hooks = {
+	.configure = configure,
+	.nodes_changed = nodes_changed,
+	.shut_down = shut_down,
+	.job_test = tpu_choose_nodes,
+	.job_begin = tpu_job_begin,
+	.job_seen = tpu_tenants_note,
+	.job_ended = job_ended,
+	.job_submit = tpu_job_submit,
+	.job_modify = tpu_job_modify,
+};
