@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "select_tpuslice/controller/site.h"
+#include "select_tpuslice/controller/cluster.h"
 
 /* Submissions run side by side and share the board's scratch space. Held for microseconds. */
 static pthread_mutex_t scratch_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -46,9 +46,9 @@ enum tpu_partition_kind tpu_partitions_kind(const struct tpu_job_scope *scope)
 
 	if (!nodes)
 		return TPU_PARTITIONS_UNKNOWN;
-	if (!tpu_site() || !bit_overlap_any(nodes, tpu_site()->nodes->tpu_nodes))
+	if (!tpu_cluster() || !bit_overlap_any(nodes, tpu_cluster()->nodes->tpu_nodes))
 		kind = TPU_PARTITIONS_WITHOUT_TPUS;
-	else if (bit_super_set(nodes, tpu_site()->nodes->tpu_nodes))
+	else if (bit_super_set(nodes, tpu_cluster()->nodes->tpu_nodes))
 		kind = TPU_PARTITIONS_OF_TPUS;
 	else
 		kind = TPU_PARTITIONS_MIXED;
@@ -67,7 +67,7 @@ static int count_tpu_partition(void *item, void *argument)
 	struct partition_search *search = argument;
 
 	if (!(partition->flags & PART_FLAG_HIDDEN) && partition->node_bitmap &&
-	    bit_overlap_any(partition->node_bitmap, tpu_site()->nodes->tpu_nodes)) {
+	    bit_overlap_any(partition->node_bitmap, tpu_cluster()->nodes->tpu_nodes)) {
 		search->name = partition->name;
 		search->n_found++;
 	}
@@ -78,7 +78,7 @@ const char *tpu_only_partition(void)
 {
 	struct partition_search search = { 0 };
 
-	if (tpu_site())
+	if (tpu_cluster())
 		list_for_each(part_list, count_tpu_partition, &search);
 	return search.n_found == 1 ? search.name : NULL;
 }
@@ -93,8 +93,9 @@ static bitstr_t *listed_nodes(char *names)
 	return nodes;
 }
 
-static enum tpu_status admit_to_nodes(struct tpu_site *site, const struct tpu_job_scope *scope,
-				      bitstr_t *nodes, struct tpu_submission *submission,
+static enum tpu_status admit_to_nodes(struct tpu_cluster *cluster,
+				      const struct tpu_job_scope *scope, bitstr_t *nodes,
+				      struct tpu_submission *submission,
 				      struct tpu_job_record *record, struct tpu_error *err)
 {
 	bitstr_t *excluded = listed_nodes(scope->excluded_nodes);
@@ -102,16 +103,16 @@ static enum tpu_status admit_to_nodes(struct tpu_site *site, const struct tpu_jo
 	enum tpu_status status;
 
 	pthread_mutex_lock(&scratch_lock);
-	tpu_masks_of_nodes(site->nodes, nodes, site->masks);
+	tpu_masks_of_nodes(cluster->nodes, nodes, cluster->masks);
 	if (excluded)
 		bit_and_not(nodes, excluded);
-	tpu_masks_of_nodes(site->nodes, nodes, site->allowed);
+	tpu_masks_of_nodes(cluster->nodes, nodes, cluster->allowed);
 	if (required)
-		tpu_masks_of_nodes(site->nodes, required, site->required);
-	submission->hosts = site->masks;
-	submission->allowed = site->allowed;
-	submission->required = required ? site->required : NULL;
-	status = tpu_admit(site->board, submission, record, err);
+		tpu_masks_of_nodes(cluster->nodes, required, cluster->required);
+	submission->hosts = cluster->masks;
+	submission->allowed = cluster->allowed;
+	submission->required = required ? cluster->required : NULL;
+	status = tpu_admit(cluster->board, submission, record, err);
 	pthread_mutex_unlock(&scratch_lock);
 	FREE_NULL_BITMAP(excluded);
 	FREE_NULL_BITMAP(required);
@@ -127,29 +128,29 @@ enum tpu_status tpu_admit_job(const struct tpu_job_scope *scope, const struct tp
 		.counts = counts,
 		.partition = partition_names(scope),
 	};
-	struct tpu_site *site = tpu_site();
+	struct tpu_cluster *cluster = tpu_cluster();
 	enum tpu_status status;
 	bitstr_t *nodes;
 
-	if (!site)
+	if (!cluster)
 		return tpu_fail(err, TPU_NOT_NOW,
 				"TPU jobs cannot run until an admin mends this: %s",
-				tpu_site_problem());
+				tpu_cluster_problem());
 	nodes = partition_nodes(scope);
 	if (!nodes)
 		return tpu_fail(err, TPU_NOT_FOUND, "there is no partition '%s'; sinfo lists them",
 				submission.partition);
 	/* Where jobs can be preempted, this one may turn out to be a borrower. */
 	if (!slurm_preemption_enabled())
-		submission.spare_cubes = site->config->spare_cubes;
-	status = admit_to_nodes(site, scope, nodes, &submission, record, err);
+		submission.spare_cubes = cluster->config->spare_cubes;
+	status = admit_to_nodes(cluster, scope, nodes, &submission, record, err);
 	FREE_NULL_BITMAP(nodes);
 	return status;
 }
 
 enum tpu_status tpu_admit_plain_job(const struct tpu_job_scope *scope, struct tpu_error *err)
 {
-	if (!tpu_site() || tpu_site()->config->allow_plain_jobs ||
+	if (!tpu_cluster() || tpu_cluster()->config->allow_plain_jobs ||
 	    tpu_partitions_kind(scope) != TPU_PARTITIONS_OF_TPUS)
 		return TPU_OK;
 	return tpu_fail(err, TPU_NEVER_FITS,

@@ -1,27 +1,27 @@
 #include "select_tpuslice/controller/begin.h"
 
 #include "lib/placement/grant.h"
+#include "select_tpuslice/controller/cluster.h"
 #include "select_tpuslice/controller/job.h"
-#include "select_tpuslice/controller/site.h"
 
 /* Reads the slices back from the hosts that Slurm is about to hand out, trusting no earlier step.
  */
-static enum tpu_status grant_hosts(struct tpu_site *site, job_record_t *job,
+static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *job,
 				   struct tpu_job_record *record, struct tpu_error *err)
 {
 	struct tpu_query query = tpu_query_of_record(record, TPU_HEALTH_UNSET);
 	struct tpu_owner owner = { .job_id = job->job_id, .restart_count = job->restart_cnt };
 	struct tpu_placement placement;
 
-	tpu_masks_of_nodes(site->nodes, job->node_bitmap, site->allowed);
-	query.allowed = site->allowed;
+	tpu_masks_of_nodes(cluster->nodes, job->node_bitmap, cluster->allowed);
+	query.allowed = cluster->allowed;
 	query.geometry_only = true;
-	if (tpu_place(site->board, &query, &placement) != TPU_OK ||
+	if (tpu_place(cluster->board, &query, &placement) != TPU_OK ||
 	    placement.n_slices * placement.hosts_per_slice !=
 		    (uint32_t)bit_set_count(job->node_bitmap))
 		return tpu_fail(err, TPU_BAD_INPUT, "its hosts are no legal slices of %s",
 				tpu_shape_name(query.shape).text);
-	return tpu_grant_of_placement(site->inventory, &placement, query.shape,
+	return tpu_grant_of_placement(cluster->inventory, &placement, query.shape,
 				      slurm_conf.cluster_name, owner, &record->grant, err);
 }
 
@@ -50,9 +50,9 @@ static enum tpu_status begin(job_record_t *job, struct tpu_job_record *record,
 
 	if (status != TPU_OK)
 		return status;
-	if (!tpu_site())
-		return tpu_fail(err, TPU_NOT_NOW, "%s", tpu_site_problem());
-	status = grant_hosts(tpu_site(), job, record, err);
+	if (!tpu_cluster())
+		return tpu_fail(err, TPU_NOT_NOW, "%s", tpu_cluster_problem());
+	status = grant_hosts(tpu_cluster(), job, record, err);
 	if (status != TPU_OK)
 		return status;
 	record->recovering = false;

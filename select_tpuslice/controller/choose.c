@@ -15,7 +15,7 @@
 #define MAX_ATTEMPTS 8
 
 struct choice {
-	struct tpu_site *site;
+	struct tpu_cluster *cluster;
 	const struct tpu_job_test *test;
 	struct tpu_query query;
 	struct tpu_placement placement;
@@ -51,14 +51,14 @@ static bool make_query(struct choice *choice, const struct tpu_job_record *recor
 {
 	const struct tpu_job_test *test = choice->test;
 	struct tpu_query *query = &choice->query;
-	struct tpu_site *site = choice->site;
+	struct tpu_cluster *cluster = choice->cluster;
 	job_record_t *job = test->job;
 
-	*query = tpu_query_of_record(record, site->config->default_health);
+	*query = tpu_query_of_record(record, cluster->config->default_health);
 	query->job_id = job->job_id;
 	query->now = time(NULL);
 	query->duration_s = duration_s(job);
-	query->may_use_spares |= site->config->spare_cubes && tpu_job_is_preemptable(job);
+	query->may_use_spares |= cluster->config->spare_cubes && tpu_job_is_preemptable(job);
 	/* A failure in this mode rejects or holds the job, so load and health must not count. */
 	query->geometry_only = test->mode == SELECT_MODE_TEST_ONLY;
 	if (test->mode == SELECT_MODE_RUN_NOW || job->bit_flags & TEST_NOW_ONLY) {
@@ -68,33 +68,34 @@ static bool make_query(struct choice *choice, const struct tpu_job_record *recor
 		query->not_after = test->not_after;
 	}
 	if (!query->geometry_only)
-		tpu_occupancy_refresh(site, query->now, job->bit_flags & BACKFILL_TEST);
-	tpu_masks_of_nodes(site->nodes, test->nodes, site->allowed);
-	query->allowed = site->allowed;
+		tpu_occupancy_refresh(cluster, query->now, job->bit_flags & BACKFILL_TEST);
+	tpu_masks_of_nodes(cluster->nodes, test->nodes, cluster->allowed);
+	query->allowed = cluster->allowed;
 	if (job->details->req_node_bitmap) {
-		if (!bit_super_set(job->details->req_node_bitmap, site->nodes->tpu_nodes))
+		if (!bit_super_set(job->details->req_node_bitmap, cluster->nodes->tpu_nodes))
 			return false;
-		tpu_masks_of_nodes(site->nodes, job->details->req_node_bitmap, site->required);
-		query->required = site->required;
+		tpu_masks_of_nodes(cluster->nodes, job->details->req_node_bitmap,
+				   cluster->required);
+		query->required = cluster->required;
 	}
 	return fit_node_counts(test, query);
 }
 
 static const node_record_t *chosen_node(const struct choice *choice, uint32_t index)
 {
-	return tpu_node_of_host(choice->site->nodes, choice->placement.hosts[index]);
+	return tpu_node_of_host(choice->cluster->nodes, choice->placement.hosts[index]);
 }
 
 static void rule_out(struct choice *choice, bool (*unfit)(const node_record_t *, const void *),
 		     const void *argument)
 {
-	struct tpu_site *site = choice->site;
+	struct tpu_cluster *cluster = choice->cluster;
 
-	for (uint32_t cube = 0; cube < site->inventory->n_cubes; cube++) {
-		tpu_for_each_place(place, site->allowed[cube]) {
-			if (unfit(tpu_node_of_host(site->nodes, cube * TPU_CUBE_HOSTS + place),
+	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++) {
+		tpu_for_each_place(place, cluster->allowed[cube]) {
+			if (unfit(tpu_node_of_host(cluster->nodes, cube * TPU_CUBE_HOSTS + place),
 				  argument))
-				site->allowed[cube] &= ~tpu_run_mask(place, 1);
+				cluster->allowed[cube] &= ~tpu_run_mask(place, 1);
 		}
 	}
 }
@@ -130,7 +131,7 @@ static bool cons_tres_agrees(struct choice *choice)
 	struct tpu_job_test exact = *choice->test;
 	const node_record_t *smallest = chosen_node(choice, 0);
 
-	tpu_nodes_of_hosts(choice->site->nodes, choice->placement.hosts, choice->n_hosts,
+	tpu_nodes_of_hosts(choice->cluster->nodes, choice->placement.hosts, choice->n_hosts,
 			   exact.nodes);
 	exact.min_nodes = exact.max_nodes = exact.wanted_nodes = choice->n_hosts;
 	exact.preemptable = NULL;
@@ -164,7 +165,7 @@ static int answer_from_board(const struct choice *choice)
 	job->total_cpus = 0;
 	for (uint32_t i = 0; i < choice->n_hosts; i++)
 		job->total_cpus += chosen_node(choice, i)->cpus_efctv;
-	tpu_nodes_of_hosts(choice->site->nodes, placement->hosts, choice->n_hosts, test->nodes);
+	tpu_nodes_of_hosts(choice->cluster->nodes, placement->hosts, choice->n_hosts, test->nodes);
 	tpu_slurm_note_choice(job, test->nodes);
 	return SLURM_SUCCESS;
 }
@@ -184,7 +185,7 @@ static int place_and_confirm(struct choice *choice)
 {
 	choice->result = ESLURM_NODES_BUSY;
 	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-		if (tpu_place(choice->site->board, &choice->query, &choice->placement) != TPU_OK)
+		if (tpu_place(choice->cluster->board, &choice->query, &choice->placement) != TPU_OK)
 			break;
 		choice->n_hosts = choice->placement.n_slices * choice->placement.hosts_per_slice;
 		if (!has_gres(choice))
@@ -197,21 +198,21 @@ static int place_and_confirm(struct choice *choice)
 	return choice->result;
 }
 
-static int choose_slices(struct tpu_site *site, const struct tpu_job_test *test)
+static int choose_slices(struct tpu_cluster *cluster, const struct tpu_job_test *test)
 {
 	const struct tpu_job_record *record = tpu_job_peek(test->job);
-	struct choice choice = { .site = site, .test = test };
+	struct choice choice = { .cluster = cluster, .test = test };
 	uint64_t *eviction_costs = NULL;
 	int result;
 
 	/* Until the configuration is mended, or a newer tpuslice is back, the job only waits. */
-	if (!site || !record)
+	if (!cluster || !record)
 		return test->mode == SELECT_MODE_TEST_ONLY ? test->ask_cons_tres(test)
 							   : ESLURM_NODES_BUSY;
 	if (!make_query(&choice, record))
 		return ESLURM_NODES_BUSY;
 	if (!choice.query.geometry_only)
-		eviction_costs = tpu_preempt_offer(site, test, &choice.query);
+		eviction_costs = tpu_preempt_offer(cluster, test, &choice.query);
 	result = place_and_confirm(&choice);
 	xfree(eviction_costs);
 	if (result != SLURM_SUCCESS && test->mode == SELECT_MODE_RUN_NOW &&
@@ -221,11 +222,11 @@ static int choose_slices(struct tpu_site *site, const struct tpu_job_test *test)
 }
 
 /* A plain job that is allowed on TPU hosts still stays off those that belong to a slice. */
-static void withhold_slice_hosts(struct tpu_site *site, bitstr_t *nodes)
+static void withhold_slice_hosts(struct tpu_cluster *cluster, bitstr_t *nodes)
 {
-	tpu_occupancy_refresh(site, time(NULL), false);
-	for (uint32_t cube = 0; cube < site->inventory->n_cubes; cube++) {
-		const struct tpu_cube_state *state = &site->board->cubes[cube];
+	tpu_occupancy_refresh(cluster, time(NULL), false);
+	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++) {
+		const struct tpu_cube_state *state = &cluster->board->cubes[cube];
 		uint16_t withheld = state->spare ? TPU_WHOLE_CUBE : state->claimed | state->foreign;
 
 		tpu_for_each_place(place, state->busy) {
@@ -233,7 +234,7 @@ static void withhold_slice_hosts(struct tpu_site *site, bitstr_t *nodes)
 				withheld |= tpu_run_mask(place, 1);
 		}
 		tpu_for_each_place(place, withheld) {
-			int32_t node = site->nodes->node_of_host[cube * TPU_CUBE_HOSTS + place];
+			int32_t node = cluster->nodes->node_of_host[cube * TPU_CUBE_HOSTS + place];
 
 			if (node >= 0)
 				bit_clear(nodes, node);
@@ -245,18 +246,18 @@ static void withhold_slice_hosts(struct tpu_site *site, bitstr_t *nodes)
 
 int tpu_choose_nodes(const struct tpu_job_test *test)
 {
-	struct tpu_site *site = tpu_site();
+	struct tpu_cluster *cluster = tpu_cluster();
 
 	/* Slurm picks a reservation's nodes with a made-up job, and without the job write lock. */
 	if (!test->job->job_id || !test->job->details)
 		return test->ask_cons_tres(test);
 	if (tpu_job_record_present(test->job->admin_comment))
-		return choose_slices(site, test);
-	if (site && bit_overlap_any(test->nodes, site->nodes->tpu_nodes)) {
-		if (!site->config->allow_plain_jobs)
-			bit_and_not(test->nodes, site->nodes->tpu_nodes);
+		return choose_slices(cluster, test);
+	if (cluster && bit_overlap_any(test->nodes, cluster->nodes->tpu_nodes)) {
+		if (!cluster->config->allow_plain_jobs)
+			bit_and_not(test->nodes, cluster->nodes->tpu_nodes);
 		else if (test->mode == SELECT_MODE_RUN_NOW)
-			withhold_slice_hosts(site, test->nodes);
+			withhold_slice_hosts(cluster, test->nodes);
 	}
 	return test->ask_cons_tres(test);
 }

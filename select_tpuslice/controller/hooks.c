@@ -12,13 +12,13 @@
 static void configure(void)
 {
 	tpu_tenants_clear();
-	tpu_site_load();
+	tpu_cluster_load();
 }
 
 static void nodes_changed(void)
 {
-	if (tpu_site())
-		tpu_node_map_update(tpu_site()->nodes);
+	if (tpu_cluster())
+		tpu_node_map_update(tpu_cluster()->nodes);
 	tpu_occupancy_outdate();
 }
 
@@ -26,7 +26,7 @@ static void shut_down(void)
 {
 	tpu_tenants_clear();
 	tpu_job_cache_clear();
-	tpu_site_unload();
+	tpu_cluster_unload();
 }
 
 static void job_ended(job_record_t *job)

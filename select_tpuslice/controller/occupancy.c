@@ -36,41 +36,42 @@ static time_t release_time(const job_record_t *job, time_t now)
 	return release > now ? release : now + 1;
 }
 
-static void add_running(struct tpu_site *site, uint32_t number, job_record_t *job, time_t now)
+static void add_running(struct tpu_cluster *cluster, uint32_t number, job_record_t *job, time_t now)
 {
 	const struct tpu_host_set *hosts = &tpu_tenant_at(number)->hosts;
-	bool is_borrower = site->config->spare_cubes && tpu_job_is_preemptable(job);
+	bool is_borrower = cluster->config->spare_cubes && tpu_job_is_preemptable(job);
 	time_t release = release_time(job, now);
 
 	for (uint32_t i = 0; i < hosts->n_cubes; i++) {
-		tpu_board_occupy(site->board, hosts->cubes[i].cube, hosts->cubes[i].mask, number,
+		tpu_board_occupy(cluster->board, hosts->cubes[i].cube, hosts->cubes[i].mask, number,
 				 release);
 		if (is_borrower)
-			site->board->cubes[hosts->cubes[i].cube].borrowed |= hosts->cubes[i].mask;
+			cluster->board->cubes[hosts->cubes[i].cube].borrowed |=
+				hosts->cubes[i].mask;
 	}
 }
 
 /* Leaves in the scratch masks the hosts that wait for a controller epilog. */
-static void add_tenants(struct tpu_site *site, time_t now)
+static void add_tenants(struct tpu_cluster *cluster, time_t now)
 {
 	uint32_t n_tenants = tpu_tenants_prune(now);
 
-	memset(site->masks, 0, site->inventory->n_cubes * sizeof(*site->masks));
+	memset(cluster->masks, 0, cluster->inventory->n_cubes * sizeof(*cluster->masks));
 	for (uint32_t number = 1; number <= n_tenants; number++) {
 		const struct tpu_tenant *tenant = tpu_tenant_at(number);
 		struct tpu_claim claim = { tenant->job_id, tenant->held_until };
 		job_record_t *job = find_job_record(tenant->job_id);
 
 		if (tpu_job_holds_hosts(job)) {
-			add_running(site, number, job, now);
+			add_running(cluster, number, job, now);
 		} else if (tenant->has_slice && tpu_job_is_deforming(job, now)) {
 			for (uint32_t i = 0; i < tenant->hosts.n_cubes; i++)
-				site->masks[tenant->hosts.cubes[i].cube] |=
+				cluster->masks[tenant->hosts.cubes[i].cube] |=
 					tenant->hosts.cubes[i].mask;
 			will_ease = true;
 		}
 		for (uint32_t i = 0; claim.until > now && i < tenant->held.n_cubes; i++) {
-			tpu_board_claim(site->board, tenant->held.cubes[i].cube,
+			tpu_board_claim(cluster->board, tenant->held.cubes[i].cube,
 					tenant->held.cubes[i].mask, claim);
 			will_ease = true;
 		}
@@ -97,42 +98,44 @@ static void add_fabric_state(struct tpu_board *board, uint32_t host, const char 
 		tpu_board_set_end_time(board, cube, tpu_run_mask(host, 1), last->record.end_time);
 }
 
-static void add_nodes(struct tpu_site *site, uint32_t cube, time_t now, struct last_extra *last)
+static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now,
+		      struct last_extra *last)
 {
-	struct tpu_cube_state *state = &site->board->cubes[cube];
+	struct tpu_cube_state *state = &cluster->board->cubes[cube];
 	uint64_t weights[TPU_CUBE_HOSTS] = { 0 };
-	uint16_t settling = site->masks[cube] |
-			    tpu_cube_mask_of_nodes(site->nodes, cube, cg_node_bitmap) |
-			    tpu_cube_mask_of_nodes(site->nodes, cube, rs_node_bitmap);
+	uint16_t settling = cluster->masks[cube] |
+			    tpu_cube_mask_of_nodes(cluster->nodes, cube, cg_node_bitmap) |
+			    tpu_cube_mask_of_nodes(cluster->nodes, cube, rs_node_bitmap);
 
-	state->working = tpu_cube_mask_of_nodes(site->nodes, cube, avail_node_bitmap);
+	state->working = tpu_cube_mask_of_nodes(cluster->nodes, cube, avail_node_bitmap);
 	if (settling & ~state->busy)
-		tpu_board_occupy(site->board, cube, settling & ~state->busy, TPU_SETTLING, now + 1);
+		tpu_board_occupy(cluster->board, cube, settling & ~state->busy, TPU_SETTLING,
+				 now + 1);
 	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++) {
 		uint32_t host = cube * TPU_CUBE_HOSTS + place;
-		const node_record_t *node = tpu_node_of_host(site->nodes, host);
+		const node_record_t *node = tpu_node_of_host(cluster->nodes, host);
 
 		if (!node)
 			continue;
 		/* As in Slurm, of equal weights a host that is powered up comes first. */
 		weights[place] = (uint64_t)node->weight << 1 | (IS_NODE_POWERED_DOWN(node) != 0);
 		if (node->extra && *node->extra)
-			add_fabric_state(site->board, host, node->extra, last);
+			add_fabric_state(cluster->board, host, node->extra, last);
 	}
-	tpu_board_set_weights(site->board, cube, weights);
+	tpu_board_set_weights(cluster->board, cube, weights);
 }
 
-void tpu_occupancy_refresh(struct tpu_site *site, time_t now, bool may_reuse)
+void tpu_occupancy_refresh(struct tpu_cluster *cluster, time_t now, bool may_reuse)
 {
 	struct last_extra last = { 0 };
 
 	if (may_reuse && refreshed_at == now)
 		return;
 	will_ease = false;
-	tpu_board_reset(site->board);
-	add_tenants(site, now);
-	for (uint32_t cube = 0; cube < site->inventory->n_cubes; cube++)
-		add_nodes(site, cube, now, &last);
-	tpu_board_choose_spares(site->board, site->config->spare_cubes);
+	tpu_board_reset(cluster->board);
+	add_tenants(cluster, now);
+	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++)
+		add_nodes(cluster, cube, now, &last);
+	tpu_board_choose_spares(cluster->board, cluster->config->spare_cubes);
 	refreshed_at = now;
 }

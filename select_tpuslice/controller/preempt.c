@@ -48,22 +48,22 @@ static int price_candidate(void *item, void *argument)
  * To start now, Slurm offers no completing host. Without them the hosts of the last victims would
  * look lost, and a second set of jobs would be ended for the same slice.
  */
-static void allow_settling_hosts(struct tpu_site *site, const job_record_t *job)
+static void allow_settling_hosts(struct tpu_cluster *cluster, const job_record_t *job)
 {
-	for (uint32_t cube = 0; cube < site->inventory->n_cubes; cube++) {
+	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++) {
 		uint16_t hosts =
-			site->board->cubes[cube].working &
-			tpu_cube_mask_of_nodes(site->nodes, cube, cg_node_bitmap) &
-			tpu_cube_mask_of_nodes(site->nodes, cube, job->part_ptr->node_bitmap);
+			cluster->board->cubes[cube].working &
+			tpu_cube_mask_of_nodes(cluster->nodes, cube, cg_node_bitmap) &
+			tpu_cube_mask_of_nodes(cluster->nodes, cube, job->part_ptr->node_bitmap);
 
 		if (hosts && job->details->exc_node_bitmap)
-			hosts &= ~tpu_cube_mask_of_nodes(site->nodes, cube,
+			hosts &= ~tpu_cube_mask_of_nodes(cluster->nodes, cube,
 							 job->details->exc_node_bitmap);
-		site->allowed[cube] |= hosts;
+		cluster->allowed[cube] |= hosts;
 	}
 }
 
-uint64_t *tpu_preempt_offer(struct tpu_site *site, const struct tpu_job_test *test,
+uint64_t *tpu_preempt_offer(struct tpu_cluster *cluster, const struct tpu_job_test *test,
 			    struct tpu_query *query)
 {
 	struct offer offer = { 0 };
@@ -78,7 +78,7 @@ uint64_t *tpu_preempt_offer(struct tpu_site *site, const struct tpu_job_test *te
 	query->eviction_costs = offer.costs;
 	query->n_tenants = tpu_tenants_count() + 1;
 	if (test->mode == SELECT_MODE_RUN_NOW)
-		allow_settling_hosts(site, test->job);
+		allow_settling_hosts(cluster, test->job);
 	return offer.costs;
 }
 

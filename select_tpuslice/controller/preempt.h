@@ -2,10 +2,10 @@
 #pragma once
 
 #include "lib/placement/place.h"
-#include "select_tpuslice/controller/site.h"
+#include "select_tpuslice/controller/cluster.h"
 
 /* Gives the query a cost for each tenant that the test lets it evict. The caller xfrees them. */
-uint64_t *tpu_preempt_offer(struct tpu_site *site, const struct tpu_job_test *test,
+uint64_t *tpu_preempt_offer(struct tpu_cluster *cluster, const struct tpu_job_test *test,
 			    struct tpu_query *query);
 
 /* Hands the victims to Slurm, if it asked for them, and returns how many jobs they are. */

@@ -50,7 +50,7 @@ bool tpu_job_holds_hosts(const job_record_t *job)
 bool tpu_job_is_deforming(const job_record_t *job, time_t now)
 {
 	return job->epilog_running &&
-	       now < job->end_time + tpu_site()->config->deform_timeout_s + EPILOG_GRACE_S;
+	       now < job->end_time + tpu_cluster()->config->deform_timeout_s + EPILOG_GRACE_S;
 }
 
 static void clear_tenant(struct tpu_tenant *tenant)
@@ -59,39 +59,39 @@ static void clear_tenant(struct tpu_tenant *tenant)
 	xfree(tenant->held.cubes);
 }
 
-/* Moves the site's scratch masks into a set, and leaves them empty. */
-static struct tpu_host_set take_masks(struct tpu_site *site)
+/* Moves the cluster's scratch masks into a set, and leaves them empty. */
+static struct tpu_host_set take_masks(struct tpu_cluster *cluster)
 {
 	struct tpu_host_set set = { 0 };
 
-	for (uint32_t cube = 0; cube < site->inventory->n_cubes; cube++) {
-		if (!site->masks[cube])
+	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++) {
+		if (!cluster->masks[cube])
 			continue;
 		xrecalloc(set.cubes, set.n_cubes + 1, sizeof(*set.cubes));
-		set.cubes[set.n_cubes++] = (struct tpu_cube_hosts){ cube, site->masks[cube] };
-		site->masks[cube] = 0;
+		set.cubes[set.n_cubes++] = (struct tpu_cube_hosts){ cube, cluster->masks[cube] };
+		cluster->masks[cube] = 0;
 	}
 	return set;
 }
 
-static struct tpu_tenant describe(struct tpu_site *site, job_record_t *job)
+static struct tpu_tenant describe(struct tpu_cluster *cluster, job_record_t *job)
 {
 	const struct tpu_job_record *record = tpu_job_peek(job);
 	struct tpu_tenant tenant = { .job_id = job->job_id, .has_slice = record };
 
-	memset(site->masks, 0, site->inventory->n_cubes * sizeof(*site->masks));
+	memset(cluster->masks, 0, cluster->inventory->n_cubes * sizeof(*cluster->masks));
 	if (tpu_job_holds_hosts(job) && job->node_bitmap)
-		tpu_masks_of_nodes(site->nodes, job->node_bitmap, site->masks);
+		tpu_masks_of_nodes(cluster->nodes, job->node_bitmap, cluster->masks);
 	/* A host that Slurm took from the job is still in its slice. */
 	if (record && (tpu_job_holds_hosts(job) || job->epilog_running)) {
 		for (uint32_t i = 0; i < record->grant.n_slices; i++)
-			tpu_hosts_add_list(site->inventory, record->grant.slices[i].hosts,
-					   site->masks, NULL);
+			tpu_hosts_add_list(cluster->inventory, record->grant.slices[i].hosts,
+					   cluster->masks, NULL);
 	}
-	tenant.hosts = take_masks(site);
+	tenant.hosts = take_masks(cluster);
 	if (record && record->hold.hosts) {
-		tpu_hosts_add_list(site->inventory, record->hold.hosts, site->masks, NULL);
-		tenant.held = take_masks(site);
+		tpu_hosts_add_list(cluster->inventory, record->hold.hosts, cluster->masks, NULL);
+		tenant.held = take_masks(cluster);
 		tenant.held_until = record->hold.until;
 	}
 	return tenant;
@@ -99,16 +99,16 @@ static struct tpu_tenant describe(struct tpu_site *site, job_record_t *job)
 
 void tpu_tenants_note(job_record_t *job)
 {
-	struct tpu_site *site = tpu_site();
+	struct tpu_cluster *cluster = tpu_cluster();
 	struct tpu_tenant tenant;
 	uint32_t index;
 
-	if (!site ||
+	if (!cluster ||
 	    (!tpu_job_record_present(job->admin_comment) &&
-	     !(job->node_bitmap && bit_overlap_any(job->node_bitmap, site->nodes->tpu_nodes))))
+	     !(job->node_bitmap && bit_overlap_any(job->node_bitmap, cluster->nodes->tpu_nodes))))
 		return;
 	tpu_occupancy_outdate();
-	tenant = describe(site, job);
+	tenant = describe(cluster, job);
 	index = first_not_below(job->job_id);
 	if (tpu_tenant_number(job->job_id)) {
 		clear_tenant(&tenants[index]);

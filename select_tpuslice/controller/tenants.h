@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "select_tpuslice/controller/site.h"
+#include "select_tpuslice/controller/cluster.h"
 
 /* The board's tenant of hosts whose job has ended but which are not ready for the next yet. */
 #define TPU_SETTLING 0

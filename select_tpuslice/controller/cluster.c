@@ -1,56 +1,57 @@
-#include "select_tpuslice/controller/site.h"
+#include "select_tpuslice/controller/cluster.h"
 
 #include "lib/base/file.h"
 
-static struct tpu_site *current;
+static struct tpu_cluster *current;
 static struct tpu_error problem = { .text = "slurm.conf lacks SelectType=select/tpuslice" };
 
-struct tpu_site *tpu_site(void)
+struct tpu_cluster *tpu_cluster(void)
 {
 	return current;
 }
 
-const char *tpu_site_problem(void)
+const char *tpu_cluster_problem(void)
 {
 	return problem.text;
 }
 
-static void destroy(struct tpu_site *site)
+static void destroy(struct tpu_cluster *cluster)
 {
-	if (!site)
+	if (!cluster)
 		return;
-	free(site->allowed);
-	free(site->required);
-	free(site->masks);
-	tpu_board_destroy(site->board);
-	tpu_node_map_destroy(site->nodes);
-	tpu_config_destroy(site->config);
-	free(site);
+	free(cluster->allowed);
+	free(cluster->required);
+	free(cluster->masks);
+	tpu_board_destroy(cluster->board);
+	tpu_node_map_destroy(cluster->nodes);
+	tpu_config_destroy(cluster->config);
+	free(cluster);
 }
 
 static enum tpu_status replace_from(const char *path, struct tpu_error *err)
 {
-	struct tpu_site *site = calloc(1, sizeof(*site));
+	struct tpu_cluster *cluster = calloc(1, sizeof(*cluster));
 	enum tpu_status status;
 
-	status = site && path ? tpu_config_load(path, &site->config, err) : tpu_fail_no_memory(err);
+	status = cluster && path ? tpu_config_load(path, &cluster->config, err)
+				 : tpu_fail_no_memory(err);
 	if (status == TPU_OK) {
-		site->inventory = &site->config->inventory;
-		site->nodes = tpu_node_map_create(site->inventory);
-		site->board = tpu_board_create(site->inventory);
-		site->allowed = calloc(site->inventory->n_cubes + 1, sizeof(uint16_t));
-		site->required = calloc(site->inventory->n_cubes + 1, sizeof(uint16_t));
-		site->masks = calloc(site->inventory->n_cubes + 1, sizeof(uint16_t));
-		if (!site->nodes || !site->board || !site->allowed || !site->required ||
-		    !site->masks)
+		cluster->inventory = &cluster->config->inventory;
+		cluster->nodes = tpu_node_map_create(cluster->inventory);
+		cluster->board = tpu_board_create(cluster->inventory);
+		cluster->allowed = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
+		cluster->required = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
+		cluster->masks = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
+		if (!cluster->nodes || !cluster->board || !cluster->allowed || !cluster->required ||
+		    !cluster->masks)
 			status = tpu_fail_no_memory(err);
 	}
 	if (status != TPU_OK) {
-		destroy(site);
+		destroy(cluster);
 		return status;
 	}
 	destroy(current);
-	current = site;
+	current = cluster;
 	return TPU_OK;
 }
 
@@ -71,7 +72,7 @@ static void keep_as_last_good(const char *directory, const char *path)
 	free(kept);
 }
 
-void tpu_site_load(void)
+void tpu_cluster_load(void)
 {
 	char *path = tpu_config_path(slurm_conf.slurm_conf);
 	char *directory = xstrdup_printf("%s/" TPU_STATE_DIRECTORY, slurm_conf.state_save_location);
@@ -98,7 +99,7 @@ void tpu_site_load(void)
 	xfree(last_good);
 }
 
-void tpu_site_unload(void)
+void tpu_cluster_unload(void)
 {
 	destroy(current);
 	current = NULL;

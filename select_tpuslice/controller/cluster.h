@@ -9,7 +9,7 @@
 #include "lib/placement/board.h"
 #include "select_tpuslice/controller/node_map.h"
 
-struct tpu_site {
+struct tpu_cluster {
 	struct tpu_config *config;
 	const struct tpu_inventory *inventory;
 	struct tpu_node_map *nodes;
@@ -20,10 +20,10 @@ struct tpu_site {
 	uint16_t *masks;
 };
 
-/* NULL while there is no usable configuration; tpu_site_problem then says why. */
-struct tpu_site *tpu_site(void);
-const char *tpu_site_problem(void);
+/* NULL while there is no usable configuration; tpu_cluster_problem then says why. */
+struct tpu_cluster *tpu_cluster(void);
+const char *tpu_cluster_problem(void);
 
 /* Reads tpuslice.conf. If it is bad, logs why and keeps, or reads back, the last good one. */
-void tpu_site_load(void);
-void tpu_site_unload(void);
+void tpu_cluster_load(void);
+void tpu_cluster_unload(void);
