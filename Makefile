@@ -77,6 +77,7 @@ include tools/setup/rules.mk
 include tools/sandbox/rules.mk
 include tools/demo/rules.mk
 include tests/rules.mk
+include tests/fabric/rules.mk
 include packaging/rules.mk
 
 clean:

@@ -21,6 +21,8 @@ struct tpu_config {
 	enum tpu_fabric_kind fabric;
 	char *fabric_program;
 	char *compute_endpoint;
+	char *compute_ca_file;
+	uint32_t fabric_request_rate;
 	char *project;
 	char *zone;
 	char *token_file;

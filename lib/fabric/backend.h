@@ -41,6 +41,9 @@ struct tpu_backend {
 
 extern const struct tpu_backend tpu_compute_backend;
 
+/* From Google's names, such as "ACTIVATING". "INCOMPLETE" is unknown: its meaning varies. */
+enum tpu_slice_state tpu_slice_state_parse(const char *name);
+
 /* The survey's slice of that owner, or NULL. Untagged slices are never found. */
 struct tpu_seen_slice *tpu_survey_find(const struct tpu_survey *survey, const char *owner);
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "lib/base/text.h"
+
 struct tpu_shape tpu_partition_shape(const struct tpu_generation *generation, unsigned level)
 {
 	static const struct tpu_shape shapes[][TPU_TREE_LEVELS] = {
@@ -10,6 +12,22 @@ struct tpu_shape tpu_partition_shape(const struct tpu_generation *generation, un
 	};
 
 	return shapes[generation->n_axes == 3][level];
+}
+
+const struct tpu_generation *tpu_generation_of_machine(const char *machine_type)
+{
+	static const struct {
+		const char *prefix;
+		const char *generation;
+	} families[] = {
+		{ "tpu7x-", "tpu7x" }, { "ct6e-", "v6e" }, { "ct5p-", "v5p" },
+		{ "ct5lp-", "v5e" },   { "ct4p-", "v4" },
+	};
+
+	for (size_t i = 0; i < TPU_COUNT(families); i++)
+		if (tpu_starts_with(machine_type, families[i].prefix))
+			return tpu_generation_find(families[i].generation);
+	return NULL;
 }
 
 bool tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host)

@@ -32,6 +32,9 @@ struct tpu_discovery {
 /* The shape of a partition, by its index in tpu_found_host.partitions. */
 struct tpu_shape tpu_partition_shape(const struct tpu_generation *generation, unsigned level);
 
+/* From a machine type, such as "tpu7x-standard-4t". NULL unless its hosts form cubes. */
+const struct tpu_generation *tpu_generation_of_machine(const char *machine_type);
+
 /* Copies host and reports progress. False when out of memory. */
 bool tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host);
 void tpu_discovery_clear(struct tpu_discovery *discovery);

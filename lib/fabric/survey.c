@@ -5,6 +5,20 @@
 #include "lib/base/text.h"
 #include "lib/fabric/backend.h"
 
+enum tpu_slice_state tpu_slice_state_parse(const char *name)
+{
+	static const char *const names[TPU_SLICE_UNKNOWN] = {
+		[TPU_SLICE_ABSENT] = "INACTIVE", [TPU_SLICE_FORMING] = "ACTIVATING",
+		[TPU_SLICE_ACTIVE] = "ACTIVE",   [TPU_SLICE_ACTIVE_DEGRADED] = "ACTIVE_DEGRADED",
+		[TPU_SLICE_FAILED] = "FAILED",   [TPU_SLICE_DEFORMING] = "DEACTIVATING",
+	};
+	size_t state = 0;
+
+	while (state < TPU_COUNT(names) && strcmp(name, names[state]) != 0)
+		state++;
+	return state;
+}
+
 struct tpu_seen_slice *tpu_survey_find(const struct tpu_survey *survey, const char *owner)
 {
 	for (size_t i = 0; *owner && i < survey->n_slices; i++)

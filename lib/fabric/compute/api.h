@@ -1,0 +1,69 @@
+/* Compute Engine's URLs, lists and state names, and the back end's own state. */
+#pragma once
+
+#include "lib/fabric/backend.h"
+#include "lib/fabric/http.h"
+
+struct tpu_compute {
+	const struct tpu_inventory *inventory;
+	struct tpu_http *http;
+	char *endpoint; /* with no closing slash */
+	char *journal_directory;
+	struct tpu_cube_detail *details;  /* one per cube; see detail.h */
+	struct json_object *reservations; /* see maintenance.h */
+};
+
+/* A project and zone. The strings are borrowed. */
+struct tpu_place {
+	const char *project;
+	const char *zone;
+};
+
+struct tpu_place tpu_place_of_pod(const struct tpu_pod *pod);
+struct tpu_place tpu_place_of_cube(const struct tpu_compute *compute, uint32_t cube);
+
+/*
+ * The caller frees each result, which is NULL when out of memory. A link names a resource inside a
+ * request's body.
+ */
+char *tpu_zone_url(const struct tpu_compute *compute, struct tpu_place place, const char *format,
+		   ...) TPU_PRINTF(3);
+char *tpu_region_url(const struct tpu_compute *compute, struct tpu_place place, const char *format,
+		     ...) TPU_PRINTF(3);
+char *tpu_region_link(struct tpu_place place, const char *collection, const char *name);
+
+/* Whether text is a resource name, and so safe inside a URL. */
+bool tpu_is_resource_name(const char *text);
+
+/* The last part of a link, inside it; "" unless that is a resource name. */
+const char *tpu_link_name(const char *link);
+
+struct tpu_http_call tpu_get_cube(const struct tpu_compute *compute, uint32_t cube);
+struct tpu_http_call tpu_get_instance(const struct tpu_compute *compute, uint32_t host);
+struct tpu_http_call tpu_get_multi_mig(const struct tpu_compute *compute, const struct tpu_pod *pod,
+				       const char *name);
+
+/* Borrows item. Returns false when out of memory. */
+typedef bool tpu_item_visitor(struct json_object *item, void *context);
+
+struct tpu_listing {
+	char *url; /* taken over */
+	tpu_item_visitor *visit;
+	void *context;
+	bool background;
+	bool of_managed_instances; /* the one list that is a POST, with items by another name */
+};
+
+/* Visits the items of every page of each list. The lists are read side by side. */
+enum tpu_status tpu_compute_list(struct tpu_compute *compute, const struct tpu_listing *listings,
+				 size_t count, int64_t deadline_ms, struct tpu_error *err);
+
+/* A visitor that adds the item's name to a JSON array, and a reader of that array. */
+bool tpu_collect_name(struct json_object *item, void *names);
+const char *tpu_name_at(const struct json_object *names, size_t index);
+
+/* Whether a multi-MIG forms it, as opposed to one partition of a cube. */
+bool tpu_is_super_slice(const struct tpu_slice *slice);
+
+/* Whether a failed read is worth repeating while waiting for something else. */
+bool tpu_may_pass(const struct tpu_http_call *call);

@@ -1,0 +1,129 @@
+#include "lib/fabric/compute/maintenance.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+#define RESERVATIONS_LIFE_MS 600000
+
+static bool is_announced(const struct json_object *info)
+{
+	return tpu_json_int(info, "maintenancePendingCount", 0) > 0 ||
+	       tpu_json_int(info, "maintenanceOngoingCount", 0) > 0;
+}
+
+/* A block that gives no counts cannot be ruled out. */
+static bool collect_block(struct json_object *item, void *names)
+{
+	struct json_object *info =
+		tpu_json_member(item, "reservationMaintenance", json_type_object);
+
+	return (info && !is_announced(info)) || tpu_collect_name(item, names);
+}
+
+static bool collect_notice(struct json_object *item, void *context)
+{
+	struct tpu_maintenance_notices *notices = context;
+	struct json_object *info =
+		tpu_json_member(item, "reservationSubBlockMaintenance", json_type_object);
+	const char *id = tpu_json_string(
+		tpu_json_member(item, "physicalTopology", json_type_object), "subBlock", "");
+	struct tpu_maintenance_notice *items;
+	const char *text;
+
+	if (!is_announced(info))
+		return true;
+	text = tpu_json_text(info);
+	items = text ? reallocarray(notices->items, notices->count + 1, sizeof(*items)) : NULL;
+	if (!items)
+		return false;
+	items[notices->count++] =
+		(struct tpu_maintenance_notice){ tpu_hash(id), tpu_hash(text) | 1 };
+	notices->items = items;
+	return true;
+}
+
+static enum tpu_status list(struct tpu_compute *compute, char *url, tpu_item_visitor *visit,
+			    void *context, int64_t deadline_ms, struct tpu_error *err)
+{
+	const struct tpu_listing listing = { url, visit, context, .background = true };
+	enum tpu_status status = tpu_compute_list(compute, &listing, 1, deadline_ms, err);
+
+	/* Reservations can be another project's, and not every kind has blocks. */
+	if (status == TPU_NOT_FOUND || status == TPU_BAD_INPUT ||
+	    (status == TPU_IO && strstr(err->text, "HTTP 403")))
+		return TPU_OK;
+	return status;
+}
+
+/* compute->reservations keeps {"stale_ms", "names"} under the URL of each zone's list. */
+static enum tpu_status find_reservations(struct tpu_compute *compute, struct tpu_place place,
+					 int64_t deadline_ms, struct json_object **names,
+					 struct tpu_error *err)
+{
+	char *url = tpu_zone_url(compute, place, "reservations");
+	struct json_object *kept =
+		url ? tpu_json_member(compute->reservations, url, json_type_object) : NULL;
+	enum tpu_status status = TPU_OK;
+
+	*names = tpu_json_member(kept, "names", json_type_array);
+	if (tpu_json_int(kept, "stale_ms", 0) > tpu_now_ms()) {
+		free(url);
+		return TPU_OK;
+	}
+	kept = url ? tpu_json_add_object(compute->reservations, url) : NULL;
+	*names = tpu_json_add_array(kept, "names");
+	if (!*names) {
+		free(url);
+		return tpu_fail_no_memory(err);
+	}
+	status = list(compute, url, tpu_collect_name, *names, deadline_ms, err);
+	if (status == TPU_OK)
+		tpu_json_set_int(kept, "stale_ms", tpu_now_ms() + RESERVATIONS_LIFE_MS);
+	return status;
+}
+
+static enum tpu_status read_reservation(struct tpu_compute *compute, struct tpu_place place,
+					const char *reservation, int64_t deadline_ms,
+					struct tpu_maintenance_notices *notices,
+					struct tpu_error *err)
+{
+	struct json_object *blocks = json_object_new_array();
+	enum tpu_status status =
+		list(compute,
+		     tpu_zone_url(compute, place, "reservations/%s/reservationBlocks", reservation),
+		     collect_block, blocks, deadline_ms, err);
+
+	for (size_t i = 0; i < tpu_json_length(blocks) && status == TPU_OK; i++)
+		status = list(
+			compute,
+			tpu_zone_url(compute, place,
+				     "reservations/%s/reservationBlocks/%s/reservationSubBlocks",
+				     reservation, tpu_name_at(blocks, i)),
+			collect_notice, notices, deadline_ms, err);
+	json_object_put(blocks);
+	return status;
+}
+
+enum tpu_status tpu_maintenance_read(struct tpu_compute *compute, struct tpu_place place,
+				     int64_t deadline_ms, struct tpu_maintenance_notices *notices,
+				     struct tpu_error *err)
+{
+	struct json_object *names;
+	enum tpu_status status = find_reservations(compute, place, deadline_ms, &names, err);
+
+	for (size_t i = 0; i < tpu_json_length(names) && status == TPU_OK; i++)
+		status = read_reservation(compute, place, tpu_name_at(names, i), deadline_ms,
+					  notices, err);
+	return status;
+}
+
+uint64_t tpu_maintenance_find(const struct tpu_maintenance_notices *notices, uint64_t sub_block)
+{
+	for (size_t i = 0; i < notices->count; i++)
+		if (notices->items[i].sub_block == sub_block)
+			return notices->items[i].summary;
+	return 0;
+}

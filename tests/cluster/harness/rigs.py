@@ -1,0 +1,56 @@
+"""Each back end on its emulated hardware, behind the controls that the conformance suite needs."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from .emulator import bare_emulator, world_of
+from .fabric import Driver, compute_settings, inventory_of
+
+
+class Rig:
+    """Fabric=compute on a pod of four cubes. Other back ends override what differs."""
+
+    forms_slices = True
+
+    def __init__(self, directory: Path, stack: contextlib.ExitStack, n_cubes: int = 4) -> None:
+        """Whatever is started is ended by the stack."""
+        self.directory = directory
+        self.stack = stack
+        self.world = world_of(("tpu7x", n_cubes))
+        self.start()
+
+    def start(self) -> None:
+        self.emulator = self.stack.enter_context(bare_emulator(self.directory, self.world))
+
+    def configuration(self) -> list[str]:
+        return [*compute_settings(self.directory, self.emulator), *inventory_of(self.world)]
+
+    def driver(self, *more_lines: str) -> Driver:
+        lines = [*self.configuration(), *more_lines]
+        return self.stack.enter_context(Driver(self.directory, lines))
+
+    def formed(self) -> dict[str, dict[str, Any]]:
+        """The hardware's own view, by owner."""
+        return {found["owner"]: found for found in self.emulator.slices()}
+
+    def hold_forming(self) -> None:
+        """Requests to join hosts are accepted, but take effect only at release()."""
+        self.emulator.add_fault(kind="hold", method="POST", body='"ACTIVATE"', count=-1)
+        self.emulator.add_fault(kind="hold", method="PATCH", body="multiMigs/", count=-1)
+
+    def is_holding(self) -> bool:
+        return any(event.get("fault") == "hold" for event in self.emulator.events()["events"])
+
+    def release(self) -> None:
+        self.emulator.clear_faults()
+
+    def refuse_cube(self, cube: str) -> None:
+        """The cube looks healthy, but cannot join a super-slice."""
+        self.emulator.add_fault(
+            kind="operation-error", method="PATCH", path=f"Managers/{cube}", count=-1
+        )
+
+    def reported_as(self, fault: str) -> str:
+        """What a survey calls a host in this state of the emulator."""
+        return "missing" if fault == "stopped" else fault

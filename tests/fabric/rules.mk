@@ -1,0 +1,8 @@
+# The program through which tests and benchmarks call lib/fabric.
+
+FABRIC_DRIVER = $(BUILD)/tests/fabric-driver
+
+$(FABRIC_DRIVER): $(call objects,tests/fabric) $(CORE)
+	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
+
+test-cluster test-conda: $(FABRIC_DRIVER)
