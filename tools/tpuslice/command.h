@@ -7,4 +7,7 @@ enum tpu_exit {
 	TPU_EXIT_USAGE = 2,
 };
 
+int tpu_command_status(int argc, char **argv);
+int tpu_command_map(int argc, char **argv);
+int tpu_command_shape(int argc, char **argv);
 int tpu_command_help(int argc, char **argv);
