@@ -15,6 +15,9 @@ static enum tpu_status read_request(const char *spec, const char *type, struct t
 	if (type && tpu_request_set(request, "tpu-type", type, err) != TPU_OK)
 		return err->code;
 	named = request->generation;
+	if (!is_shape && (request->type_chips || request->type_shape.n_axes))
+		return tpu_fail(err, TPU_BAD_INPUT, "%.40s is a type already; leave out --type",
+				spec);
 	if (tpu_request_set(request, is_shape ? "tpu-topology" : "tpu-type", spec, err) != TPU_OK)
 		return err->code;
 	if (named && named != request->generation)
