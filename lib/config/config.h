@@ -28,6 +28,8 @@ struct tpu_config {
 	char *token_file;
 	char *token_command;
 	char *token_url;
+	char *gke_endpoint;
+	char *gke_service_account; /* a directory with token and ca.crt */
 	uint32_t form_timeout_s;
 	uint32_t deform_timeout_s;
 

@@ -18,6 +18,10 @@ static const char *missing_setting(const struct tpu_config *config, const struct
 			return "Zone=";
 		return count_token_sources(config) ? NULL
 						   : "TokenFile=, TokenCommand= or TokenUrl=";
+	case TPU_FABRIC_GKE:
+		if (!config->gke_endpoint)
+			return "GkeEndpoint=";
+		return config->gke_service_account ? NULL : "GkeServiceAccount=";
 	case TPU_FABRIC_EXEC:
 		return config->fabric_program ? NULL : "FabricProgram=";
 	default:

@@ -30,6 +30,8 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("TokenFile", path, token_file) },
 	{ CLUSTER("TokenCommand", text, token_command) },
 	{ CLUSTER("TokenUrl", url, token_url) },
+	{ CLUSTER("GkeEndpoint", url, gke_endpoint) },
+	{ CLUSTER("GkeServiceAccount", path, gke_service_account) },
 	{ CLUSTER("FormTimeout", seconds, form_timeout_s), .initial = "600", .min = 1,
 	  .max = DAY_S },
 	{ CLUSTER("DeformTimeout", seconds, deform_timeout_s), .initial = "300", .min = 1,

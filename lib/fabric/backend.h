@@ -40,6 +40,7 @@ struct tpu_backend {
 };
 
 extern const struct tpu_backend tpu_compute_backend;
+extern const struct tpu_backend tpu_gke_backend;
 
 /* From Google's names, such as "ACTIVATING". "INCOMPLETE" is unknown: its meaning varies. */
 enum tpu_slice_state tpu_slice_state_parse(const char *name);

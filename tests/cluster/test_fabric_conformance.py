@@ -6,10 +6,12 @@ import pytest
 
 from harness import wait_until
 from harness.fabric import hosts, slice_of
+from harness.gke import GkeRig
 from harness.rigs import Rig
 
 RIGS = [
     pytest.param(Rig, id="compute"),
+    pytest.param(GkeRig, id="gke", marks=pytest.mark.conda),
 ]
 
 # They lie side by side, and are also the fixed slices of the static rig.
@@ -25,10 +27,16 @@ SUB_SLICE, SUPER_SLICE = SLICES[2], SLICES[-1]
 both_kinds = pytest.mark.parametrize("wanted", [SUB_SLICE, SUPER_SLICE], ids=["sub", "super"])
 
 
-@pytest.fixture(params=RIGS)
-def rig(request, tmp_path):
+@pytest.fixture(scope="module", params=RIGS)
+def make_rig(request, tmp_path_factory):
+    with request.param.factory(tmp_path_factory.mktemp("shared")) as make:
+        yield make
+
+
+@pytest.fixture
+def rig(make_rig, tmp_path):
     with contextlib.ExitStack() as stack:
-        made = request.param(tmp_path, stack)
+        made = make_rig(tmp_path, stack)
         yield made
         assert made.emulator.events()["violations"] == []
 

@@ -1,6 +1,6 @@
 # tpuslice-sandbox (a launcher and its Python package) and the fabric emulator.
 
-SANDBOX_MODULES := $(shell find tools/sandbox/tpuslice_sandbox -name '*.py')
+SANDBOX_MODULES := $(shell find tools/sandbox/tpuslice_sandbox -name '*.py' -o -name '*.yaml')
 
 all: $(BUILD)/bin/tpuslice-sandbox $(SANDBOX_MODULES:tools/sandbox/%=$(SHARE)/%)
 all: $(if $(wildcard tools/sandbox/emulator/*.c),$(BUILD)/bin/tpuslice-emulator)

@@ -3,6 +3,9 @@
 import contextlib
 import json
 import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from tpuslice_sandbox.emulator import PROJECT, ZONE, Emulator
 from tpuslice_sandbox.layout import Layout
@@ -11,7 +14,7 @@ from tpuslice_sandbox.waiting import wait_until
 from .paths import BUILD
 
 
-def world_of(*pods):
+def world_of(*pods: tuple[str, int]) -> dict[str, Any]:
     """Each pod is (generation, number of cubes). Names are counted as in a sandbox."""
     described, first = [], 0
     for index, (generation, n_cubes) in enumerate(pods):
@@ -25,7 +28,7 @@ def world_of(*pods):
 
 
 @contextlib.contextmanager
-def bare_emulator(directory, world, *options):
+def bare_emulator(directory: Path, world: object, *options: str) -> Iterator[Emulator]:
     """Yields the client of its control API. The token is in directory/token."""
     layout = Layout(directory)
     world_file, port_file = layout / "emulator/world.json", layout / "emulator/port"

@@ -1,6 +1,7 @@
 """Each back end on its emulated hardware, behind the controls that the conformance suite needs."""
 
 import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,12 @@ class Rig:
     """Fabric=compute on a pod of four cubes. Other back ends override what differs."""
 
     forms_slices = True
+
+    @classmethod
+    @contextlib.contextmanager
+    def factory(cls, directory: Path) -> Iterator[Callable[..., "Rig"]]:
+        """Yields what makes rigs. Whatever they share is kept in directory."""
+        yield cls
 
     def __init__(self, directory: Path, stack: contextlib.ExitStack, n_cubes: int = 4) -> None:
         """Whatever is started is ended by the stack."""

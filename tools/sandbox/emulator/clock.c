@@ -4,7 +4,7 @@
 #include <time.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t timer_fired = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t timer_started = PTHREAD_COND_INITIALIZER;
 static struct timer *timers; /* soonest first */
 static bool stopping;
@@ -25,6 +25,11 @@ static void wait_until(pthread_cond_t *condition, double deadline)
 	pthread_cond_timedwait(condition, &lock, &until);
 }
 
+void clock_wake(void)
+{
+	pthread_cond_broadcast(&changed);
+}
+
 static void fire_due_timers(void)
 {
 	while (timers && timers->due <= clock_now()) {
@@ -32,7 +37,7 @@ static void fire_due_timers(void)
 
 		timers = timer->next;
 		timer->fire(timer->subject);
-		pthread_cond_broadcast(&timer_fired);
+		clock_wake();
 	}
 }
 
@@ -51,7 +56,7 @@ bool clock_wait(double deadline)
 {
 	if (stopping || clock_now() >= deadline)
 		return false;
-	wait_until(&timer_fired, deadline);
+	wait_until(&changed, deadline);
 	return true;
 }
 
@@ -97,7 +102,7 @@ void clock_stop(void)
 {
 	clock_lock();
 	stopping = true;
-	pthread_cond_broadcast(&timer_fired);
+	clock_wake();
 	pthread_cond_signal(&timer_started);
 	clock_unlock();
 }

@@ -25,6 +25,9 @@ void clock_unlock(void);
  */
 bool clock_wait(double deadline);
 
+/* Ends every clock_wait early, as a timer does. */
+void clock_wake(void);
+
 void timer_start(struct timer *timer, double seconds, void (*fire)(void *subject), void *subject);
 void timer_cancel(struct timer *timer);
 

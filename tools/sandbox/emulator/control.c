@@ -15,6 +15,13 @@ static json_object *acknowledge(bool accepted)
 	return accepted ? json_object_new_object() : NULL;
 }
 
+/* A change of hardware is answered once it shows in every API, GKE's included. */
+static json_object *publish(bool accepted)
+{
+	journal_await_follower();
+	return acknowledge(accepted);
+}
+
 /* Returns the new entry's empty list of hosts. */
 static json_object *add_slice(json_object *slices, const char *owner, const char *topology,
 			      enum wiring_state state)
@@ -94,8 +101,8 @@ static json_object *change_host(struct call *call)
 	if (!host)
 		return NULL;
 	if (get(call->body, "instance"))
-		return acknowledge(host_replace_instance(host, get_text(call->body, "instance"),
-							 &call->refusal));
+		return publish(host_replace_instance(host, get_text(call->body, "instance"),
+						     &call->refusal));
 	if (!condition)
 		return acknowledge(
 			refuse(&call->refusal, REFUSED_INVALID, "Unknown host state '%s'", state));
@@ -103,7 +110,7 @@ static json_object *change_host(struct call *call)
 	if (!read_amount(call, "seconds", &notice_seconds))
 		return NULL;
 	host_set_condition(host, condition, notice_seconds);
-	return acknowledge(true);
+	return publish(true);
 }
 
 static json_object *change_cube(struct call *call)
@@ -117,7 +124,7 @@ static json_object *change_cube(struct call *call)
 		return acknowledge(refuse(&call->refusal, REFUSED_INVALID,
 					  "'degraded' must be true or false"));
 	cube_set_degraded(cube, json_object_get_boolean(degraded));
-	return acknowledge(true);
+	return publish(true);
 }
 
 static json_object *change_settings(struct call *call)
@@ -157,8 +164,9 @@ static json_object *clear_faults(struct call *call)
 
 static json_object *list_events(struct call *call)
 {
-	(void)call;
-	return journal_report();
+	json_object *n_seen = get(call->query, "after");
+
+	return n_seen ? journal_follow(json_object_get_int64(n_seen)) : journal_report();
 }
 
 json_object *control_handle(struct call *call, const char *path)

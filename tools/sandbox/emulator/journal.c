@@ -2,17 +2,22 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "tools/sandbox/emulator/clock.h"
 #include "tools/sandbox/emulator/values.h"
 
 enum {
-	MAX_ENTRIES = 50000
+	MAX_ENTRIES = 50000,
+	FOLLOW_SECONDS = 1,
+	AWAIT_SECONDS = 60,
 };
 
 static json_object *events;
 static json_object *violations;
 static int64_t n_requests;
+static int64_t n_events;
+static int64_t n_followed = INT64_MAX;
 
 static json_object *entries(json_object **list)
 {
@@ -28,6 +33,8 @@ void journal_event(const char *kind, json_object *event)
 	json_object_object_add(event, "kind", text(kind));
 	json_object_object_add(event, "time", json_object_new_double(clock_now()));
 	json_object_array_add(entries(&events), event);
+	n_events++;
+	clock_wake();
 }
 
 void journal_violation(const char *format, ...)
@@ -51,4 +58,30 @@ json_object *journal_report(void)
 	return OBJECT({ "events", json_object_get(entries(&events)) },
 		      { "violations", json_object_get(entries(&violations)) },
 		      { "requests", json_object_new_int64(n_requests) });
+}
+
+json_object *journal_follow(int64_t n_seen)
+{
+	double deadline = clock_now() + FOLLOW_SECONDS;
+	json_object *news = json_object_new_array();
+	int64_t n_dropped;
+
+	n_followed = n_seen;
+	clock_wake();
+	while (n_events <= n_seen && clock_wait(deadline))
+		continue;
+	n_dropped = n_events - (int64_t)tpu_json_length(events);
+	for (int64_t i = MAX(n_seen, n_dropped); i < n_events; i++)
+		json_object_array_add(
+			news, json_object_get(json_object_array_get_idx(events, i - n_dropped)));
+	return OBJECT({ "events", news }, { "next", json_object_new_int64(n_events) });
+}
+
+void journal_await_follower(void)
+{
+	double deadline = clock_now() + AWAIT_SECONDS;
+	int64_t n_wanted = n_events;
+
+	while (n_followed < n_wanted && clock_wait(deadline))
+		continue;
 }

@@ -129,6 +129,10 @@ def _add_up_options(command: argparse.ArgumentParser) -> None:
     summary = f"host names, from {{index}}, {{cube}} and {{host}} ({DEFAULT_HOST_FORMAT})"
     add("--host-format", default=DEFAULT_HOST_FORMAT, metavar="FORMAT", help=summary)
     add("--slurm-user", metavar="USER", help="run slurmctld and the watcher as USER; needs root")
+    summary = "for --fabric gke: the program (kube-apiserver, on the PATH)"
+    add("--kube-apiserver", default="kube-apiserver", metavar="FILE", help=summary)
+    summary = "for --fabric gke: Google's definition of a Slice, in place of a minimal one"
+    add("--slice-crd", type=Path, metavar="FILE", help=summary)
     add("--no-watch", dest="watch", action="store_false", help="do not run `tpuslice watch`")
     add("--stock", action="store_true", help="the same hosts on plain Slurm, without tpuslice")
 

@@ -32,6 +32,8 @@ class Options:
     node_conf: list[str]
     tpuslice_conf: list[str]
     slurm_user: str | None
+    kube_apiserver: str
+    slice_crd: Path | None
     watch: bool
     stock: bool
 

@@ -42,7 +42,8 @@ void host_set_condition(struct host *host, const struct condition *condition, do
 	host->condition = condition;
 	host->deadline = condition->notice_seconds > 0 ? clock_now() + notice_seconds : 0;
 	journal_event("host",
-		      OBJECT({ "host", text(host->name) }, { "state", text(condition->name) }));
+		      OBJECT({ "host", text(host->name) }, { "cube", text(host->cube->name) },
+			     { "state", text(condition->name) }));
 	for (struct partition *above = host_partition(host); above; above = above->parent)
 		if (condition->breaks_slices && wiring_is_usable(&above->wiring))
 			wiring_fail(&above->wiring, host);

@@ -1,0 +1,272 @@
+/* Creating Slices. GKE accepts even one that overlaps another, and fails it later. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/base/text.h"
+#include "lib/fabric/gke/gke.h"
+#include "lib/fabric/gke/slice.h"
+#include "lib/fabric/gke/vigil.h"
+
+struct forming {
+	struct tpu_gke *gke;
+	struct tpu_gke_vigil vigil;
+	struct json_object *wanted; /* an array: the Slice for each slice */
+	int64_t deadline_ms;
+};
+
+/* A slice takes one partition inside a cube, or a number of whole cubes. */
+static size_t hosts_per_partition(const struct tpu_slice *slice)
+{
+	return MIN(slice->n_hosts, TPU_CUBE_HOSTS);
+}
+
+static const struct tpu_gke_partition *partition_at(const struct tpu_gke *gke,
+						    const struct tpu_slice *slice, size_t index)
+{
+	unsigned depth = __builtin_ctzl(TPU_CUBE_HOSTS / hosts_per_partition(slice));
+
+	return &gke->mirror.nodes[slice->hosts[index]].partitions[depth];
+}
+
+static enum tpu_status read_nodes(struct forming *forming, struct tpu_error *err)
+{
+	struct tpu_gke *gke = forming->gke;
+	uint32_t n_all = gke->mirror.inventory->n_cubes, n_cubes = 0;
+	uint16_t *masks = calloc(n_all, sizeof(*masks));
+	uint32_t *cubes = calloc(n_all, sizeof(*cubes));
+	enum tpu_status status;
+
+	if (masks && cubes) {
+		for (size_t i = 0; i < forming->vigil.n_slices; i++)
+			tpu_slice_mark_hosts(&forming->vigil.slices[i], masks);
+		for (uint32_t cube = 0; cube < n_all; cube++)
+			if (masks[cube])
+				cubes[n_cubes++] = cube;
+		status = tpu_gke_mirror_refresh(&gke->mirror, &gke->api, cubes, n_cubes, false,
+						forming->deadline_ms, err);
+	} else {
+		status = tpu_fail_no_memory(err);
+	}
+	free(masks);
+	free(cubes);
+	return status;
+}
+
+/* Every host must agree, or the inventory would give a job hosts that are not wired together. */
+static enum tpu_status collect_ids(const struct tpu_gke *gke, const struct tpu_slice *slice,
+				   struct json_object *ids, struct tpu_error *err)
+{
+	const struct tpu_host *hosts = gke->mirror.inventory->hosts;
+
+	for (size_t i = 0; i < slice->n_hosts; i++) {
+		size_t first = i - i % hosts_per_partition(slice);
+		const char *id = partition_at(gke, slice, i)->id;
+
+		if (!*id)
+			return tpu_fail(err, TPU_HARDWARE,
+					"there is no Node %s with a partition id",
+					hosts[slice->hosts[i]].instance);
+		if (strcmp(id, partition_at(gke, slice, first)->id) != 0)
+			return tpu_fail(err, TPU_BAD_INPUT,
+					"hosts %s and %s are not in one partition; "
+					"`tpuslice discover` shows the right order",
+					hosts[slice->hosts[first]].name,
+					hosts[slice->hosts[i]].name);
+		if (i == first && !tpu_json_push(ids, json_object_new_string(id)))
+			return tpu_fail_no_memory(err);
+	}
+	return TPU_OK;
+}
+
+static enum tpu_status draft_slices(struct forming *forming, struct tpu_error *err)
+{
+	for (size_t i = 0; i < forming->vigil.n_slices; i++) {
+		const struct tpu_slice *slice = &forming->vigil.slices[i];
+		struct json_object *ids = json_object_new_array();
+
+		if (!tpu_json_push(forming->wanted, tpu_gke_slice_create(slice, ids)))
+			return tpu_fail_no_memory(err);
+		if (collect_ids(forming->gke, slice, ids, err) != TPU_OK)
+			return err->code;
+	}
+	return TPU_OK;
+}
+
+static bool none_is_deforming(const struct tpu_gke_vigil *vigil)
+{
+	for (size_t i = 0; i < vigil->n_slices; i++)
+		if (tpu_gke_slice_state(vigil->seen[i]) == TPU_SLICE_DEFORMING)
+			return false;
+	return true;
+}
+
+static bool same_member(const struct json_object *a, const struct json_object *b, const char *key)
+{
+	return json_object_equal(json_object_object_get(tpu_gke_slice_spec(a), key),
+				 json_object_object_get(tpu_gke_slice_spec(b), key));
+}
+
+/* A name that is taken is an earlier try's, or this one's if its reply was lost. */
+static enum tpu_status create_absent(struct forming *forming, struct tpu_error *err)
+{
+	const struct tpu_gke_vigil *vigil = &forming->vigil;
+	const struct tpu_gke_api *api = &forming->gke->api;
+	struct tpu_http_call *calls = calloc(vigil->n_slices + 1, sizeof(*calls));
+	struct tpu_error first = { TPU_OK };
+
+	if (!calls)
+		return tpu_fail_no_memory(err);
+	for (size_t i = 0; i < vigil->n_slices; i++) {
+		struct json_object *wanted = json_object_array_get_idx(forming->wanted, i);
+		const char *body = tpu_json_text(wanted);
+
+		if (!vigil->seen[i]) {
+			calls[i].method = "POST";
+			calls[i].body = body ? strdup(body) : NULL;
+			calls[i].url = calls[i].body
+					       ? tpu_format("%s" TPU_GKE_SLICES, api->endpoint)
+					       : NULL;
+		} else if (!same_member(vigil->seen[i], wanted, "topology") ||
+			   !same_member(vigil->seen[i], wanted, "partitionIds")) {
+			tpu_error_set(&first, TPU_CONFLICT,
+				      "Slice %s exists with another shape or other hosts",
+				      vigil->slices[i].owner);
+		}
+	}
+	if (first.code == TPU_OK)
+		tpu_http_run(api->http, calls, vigil->n_slices, forming->deadline_ms, NULL);
+	for (size_t i = 0; i < vigil->n_slices; i++)
+		if (calls[i].error.code != TPU_CONFLICT)
+			tpu_keep_first_error(&first, &calls[i].error);
+	tpu_http_calls_destroy(calls, vigil->n_slices);
+	return tpu_pass_error(&first, err);
+}
+
+static bool is_active(enum tpu_slice_state state)
+{
+	return state == TPU_SLICE_ACTIVE || state == TPU_SLICE_ACTIVE_DEGRADED;
+}
+
+static bool is_lost(enum tpu_slice_state state)
+{
+	return !is_active(state) && state != TPU_SLICE_FORMING && state != TPU_SLICE_UNKNOWN;
+}
+
+/* The first slice that is lost, else the last that is not active, else n_slices. */
+static size_t worst_slice(const struct tpu_gke_vigil *vigil)
+{
+	size_t worst = vigil->n_slices;
+
+	for (size_t i = 0; i < vigil->n_slices; i++) {
+		enum tpu_slice_state state = tpu_gke_slice_state(vigil->seen[i]);
+
+		if (is_lost(state))
+			return i;
+		if (!is_active(state))
+			worst = i;
+	}
+	return worst;
+}
+
+static bool is_decided(const struct tpu_gke_vigil *vigil)
+{
+	size_t worst = worst_slice(vigil);
+
+	return worst == vigil->n_slices || is_lost(tpu_gke_slice_state(vigil->seen[worst]));
+}
+
+static bool is_name_character(char character)
+{
+	return isalnum((unsigned char)character) || character == '-';
+}
+
+static bool mentions(const char *message, const char *name)
+{
+	for (const char *at = message; (at = strstr(at, name)); at++)
+		if ((at == message || !is_name_character(at[-1])) &&
+		    !is_name_character(at[strlen(name)]))
+			return true;
+	return false;
+}
+
+static bool is_named(const struct tpu_gke *gke, const struct tpu_slice *slice, size_t index,
+		     const char *message)
+{
+	const struct tpu_cube *cubes = gke->mirror.inventory->cubes;
+
+	return mentions(message, partition_at(gke, slice, index)->id) ||
+	       mentions(message, cubes[slice->hosts[index] / TPU_CUBE_HOSTS].instance_group);
+}
+
+/* Suspects partitions that are labelled unhealthy, and cubes that the controller singles out. */
+static void suspect(const struct tpu_gke *gke, const struct tpu_slice *slice,
+		    const struct json_object *object, uint16_t *suspects)
+{
+	const char *message = tpu_json_string(tpu_gke_ready_condition(object), "message", "");
+	bool names_all = true;
+
+	for (size_t i = 0; i < slice->n_hosts && names_all; i += TPU_CUBE_HOSTS)
+		names_all = is_named(gke, slice, i, message);
+	for (size_t i = 0; i < slice->n_hosts; i++) {
+		uint32_t host = slice->hosts[i];
+
+		if (partition_at(gke, slice, i)->unhealthy ||
+		    (!names_all && is_named(gke, slice, i, message)))
+			suspects[host / TPU_CUBE_HOSTS] |= 1U << host % TPU_CUBE_HOSTS;
+	}
+}
+
+static enum tpu_status explain(const struct forming *forming, enum tpu_status status,
+			       uint16_t *suspects, struct tpu_error *err)
+{
+	const struct tpu_gke_vigil *vigil = &forming->vigil;
+	size_t worst = worst_slice(vigil);
+	const struct tpu_slice *slice = &vigil->slices[worst];
+	char message[TPU_ERROR_MAX];
+
+	if (worst == vigil->n_slices)
+		return TPU_OK;
+	tpu_gke_slice_describe(vigil->seen[worst], message, sizeof(message));
+	if (status == TPU_TIMEOUT)
+		return tpu_fail(err, status, "Slice %s was not active in time (%s)", slice->owner,
+				message);
+	if (tpu_gke_slice_state(vigil->seen[worst]) != TPU_SLICE_FAILED)
+		return tpu_fail(err, TPU_IO, "Slice %s was deleted while it was forming",
+				slice->owner);
+	suspect(forming->gke, slice, vigil->seen[worst], suspects);
+	return tpu_fail(err, TPU_HARDWARE, "Slice %s: %s", slice->owner, message);
+}
+
+static enum tpu_status form(struct forming *forming, uint16_t *suspects, struct tpu_error *err)
+{
+	struct tpu_gke_vigil *vigil = &forming->vigil;
+	const struct tpu_gke_api *api = &forming->gke->api;
+	enum tpu_status status;
+
+	if (read_nodes(forming, err) != TPU_OK || draft_slices(forming, err) != TPU_OK)
+		return err->code;
+	vigil->is_over = none_is_deforming;
+	if (tpu_gke_vigil_keep(vigil, api, forming->deadline_ms, err) != TPU_OK)
+		return tpu_error_prefix(err, "looking for an earlier Slice");
+	if (create_absent(forming, err) != TPU_OK)
+		return err->code;
+	vigil->is_over = is_decided;
+	status = tpu_gke_vigil_keep(vigil, api, forming->deadline_ms, err);
+	return vigil->seen ? explain(forming, status, suspects, err) : status;
+}
+
+enum tpu_status tpu_gke_form(void *self, const struct tpu_slice *slices, size_t n_slices,
+			     int64_t deadline_ms, uint16_t *suspects, struct tpu_error *err)
+{
+	struct forming forming = { .gke = self,
+				   .vigil = { .slices = slices, .n_slices = n_slices },
+				   .wanted = json_object_new_array(),
+				   .deadline_ms = deadline_ms };
+	enum tpu_status status = form(&forming, suspects, err);
+
+	tpu_gke_vigil_clear(&forming.vigil);
+	json_object_put(forming.wanted);
+	return status;
+}
