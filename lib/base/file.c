@@ -95,3 +95,10 @@ enum tpu_status tpu_directory_make(const char *path, mode_t mode, struct tpu_err
 		return tpu_fail(err, TPU_IO, "cannot make %s: %s", path, strerror(errno));
 	return TPU_OK;
 }
+
+char *tpu_path_beside(const char *file, const char *path)
+{
+	const char *slash = *path == '/' ? NULL : strrchr(file, '/');
+
+	return tpu_format("%.*s%s", slash ? (int)(slash + 1 - file) : 0, file, path);
+}

@@ -18,3 +18,6 @@ enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t 
 
 /* Makes one directory; one that already exists is fine. */
 enum tpu_status tpu_directory_make(const char *path, mode_t mode, struct tpu_error *err);
+
+/* path, which if relative starts from the directory of file. The caller frees it. */
+char *tpu_path_beside(const char *file, const char *path);

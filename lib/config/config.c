@@ -27,19 +27,12 @@ struct loader {
 static enum tpu_status include_file(struct loader *loader, struct tpu_origin origin, int depth,
 				    struct tpu_error *err);
 
-/* path, which if relative starts from the directory of file. */
-static char *path_beside(const char *file, const char *path)
-{
-	const char *slash = *path == '/' ? NULL : strrchr(file, '/');
-
-	return tpu_format("%.*s%s", slash ? (int)(slash + 1 - file) : 0, file, path);
-}
-
 char *tpu_config_path(const char *slurm_conf_path)
 {
 	const char *chosen = getenv("TPUSLICE_CONF");
 
-	return chosen && *chosen ? strdup(chosen) : path_beside(slurm_conf_path, TPU_CONFIG_NAME);
+	return chosen && *chosen ? strdup(chosen)
+				 : tpu_path_beside(slurm_conf_path, TPU_CONFIG_NAME);
 }
 
 /* TPU_ENTRY_KINDS for a line of cluster settings. */
@@ -173,7 +166,7 @@ static enum tpu_status include_file(struct loader *loader, struct tpu_origin ori
 		status = tpu_fail(err, TPU_BAD_INPUT, "over the limit of %d files",
 				  TPU_CONFIG_MAX_FILES);
 	else
-		status = fetch_file(loader, path_beside(origin.file, path), &text, err);
+		status = fetch_file(loader, tpu_path_beside(origin.file, path), &text, err);
 	if (status == TPU_OK) {
 		status = read_text(loader, loader->files[loader->n_files - 1], text, depth, err);
 	} else {

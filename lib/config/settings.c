@@ -32,7 +32,7 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("TokenUrl", url, token_url) },
 	{ CLUSTER("GkeEndpoint", url, gke_endpoint) },
 	{ CLUSTER("GkeServiceAccount", path, gke_service_account) },
-	{ CLUSTER("FormTimeout", seconds, form_timeout_s), .initial = "600", .min = 1,
+	{ CLUSTER("FormTimeout", seconds, form_timeout_s), .initial = "420", .min = 1,
 	  .max = DAY_S },
 	{ CLUSTER("DeformTimeout", seconds, deform_timeout_s), .initial = "300", .min = 1,
 	  .max = DAY_S },

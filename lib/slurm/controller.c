@@ -44,6 +44,7 @@ enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tp
 	*controller = (struct tpu_controller){
 		.cluster = tpu_rpc_copy(conf->cluster_name, &failed),
 		.version = tpu_rpc_copy(conf->version, &failed),
+		.select_type = tpu_rpc_copy(conf->select_type, &failed),
 		.slurm_conf_path = tpu_rpc_copy(own_path ? own_path : conf->slurm_conf, &failed),
 		.state_directory = tpu_format("%s/" TPU_STATE_DIRECTORY, conf->state_save_location),
 		.slurm_user = conf->slurm_user_id,
@@ -60,6 +61,7 @@ void tpu_controller_clear(struct tpu_controller *controller)
 {
 	free(controller->cluster);
 	free(controller->version);
+	free(controller->select_type);
 	free(controller->slurm_conf_path);
 	free(controller->state_directory);
 	*controller = (struct tpu_controller){ 0 };

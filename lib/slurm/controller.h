@@ -10,7 +10,8 @@
 
 struct tpu_controller {
 	char *cluster;
-	char *version;         /* of the running slurmctld */
+	char *version; /* of the running slurmctld */
+	char *select_type;
 	char *slurm_conf_path; /* $SLURM_CONF, else the controller's */
 	char *state_directory; /* StateSaveLocation/tpuslice */
 	uid_t slurm_user;

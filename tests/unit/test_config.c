@@ -18,7 +18,7 @@ START_TEST(settings_have_defaults_units_and_a_last_word)
 		       "DefaultFallback=4x4x8,4x4x4 DefaultHealth=Healthy AllowPlainJobs=yes\n"
 		       "ComputeEndpoint=https://h/v1/ MaxRecoveries=2\n");
 
-	ck_assert_uint_eq(config->form_timeout_s, 600);
+	ck_assert_uint_eq(config->form_timeout_s, 420);
 	ck_assert_uint_eq(config->fallback_after_s, 300);
 	ck_assert_uint_eq(config->max_recoveries, 2);
 	ck_assert_uint_eq(config->default_fallback.n_shapes, 2);

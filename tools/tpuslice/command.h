@@ -10,4 +10,5 @@ enum tpu_exit {
 int tpu_command_status(int argc, char **argv);
 int tpu_command_map(int argc, char **argv);
 int tpu_command_shape(int argc, char **argv);
+int tpu_command_check(int argc, char **argv);
 int tpu_command_help(int argc, char **argv);

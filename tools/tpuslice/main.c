@@ -18,6 +18,7 @@ static const struct command commands[] = {
 	{ "status", tpu_command_status, "count the free slices of each shape, now and soon" },
 	{ "map", tpu_command_map, "draw each pod's cubes, by health and use" },
 	{ "shape", tpu_command_shape, "check a shape or accelerator type, with no cluster" },
+	{ "check", tpu_command_check, "find what is wrong with the set-up, and how to mend it" },
 	{ "help", tpu_command_help, "show this text, or a subcommand's" },
 };
 

@@ -1,0 +1,178 @@
+/* What slurmctld and the fabric say, held against the configuration. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/fabric/fabric.h"
+#include "lib/install/plugin.h"
+#include "lib/slurm/node.h"
+#include "tools/tpuslice/check/check.h"
+
+#define SURVEY_TIMEOUT_MS 60000
+
+enum node_problem {
+	NODE_UNKNOWN,
+	NODE_NO_SPANK,
+	NODE_SCRIPT_FAILED,
+	NODE_SILENT,
+	NODE_DRAINED,
+	NODE_FINE,
+};
+
+static const struct {
+	enum tpu_verdict verdict;
+	const char *text;
+} node_problems[NODE_FINE] = {
+	[NODE_UNKNOWN] = { TPU_VERDICT_ERROR, "in tpuslice.conf but not in Slurm; add a NodeName "
+					      "line, or write - in the cube's Nodes" },
+	[NODE_NO_SPANK] = { TPU_VERDICT_ERROR,
+			    "the SPANK plugin is missing; install tpuslice there, and add "
+			    "'required " TPU_SPANK_PLUGIN "' to its plugstack.conf" },
+	[NODE_SCRIPT_FAILED] = { TPU_VERDICT_ERROR, "Slurm could not run the prolog or epilog; "
+						    "install tpuslice there, or see slurmd's log" },
+	[NODE_SILENT] = { TPU_VERDICT_WARNING,
+			  "slurmd does not answer; it does not start if a plugin is missing or "
+			  "built for another Slurm, so run tpuslice check there" },
+	[NODE_DRAINED] = { TPU_VERDICT_WARNING, "out of service; sinfo -R says why" },
+};
+
+static void check_in_force(struct tpu_check *check)
+{
+	char *path = tpu_format("%s/" TPU_CONFIG_NAME, check->controller.state_directory);
+	struct tpu_config *in_force = NULL;
+	struct tpu_error err;
+
+	if (!path)
+		check->out_of_memory = true;
+	else if (tpu_config_load(path, &in_force, &err) == TPU_NOT_FOUND)
+		tpu_check_report(check, TPU_VERDICT_ERROR,
+				 "slurmctld has never accepted a tpuslice.conf; see its log, then "
+				 "run scontrol reconfigure");
+	else if (!in_force)
+		tpu_check_report(check, TPU_VERDICT_SKIPPED, "the configuration in force: %s",
+				 err.text);
+	else if (strcmp(in_force->flattened, check->config->flattened) != 0)
+		tpu_check_report(
+			check, TPU_VERDICT_WARNING,
+			"%s differs from the configuration in force; run scontrol reconfigure",
+			check->config_path);
+	tpu_config_destroy(in_force);
+	free(path);
+}
+
+void tpu_check_controller(struct tpu_check *check)
+{
+	struct tpu_name installed = tpu_check_version_name(check->slurm_version);
+	const struct tpu_controller *controller = &check->controller;
+	struct tpu_error err;
+
+	if (check->libslurm_unsafe) {
+		tpu_check_report(check, TPU_VERDICT_SKIPPED,
+				 "Slurm's library fails until the plugins are mended");
+		return;
+	}
+	if (tpu_controller_load(&check->controller, &err) != TPU_OK) {
+		tpu_check_report(check, TPU_VERDICT_ERROR, "%s; start it, or see its log",
+				 err.text);
+		return;
+	}
+	if (!tpu_starts_with(controller->select_type, "select/tpuslice"))
+		tpu_check_report(check, TPU_VERDICT_ERROR,
+				 "it is running %s; restart it once slurm.conf has select/tpuslice",
+				 controller->select_type);
+	else if (check->on_controller && !check->is_candidate)
+		check_in_force(check);
+	if (check->on_controller && strcmp(controller->version, installed.text) != 0)
+		tpu_check_report(check, TPU_VERDICT_WARNING,
+				 "Slurm %s is running, but %s is installed; restart it",
+				 controller->version, installed.text);
+	tpu_check_pass(check, "Slurm %s is running select/tpuslice", controller->version);
+}
+
+static enum node_problem problem_of(const struct tpu_node *node)
+{
+	if (!node)
+		return NODE_UNKNOWN;
+	if (node->usable)
+		return NODE_FINE;
+	if (tpu_starts_with(node->reason, TPU_DRAIN_PREFIX) &&
+	    strstr(node->reason, TPU_SPANK_PLUGIN))
+		return NODE_NO_SPANK;
+	if (tpu_starts_with(node->reason, "Prolog error") ||
+	    tpu_starts_with(node->reason, "Epilog error"))
+		return NODE_SCRIPT_FAILED;
+	return node->not_responding ? NODE_SILENT : NODE_DRAINED;
+}
+
+void tpu_check_nodes(struct tpu_check *check)
+{
+	const struct tpu_inventory *inventory = &check->config->inventory;
+	struct tpu_check_hosts found[NODE_FINE] = { 0 };
+	struct tpu_nodes nodes;
+	struct tpu_error err;
+
+	if (tpu_nodes_load(&nodes, &err) != TPU_OK) {
+		tpu_check_report(check, TPU_VERDICT_ERROR, "%s", err.text);
+		return;
+	}
+	for (uint32_t id = 0; id < inventory->n_cubes * TPU_CUBE_HOSTS; id++) {
+		const char *name = inventory->hosts[id].name;
+		enum node_problem problem =
+			name ? problem_of(tpu_nodes_find(&nodes, name)) : NODE_FINE;
+
+		if (problem != NODE_FINE)
+			tpu_check_add_host(check, &found[problem], name);
+	}
+	for (size_t i = 0; i < NODE_FINE; i++)
+		tpu_check_report_hosts(check, node_problems[i].verdict, &found[i],
+				       node_problems[i].text);
+	tpu_check_pass(check, "all %u hosts are in Slurm and in service", inventory->n_named_hosts);
+	tpu_nodes_clear(&nodes);
+}
+
+static void report_survey(struct tpu_check *check, const struct tpu_survey *survey)
+{
+	const struct tpu_inventory *inventory = &check->config->inventory;
+	struct tpu_check_hosts missing = { 0 };
+	struct tpu_check_hosts broken = { 0 };
+
+	for (uint32_t id = 0; survey->cubes && id < inventory->n_cubes * TPU_CUBE_HOSTS; id++) {
+		enum tpu_host_state state =
+			survey->cubes[id / TPU_CUBE_HOSTS].hosts[id % TPU_CUBE_HOSTS];
+
+		if (inventory->hosts[id].name && state > TPU_HOST_HEALTHY &&
+		    state <= TPU_HOST_MISSING)
+			tpu_check_add_host(check, state == TPU_HOST_MISSING ? &missing : &broken,
+					   inventory->hosts[id].name);
+	}
+	tpu_check_report_hosts(
+		check, TPU_VERDICT_WARNING, &missing,
+		"no such VM is running in its cube; start it, or compare with tpuslice discover");
+	tpu_check_report_hosts(check, TPU_VERDICT_WARNING, &broken, "the fabric reports a fault");
+}
+
+void tpu_check_fabric(struct tpu_check *check)
+{
+	uint32_t n_cubes = check->config->inventory.n_cubes;
+	struct tpu_fabric *fabric = NULL;
+	struct tpu_survey survey = { 0 };
+	struct tpu_error err;
+	uint32_t *cubes = calloc(n_cubes + 1, sizeof(*cubes));
+
+	if (!cubes) {
+		check->out_of_memory = true;
+		return;
+	}
+	for (uint32_t i = 0; i < n_cubes; i++)
+		cubes[i] = i;
+	if (tpu_fabric_create(check->config, check->controller.state_directory, &fabric, &err) !=
+		    TPU_OK ||
+	    tpu_fabric_survey(fabric, cubes, n_cubes, tpu_now_ms() + SURVEY_TIMEOUT_MS, &survey,
+			      &err) != TPU_OK)
+		tpu_check_report(check, TPU_VERDICT_ERROR, "%s", err.text);
+	report_survey(check, &survey);
+	tpu_check_pass(check, "it answers, and reports no host missing or broken");
+	tpu_survey_clear(&survey);
+	tpu_fabric_destroy(fabric);
+	free(cubes);
+}

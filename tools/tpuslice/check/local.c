@@ -1,0 +1,251 @@
+/* What can be told from this machine's files, so also before slurmctld is restarted. */
+#include <errno.h>
+#include <pwd.h>
+#include <slurm/slurm_version.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "lib/install/plugin.h"
+#include "tools/tpuslice/check/check.h"
+
+#define report_error(check, ...) tpu_check_report((check), TPU_VERDICT_ERROR, __VA_ARGS__)
+
+#define INCLUDE_LAST "include tpuslice.slurm.conf last"
+#define HAS_SCRIPT_LISTS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0))
+#define SRUN_WAIT_IS_BOUNDED (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0))
+
+static const struct script {
+	const char *key;
+	const char *name;
+	const char *chain_key;
+	bool on_controller;
+	bool may_be_list;
+} scripts[] = {
+	{ "PrologSlurmctld", "prolog-controller", "ChainPrologSlurmctld", true, HAS_SCRIPT_LISTS },
+	{ "EpilogSlurmctld", "epilog-controller", "ChainEpilogSlurmctld", true, HAS_SCRIPT_LISTS },
+	{ "Prolog", "prolog-node", "ChainProlog", false, HAS_SCRIPT_LISTS },
+	{ "Epilog", "epilog-node", "ChainEpilog", false, HAS_SCRIPT_LISTS },
+	{ "HealthCheckProgram", "health-check", "ChainHealthCheck", false, false },
+};
+
+static const char *setting(const struct tpu_check *check, const char *key)
+{
+	return tpu_slurm_conf_get(&check->slurm_conf, key, "");
+}
+
+static uint32_t number(const struct tpu_check *check, const char *key, uint32_t fallback)
+{
+	uint64_t value;
+
+	return tpu_parse_number(setting(check, key), UINT32_MAX, &value) ? (uint32_t)value
+									 : fallback;
+}
+
+/* The path of our script, if Slurm will run it. */
+static const char *find_script(const struct tpu_check *check, const struct script *script)
+{
+	for (size_t i = check->slurm_conf.n_settings; i--;) {
+		const struct tpu_pair *pair = &check->slurm_conf.settings[i];
+
+		if (strcasecmp(pair->key, script->key) != 0)
+			continue;
+		if (strcmp(basename(pair->value.data), script->name) == 0)
+			return pair->value.data;
+		if (!script->may_be_list)
+			break;
+	}
+	return NULL;
+}
+
+static bool list_has(const char *list, const char *word)
+{
+	for (const char *at = list; (at = strstr(at, word)); at++)
+		if ((at == list || strchr(",/", at[-1])) && strchr(",", at[strlen(word)]))
+			return true;
+	return false;
+}
+
+void tpu_check_slurm_conf(struct tpu_check *check)
+{
+	const char *select = tpu_slurm_conf_get(&check->slurm_conf, "SelectType", "not set");
+
+	if (!tpu_starts_with(select, "select/tpuslice"))
+		report_error(check, "SelectType is %s, not select/tpuslice; " INCLUDE_LAST, select);
+	if (!list_has(setting(check, "JobSubmitPlugins"), "tpuslice"))
+		report_error(check,
+			     "JobSubmitPlugins lacks tpuslice; add it to the last such line");
+	for (size_t i = 0; i < TPU_COUNT(scripts); i++)
+		if (!find_script(check, &scripts[i]))
+			report_error(check,
+				     "%s is not tpuslice's %s; " INCLUDE_LAST
+				     ", and give any script of your own as %s in tpuslice.conf",
+				     scripts[i].key, scripts[i].name, scripts[i].chain_key);
+	if (!number(check, "HealthCheckInterval", 0))
+		tpu_check_report(
+			check, TPU_VERDICT_WARNING,
+			"HealthCheckInterval is 0, so idle hosts go unchecked; set it to 300");
+	tpu_check_pass(check, "%s has every line", check->slurm_conf.path);
+}
+
+static void check_timeout(struct tpu_check *check, const char *own_key, const char *needed_key,
+			  uint32_t needed_s)
+{
+	const char *key = *setting(check, own_key) ? own_key : "PrologEpilogTimeout";
+	uint32_t limit_s = number(check, key, UINT32_MAX);
+
+	if (limit_s <= needed_s)
+		report_error(check,
+			     "%s=%u kills a script that %s allows %u s; raise the one or lower the "
+			     "other",
+			     key, limit_s, needed_key, needed_s);
+}
+
+void tpu_check_timeouts(struct tpu_check *check)
+{
+	uint32_t form_s = check->config->form_timeout_s;
+	uint32_t srun_wait_s =
+		5 * (number(check, "SuspendTimeout", 30) + number(check, "ResumeTimeout", 60));
+
+	check_timeout(check, "PrologTimeout", "FormTimeout", form_s);
+	check_timeout(check, "EpilogTimeout", "DeformTimeout", check->config->deform_timeout_s);
+	if (SRUN_WAIT_IS_BOUNDED && srun_wait_s < form_s)
+		tpu_check_report(
+			check, TPU_VERDICT_WARNING,
+			"srun gives up after %u s, but FormTimeout is %u; it waits 5 times "
+			"SuspendTimeout plus ResumeTimeout, so raise ResumeTimeout",
+			srun_wait_s, form_s);
+	tpu_check_pass(check, "Slurm allows the %u s that forming may take", form_s);
+}
+
+struct tpu_name tpu_check_version_name(uint32_t version)
+{
+	struct tpu_name name;
+
+	snprintf(name.text, sizeof(name.text), "%u.%02u.%u", SLURM_VERSION_MAJOR(version),
+		 SLURM_VERSION_MINOR(version), SLURM_VERSION_MICRO(version));
+	return name;
+}
+
+/* Slurm wants the same patch level of most plugins, but only the same release of a SPANK plugin. */
+static bool check_version(struct tpu_check *check, const char *path, bool same_patch)
+{
+	uint32_t mask = same_patch ? UINT32_MAX : ~(uint32_t)SLURM_VERSION_NUM(0, 0, 0xff);
+	struct tpu_error err;
+	uint32_t version;
+
+	if (tpu_plugin_version(path, &version, &err) != TPU_OK)
+		report_error(check, "%s; install tpuslice again", err.text);
+	else if ((version ^ check->slurm_version) & mask)
+		report_error(check,
+			     "%s is built for Slurm %s, but Slurm %s is installed and will "
+			     "refuse it; rebuild tpuslice before restarting any daemon",
+			     path, tpu_check_version_name(version).text,
+			     tpu_check_version_name(check->slurm_version).text);
+	else
+		return true;
+	return false;
+}
+
+static bool check_plugin(struct tpu_check *check, const char *name)
+{
+	struct tpu_error err;
+	bool is_good = false;
+	char *path;
+
+	if (tpu_plugin_find(&check->slurm_conf, name, &path, &err) == TPU_OK)
+		is_good = check_version(check, path, true);
+	else
+		report_error(check, "%s; install tpuslice on this machine", err.text);
+	free(path);
+	return is_good;
+}
+
+void tpu_check_plugins(struct tpu_check *check)
+{
+	struct tpu_error err;
+	char *path;
+
+	/* tpuslice wraps this one, and it is replaced whenever Slurm is. */
+	if (tpu_plugin_find(&check->slurm_conf, "select_cons_tres.so", &path, &err) != TPU_OK ||
+	    tpu_plugin_version(path, &check->slurm_version, &err) != TPU_OK) {
+		report_error(check, "%s; PluginDir must have Slurm's own plugins too", err.text);
+		check->libslurm_unsafe = true;
+		free(path);
+		return;
+	}
+	free(path);
+	check->libslurm_unsafe = !check_plugin(check, "select_tpuslice.so");
+	if (check->on_controller)
+		check_plugin(check, "job_submit_tpuslice.so");
+	if (tpu_spank_find(&check->slurm_conf, &path, &err) == TPU_OK)
+		check_version(check, path, false);
+	else
+		report_error(check, "%s; this machine needs the plugin and the line 'required %s'",
+			     err.text, TPU_SPANK_PLUGIN);
+	free(path);
+	tpu_check_pass(check, "built for the installed Slurm %s",
+		       tpu_check_version_name(check->slurm_version).text);
+}
+
+/* False if path is not set, or is not to be seen. */
+static bool check_file(struct tpu_check *check, const char *key, const char *path,
+		       struct stat *status)
+{
+	if (!path)
+		return false;
+	if (stat(path, status) != 0) {
+		tpu_check_report(check, errno == EACCES ? TPU_VERDICT_SKIPPED : TPU_VERDICT_ERROR,
+				 "%s %s: %s", key, path, strerror(errno));
+		return false;
+	}
+	if (status->st_mode & S_IWOTH)
+		report_error(check, "any user can write %s %s; run chmod o-w on it", key, path);
+	return true;
+}
+
+static void check_program(struct tpu_check *check, const char *key, const char *path)
+{
+	struct stat status;
+
+	if (check_file(check, key, path, &status) && !(status.st_mode & S_IXUSR))
+		report_error(check, "%s %s cannot be run; run chmod +x on it", key, path);
+}
+
+static void check_secret(struct tpu_check *check, const char *key, const char *path)
+{
+	const char *name = tpu_slurm_conf_get(&check->slurm_conf, "SlurmUser", "root");
+	const struct passwd *user = getpwnam(name);
+	struct stat status;
+
+	if (!check_file(check, key, path, &status))
+		return;
+	if (status.st_mode & S_IROTH)
+		report_error(check, "any user can read %s %s; run chmod 600 on it", key, path);
+	else if (user && user->pw_uid && status.st_uid != user->pw_uid &&
+		 !(status.st_gid == user->pw_gid && status.st_mode & S_IRGRP))
+		report_error(check, "SlurmUser cannot read %s %s; run chown %s on it", key, path,
+			     name);
+}
+
+void tpu_check_files(struct tpu_check *check)
+{
+	const struct tpu_config *config = check->config;
+	struct stat status;
+
+	check_file(check, "the configuration", check->config_path, &status);
+	if (!check->on_controller) {
+		tpu_check_pass(check, "the configuration is safe; the rest are on the controller");
+		return;
+	}
+	check_secret(check, "TokenFile", config->token_file);
+	check_program(check, "FabricProgram", config->fabric_program);
+	check_program(check, "ChainPrologSlurmctld", config->chain_prolog_slurmctld);
+	check_program(check, "ChainEpilogSlurmctld", config->chain_epilog_slurmctld);
+	for (size_t i = 0; i < TPU_COUNT(scripts); i++)
+		if (scripts[i].on_controller)
+			check_program(check, scripts[i].key, find_script(check, &scripts[i]));
+	tpu_check_pass(check, "scripts and credentials are there, with safe modes");
+}
