@@ -11,7 +11,8 @@ all: $(CONTROLLER) $(PLUGINS)/select_tpuslice.so $(PLUGINS)/select_tpuslice_cons
 	$(PLUGINS)/job_submit_tpuslice.so
 
 $(CONTROLLER): $(call objects,select_tpuslice/controller) $(CORE) \
-		$(BUILD)/obj/select_tpuslice/compat/slurmctld.o select_tpuslice/controller/exports.map
+		$(patsubst %,$(BUILD)/obj/select_tpuslice/compat/%.o,slurmctld recovery) \
+		select_tpuslice/controller/exports.map
 	$(LINK_PLUGIN) $(CORE) $(CORE_LIBS) -Wl,-z,nodelete
 
 $(PLUGINS)/select_%.so: $(call shim,names/% select compat/cons_tres) select_tpuslice/select.map

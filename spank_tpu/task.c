@@ -58,6 +58,10 @@ static void add_handed_over(struct task *task)
 	const char *coordinator = tpu_step_variable(task->spank, TPU_COORDINATOR_VARIABLE);
 	const char *reason = tpu_step_variable(task->spank, TPU_REASON_VARIABLE);
 
+	if (task->is_script && task->record.grant.restart_count)
+		dprintf(STDERR_FILENO, "tpuslice: restart %u: %s\n",
+			task->record.grant.restart_count,
+			variable_or_empty(task->spank, "TPUSLICE_RESTART_REASON"));
 	if (reason && task->record.grant.restart_count)
 		tpu_variables_set(&task->variables, "TPUSLICE_RESTART_REASON", "%s", reason);
 	if (!coordinator || task->is_script ||

@@ -20,7 +20,7 @@ struct tpu_query tpu_query_of_record(const struct tpu_job_record *record,
 		.min_slices = record->target.min_slices,
 		.max_slices = record->target.max_slices,
 		.healthy_only = health == TPU_HEALTH_HEALTHY,
-		.may_use_spares = record->recovering,
+		.may_use_spares = record->recovery.phase >= TPU_PHASE_ENDED,
 	};
 }
 

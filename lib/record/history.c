@@ -127,8 +127,8 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 				  tpu_json_string(object, "phase", "")),
 		.due = tpu_read_time(reader, object, "due"),
 		.n_in_a_row = tpu_read_number(reader, object, "in_a_row", 0, UINT16_MAX),
-		.first = tpu_json_bool(object, "first"),
-		.set_priority = tpu_read_number(reader, object, "set_priority", 0, UINT32_MAX),
+		.own_priority = tpu_read_number(reader, object, "priority", 0, UINT32_MAX),
+		.own_priority_fixed = tpu_json_bool(object, "priority_fixed"),
 	};
 	if (tpu_json_string(object, "dead_hosts", NULL))
 		recovery->dead_hosts = tpu_read_string(reader, object, "dead_hosts");
@@ -138,13 +138,13 @@ bool tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 {
 	struct json_object *object;
 
-	if (recovery->phase == TPU_PHASE_STEADY && !recovery->n_in_a_row && !recovery->first)
+	if (recovery->phase == TPU_PHASE_STEADY && !recovery->n_in_a_row)
 		return true;
 	object = tpu_json_add_object(body, "recovery");
 	return tpu_write_text(object, "phase", phase_names[recovery->phase]) &&
 	       tpu_write_number(object, "due", recovery->due) &&
 	       tpu_write_number(object, "in_a_row", recovery->n_in_a_row) &&
-	       tpu_write_flag(object, "first", recovery->first) &&
-	       tpu_write_number(object, "set_priority", recovery->set_priority) &&
+	       tpu_write_number(object, "priority", recovery->own_priority) &&
+	       tpu_write_flag(object, "priority_fixed", recovery->own_priority_fixed) &&
 	       tpu_write_text(object, "dead_hosts", recovery->dead_hosts);
 }

@@ -44,17 +44,17 @@ struct tpu_history {
 enum tpu_phase {
 	TPU_PHASE_STEADY,
 	TPU_PHASE_DOOMED,  /* the attempt has a cause, and is ended at due */
-	TPU_PHASE_ENDED,   /* the job may restart at due, once Slurm has cleaned up */
+	TPU_PHASE_ENDED,   /* Slurm cleans up; a script that is left at due is killed */
 	TPU_PHASE_WAITING, /* it is first in the queue, on the best shape there is */
 };
 
 struct tpu_recovery {
 	enum tpu_phase phase;
 	time_t due;
-	uint32_t n_in_a_row;   /* faults since the job last made progress */
-	bool first;            /* its priority is raised */
-	uint32_t set_priority; /* to return to, if an admin had set one */
-	char *dead_hosts;      /* a host list; NULL for none */
+	uint32_t n_in_a_row;     /* faults since the job last made progress */
+	uint32_t own_priority;   /* to return to; 0 unless the job has been put first */
+	bool own_priority_fixed; /* by an admin */
+	char *dead_hosts;        /* a host list; NULL for none */
 };
 
 const char *tpu_ending_name(enum tpu_ending ending);

@@ -106,7 +106,6 @@ enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_re
 	read_target(&reader, tpu_json_member(body, "target", json_type_object), &record->target);
 	read_grant(&reader, tpu_json_member(body, "grant", json_type_object), &record->grant);
 	read_hold(&reader, tpu_json_member(body, "hold", json_type_object), &record->hold);
-	record->recovering = tpu_json_bool(body, "recovering");
 	tpu_history_read(&reader, body, &record->history);
 	tpu_recovery_read(&reader, body, &record->recovery);
 	json_object_put(body);
@@ -169,7 +168,6 @@ static bool write_record(struct json_object *body, const struct tpu_job_record *
 		write_grant(tpu_json_add_object(body, "grant"), &record->grant)) &&
 	       (!record->hold.hosts ||
 		write_hold(tpu_json_add_object(body, "hold"), &record->hold)) &&
-	       tpu_write_flag(body, "recovering", record->recovering) &&
 	       tpu_history_write(body, &record->history) &&
 	       tpu_recovery_write(body, &record->recovery);
 }

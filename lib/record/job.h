@@ -49,7 +49,6 @@ struct tpu_job_record {
 	struct tpu_target target;
 	struct tpu_grant grant;
 	struct tpu_hold hold;
-	bool recovering; /* from a fault, until it restarts; it may take spare cubes */
 	struct tpu_history history;
 	struct tpu_recovery recovery;
 };

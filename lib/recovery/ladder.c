@@ -1,6 +1,7 @@
 #include "lib/recovery/ladder.h"
 
 #define MAX_DOUBLINGS 6
+#define CLEANUP_S 30
 
 static void add_rung(struct tpu_ladder *ladder, struct tpu_shape shape)
 {
@@ -97,4 +98,9 @@ struct tpu_verdict tpu_recovery_judge(const struct tpu_config *config,
 		verdict.delay_s = 1U << (n_in_a_row < MAX_DOUBLINGS ? n_in_a_row : MAX_DOUBLINGS);
 	verdict.hold = ++verdict.n_in_a_row > config->max_recoveries;
 	return verdict;
+}
+
+time_t tpu_recovery_hold_until(const struct tpu_config *config, time_t end)
+{
+	return end + config->fallback_after_s + CLEANUP_S;
 }

@@ -42,3 +42,6 @@ struct tpu_verdict {
 /* For an attempt that has ended with a cause that restarts, after n_in_a_row earlier faults. */
 struct tpu_verdict tpu_recovery_judge(const struct tpu_config *config,
 				      const struct tpu_attempt *attempt, uint32_t n_in_a_row);
+
+/* Until when hosts are kept for a job whose attempt ends at end. */
+time_t tpu_recovery_hold_until(const struct tpu_config *config, time_t end);

@@ -3,6 +3,7 @@
 #include "lib/placement/grant.h"
 #include "select_tpuslice/controller/cluster.h"
 #include "select_tpuslice/controller/job.h"
+#include "select_tpuslice/controller/recovery/recovery.h"
 
 /* Reads the slices back from the hosts that Slurm is about to hand out, trusting no earlier step.
  */
@@ -53,11 +54,10 @@ static enum tpu_status begin(job_record_t *job, struct tpu_job_record *record,
 	if (!tpu_cluster())
 		return tpu_fail(err, TPU_NOT_NOW, "%s", tpu_cluster_problem());
 	status = grant_hosts(tpu_cluster(), job, record, err);
+	if (status == TPU_OK)
+		status = tpu_recovery_job_begins(job, record, err);
 	if (status != TPU_OK)
 		return status;
-	record->recovering = false;
-	free(record->hold.hosts);
-	record->hold = (struct tpu_hold){ 0 };
 	export_grant(job, record);
 	return tpu_job_store(job, record, err);
 }

@@ -23,16 +23,6 @@ struct choice {
 	int result;
 };
 
-static time_t duration_s(const job_record_t *job)
-{
-	uint32_t minutes = job->time_limit;
-
-	if (minutes == NO_VAL && job->part_ptr)
-		minutes = job->part_ptr->default_time != NO_VAL ? job->part_ptr->default_time
-								: job->part_ptr->max_time;
-	return minutes >= NO_VAL ? YEAR_SECONDS : (time_t)minutes * 60;
-}
-
 /* Partition and accounting limits reach the plugin as node counts. */
 static bool fit_node_counts(const struct tpu_job_test *test, struct tpu_query *query)
 {
@@ -57,7 +47,7 @@ static bool make_query(struct choice *choice, const struct tpu_job_record *recor
 	*query = tpu_query_of_record(record, cluster->config->default_health);
 	query->job_id = job->job_id;
 	query->now = time(NULL);
-	query->duration_s = duration_s(job);
+	query->duration_s = tpu_job_duration_s(job);
 	query->may_use_spares |= cluster->config->spare_cubes && tpu_job_is_preemptable(job);
 	/* A failure in this mode rejects or holds the job, so load and health must not count. */
 	query->geometry_only = test->mode == SELECT_MODE_TEST_ONLY;
@@ -215,9 +205,6 @@ static int choose_slices(struct tpu_cluster *cluster, const struct tpu_job_test 
 		eviction_costs = tpu_preempt_offer(cluster, test, &choice.query);
 	result = place_and_confirm(&choice);
 	xfree(eviction_costs);
-	if (result != SLURM_SUCCESS && test->mode == SELECT_MODE_RUN_NOW &&
-	    tpu_occupancy_will_ease())
-		queue_job_scheduler();
 	return result;
 }
 
@@ -240,8 +227,6 @@ static void withhold_slice_hosts(struct tpu_cluster *cluster, bitstr_t *nodes)
 				bit_clear(nodes, node);
 		}
 	}
-	if (tpu_occupancy_will_ease())
-		queue_job_scheduler();
 }
 
 int tpu_choose_nodes(const struct tpu_job_test *test)

@@ -6,6 +6,7 @@
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/modify.h"
 #include "select_tpuslice/controller/occupancy.h"
+#include "select_tpuslice/controller/recovery/recovery.h"
 #include "select_tpuslice/controller/submit.h"
 #include "select_tpuslice/controller/tenants.h"
 
@@ -29,8 +30,15 @@ static void shut_down(void)
 	tpu_cluster_unload();
 }
 
+static void job_seen(job_record_t *job)
+{
+	tpu_tenants_note(job);
+	tpu_recovery_job_seen(job);
+}
+
 static void job_ended(job_record_t *job)
 {
+	tpu_recovery_job_ends(job);
 	if (tpu_tenant_number(job->job_id))
 		tpu_occupancy_outdate();
 }
@@ -41,7 +49,7 @@ const struct tpu_controller_hooks tpu_controller_hooks = {
 	.shut_down = shut_down,
 	.job_test = tpu_choose_nodes,
 	.job_begin = tpu_job_begin,
-	.job_seen = tpu_tenants_note,
+	.job_seen = job_seen,
 	.job_ended = job_ended,
 	.job_submit = tpu_job_submit,
 	.job_modify = tpu_job_modify,

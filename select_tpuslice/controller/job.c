@@ -86,6 +86,16 @@ void tpu_job_setenv(job_record_t *job, const char *name, const char *format, ...
 	details->env_sup[slot] = xstrdup_printf("%s=%s", name, value);
 }
 
+time_t tpu_job_duration_s(const job_record_t *job)
+{
+	uint32_t minutes = job->time_limit;
+
+	if (minutes == NO_VAL && job->part_ptr)
+		minutes = job->part_ptr->default_time != NO_VAL ? job->part_ptr->default_time
+								: job->part_ptr->max_time;
+	return minutes >= NO_VAL ? YEAR_SECONDS : (time_t)minutes * 60;
+}
+
 static int has_higher_tier(void *partition, void *than)
 {
 	return ((part_record_t *)partition)->priority_tier > ((part_record_t *)than)->priority_tier;

@@ -22,5 +22,8 @@ enum tpu_status tpu_comment_set_record(char **comment, const struct tpu_job_reco
 /* Overrides a variable for the batch script or salloc's shell. It is saved with the job. */
 void tpu_job_setenv(job_record_t *job, const char *name, const char *format, ...) TPU_PRINTF(3);
 
+/* Its time limit, or its partition's; a year if there is none. */
+time_t tpu_job_duration_s(const job_record_t *job);
+
 /* Whether the site's preemption rules let some other job requeue or cancel this one. */
 bool tpu_job_is_preemptable(job_record_t *job);

@@ -3,6 +3,7 @@
 #include "select_tpuslice/controller/admission.h"
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/occupancy.h"
+#include "select_tpuslice/controller/recovery/recovery.h"
 #include "select_tpuslice/controller/resize.h"
 
 static struct tpu_job_scope scope_after(const job_desc_msg_t *update, const job_record_t *job)
@@ -121,12 +122,21 @@ int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char
 {
 	struct tpu_request request = { 0 };
 	bool has_request = false;
+	struct tpu_patch patch;
+	enum tpu_status status;
 	struct tpu_error err;
 
 	/* A new time limit moves the job's end. */
 	tpu_occupancy_outdate();
 	if (!job->details)
 		return SLURM_SUCCESS;
+	status = tpu_patch_read(update->admin_comment, &patch, &err);
+	if (status == TPU_OK) {
+		xfree(update->admin_comment);
+		return tpu_recovery_patch(job, &patch, uid);
+	}
+	if (status != TPU_NOT_FOUND)
+		return tpu_refuse(&err, message);
 	if (update->comment &&
 	    tpu_request_parse(&request, update->comment, &has_request, &err) != TPU_OK)
 		return tpu_refuse(&err, message);

@@ -5,16 +5,10 @@
 #include "select_tpuslice/controller/tenants.h"
 
 static time_t refreshed_at;
-static bool will_ease;
 
 void tpu_occupancy_outdate(void)
 {
 	refreshed_at = 0;
-}
-
-bool tpu_occupancy_will_ease(void)
-{
-	return will_ease;
 }
 
 /* As cons_tres reckons it: a job past its limit is not free until Slurm has ended it. */
@@ -68,12 +62,10 @@ static void add_tenants(struct tpu_cluster *cluster, time_t now)
 			for (uint32_t i = 0; i < tenant->hosts.n_cubes; i++)
 				cluster->masks[tenant->hosts.cubes[i].cube] |=
 					tenant->hosts.cubes[i].mask;
-			will_ease = true;
 		}
 		for (uint32_t i = 0; claim.until > now && i < tenant->held.n_cubes; i++) {
 			tpu_board_claim(cluster->board, tenant->held.cubes[i].cube,
 					tenant->held.cubes[i].mask, claim);
-			will_ease = true;
 		}
 	}
 }
@@ -131,7 +123,6 @@ void tpu_occupancy_refresh(struct tpu_cluster *cluster, time_t now, bool may_reu
 
 	if (may_reuse && refreshed_at == now)
 		return;
-	will_ease = false;
 	tpu_board_reset(cluster->board);
 	add_tenants(cluster, now);
 	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++)

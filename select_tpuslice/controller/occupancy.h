@@ -9,6 +9,3 @@
  */
 void tpu_occupancy_refresh(struct tpu_cluster *cluster, time_t now, bool may_reuse);
 void tpu_occupancy_outdate(void);
-
-/* Whether some host will become free without Slurm noticing: after an epilog, or a hold. */
-bool tpu_occupancy_will_ease(void);

@@ -82,8 +82,8 @@ static struct tpu_tenant describe(struct tpu_cluster *cluster, job_record_t *job
 	memset(cluster->masks, 0, cluster->inventory->n_cubes * sizeof(*cluster->masks));
 	if (tpu_job_holds_hosts(job) && job->node_bitmap)
 		tpu_masks_of_nodes(cluster->nodes, job->node_bitmap, cluster->masks);
-	/* A host that Slurm took from the job is still in its slice. */
-	if (record && (tpu_job_holds_hosts(job) || job->epilog_running)) {
+	/* A host that Slurm took from the job, or is taking back, is still in its slice. */
+	if (record) {
 		for (uint32_t i = 0; i < record->grant.n_slices; i++)
 			tpu_hosts_add_list(cluster->inventory, record->grant.slices[i].hosts,
 					   cluster->masks, NULL);

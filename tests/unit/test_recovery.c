@@ -16,7 +16,7 @@ static const char recovering_v1[] =
 	"\"end\":505,\"cause\":\"forming\"},"
 	"{\"restart\":2,\"topology\":\"4x8x8\",\"slices\":1,\"cubes\":\"c[1-4]\",\"start\":507,"
 	"\"ready\":509}],\"recovery\":{\"phase\":\"doomed\",\"due\":600,\"in_a_row\":2,"
-	"\"first\":true,\"set_priority\":7,\"dead_hosts\":\"tpu0017\"}}}";
+	"\"priority\":7,\"priority_fixed\":true,\"dead_hosts\":\"tpu0017\"}}}";
 
 static struct tpu_request request_of(const char *text)
 {

@@ -19,6 +19,9 @@ static const struct command commands[] = {
 	{ "map", tpu_command_map, "draw each pod's cubes, by health and use" },
 	{ "shape", tpu_command_shape, "check a shape or accelerator type, with no cluster" },
 	{ "check", tpu_command_check, "find what is wrong with the set-up, and how to mend it" },
+	{ "history", tpu_command_history, "show what became of each attempt of a job" },
+	{ "prolog-controller", tpu_command_prolog_controller, NULL },
+	{ "epilog-controller", tpu_command_epilog_controller, NULL },
 	{ "help", tpu_command_help, "show this text, or a subcommand's" },
 };
 

@@ -1,0 +1,48 @@
+/*
+ * EpilogSlurmctld: deforms a job's slices, first asking the fabric whether a failed job was to
+ * blame. What it leaves behind is cleared by the watcher, or by the next prolog on those hosts.
+ */
+#include "lib/slice/fault.h"
+#include "lib/slice/script.h"
+#include "tools/tpuslice/cli.h"
+
+static bool ended_unexplained(const struct tpu_job *job)
+{
+	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+
+	return job->state == TPU_JOB_FAILED && !(attempt && tpu_ending_restarts(attempt->ending));
+}
+
+static enum tpu_status release_slices(const struct tpu_site *site, const struct tpu_job *job,
+				      struct tpu_error *err)
+{
+	struct tpu_granted granted;
+	enum tpu_status status =
+		tpu_granted_resolve(&site->config->inventory, &job->record.grant, &granted, err);
+
+	if (status == TPU_OK && ended_unexplained(job))
+		tpu_faults_post_mortem(site, job, &granted);
+	if (status == TPU_OK)
+		status = tpu_slices_deform(site, job, &granted, err);
+	if (status != TPU_OK)
+		tpu_site_log(site, job->id, "cannot deform: %s", err->text);
+	tpu_granted_clear(&granted);
+	return status;
+}
+
+int tpu_command_epilog_controller(int argc, char **argv)
+{
+	struct tpu_script script;
+	struct tpu_error err;
+	enum tpu_status status = tpu_script_open(&script, "epilog", &err);
+
+	(void)argc;
+	(void)argv;
+	/* An epilog that outlived its slurmctld may find the next attempt running. */
+	if (status == TPU_OK && script.has_slices && !tpu_job_holds_hosts(&script.job))
+		status = release_slices(&script.site, &script.job, &err);
+	if (script.site.config)
+		tpu_script_chain(&script, script.site.config->chain_epilog_slurmctld);
+	tpu_script_close(&script);
+	return status == TPU_OK ? TPU_EXIT_OK : tpu_cli_fail(&err);
+}

@@ -1,0 +1,28 @@
+/* The calls of slurmctld that recovery needs, the same on every release. */
+#pragma once
+
+#include "select_tpuslice/compat/slurm.h"
+#include "src/slurmctld/job_scheduler.h"
+#include "src/slurmctld/locks.h"
+
+#if TPU_SLURM_SINCE(24, 11)
+#include "src/stepmgr/srun_comm.h"
+#else
+#include "src/slurmctld/srun_comm.h"
+#endif
+
+/* False in a backup that stands by, and once shutting down or reconfiguring has begun. */
+bool tpu_slurm_in_control(void);
+
+/* Both take the leader of a heterogeneous job. */
+int tpu_slurm_requeue(job_record_t *job);
+int tpu_slurm_end_as_node_failure(job_record_t *job);
+
+/*
+ * Signals the job's steps, or else its batch script's processes, on these nodes, whatever the
+ * job's state. Sent once: a retry could hit the next attempt.
+ */
+void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, uint16_t signal, bool batch_script);
+
+/* The nodes that reservations leave to the job now, or NULL. The caller frees them. */
+bitstr_t *tpu_slurm_unreserved_nodes(job_record_t *job);

@@ -1,0 +1,203 @@
+#include "select_tpuslice/controller/recovery/stop.h"
+
+#include <signal.h>
+
+#include "src/slurmctld/state_save.h"
+
+/* Of a Spot host's 30 s, some have passed before we hear of them. */
+#define SPOT_CHECKPOINT_S 25
+#define PROLOG_POLL_MS 200
+/* Head starts over the message that ends the job, which travels on its own. */
+#define ABORT_LEAD_MS 300
+#define MESSAGE_LEAD_MS 1000
+
+/* Set only while set_down_dead_hosts has Slurm end this job. */
+static const job_record_t *losing_dead_hosts;
+
+/* The caller frees the result. */
+static bitstr_t *dead_nodes(const struct tpu_case *self)
+{
+	bitstr_t *nodes = NULL;
+
+	if (self->record.recovery.dead_hosts)
+		tpu_slurm_parse_nodes(self->record.recovery.dead_hosts, &nodes);
+	if (!nodes)
+		nodes = bit_alloc(node_record_count);
+	if (self->job->node_bitmap)
+		bit_and(nodes, self->job->node_bitmap);
+	return nodes;
+}
+
+/*
+ * A step's slurmstepd waits a minute for those below it in a tree, unless it is aborted. One that
+ * is aborted leaves those below it retrying for 4 s. So abort only when a host will never report.
+ */
+static int kill_component_steps(void *component, void *dead)
+{
+	job_record_t *job = component;
+	node_record_t *node;
+	bitstr_t *live;
+	bool all_report;
+
+	if (!job->node_bitmap)
+		return 0;
+	live = bit_copy(job->node_bitmap);
+	bit_and_not(live, dead);
+	for (int i = 0; (node = next_node(&i)); i++)
+		if (IS_NODE_DOWN(node))
+			bit_clear(live, i);
+	all_report = bit_equal(live, job->node_bitmap);
+	tpu_slurm_signal(job, live, all_report ? SIGKILL : SIG_ABORT, false);
+	FREE_NULL_BITMAP(live);
+	return 0;
+}
+
+void tpu_stop_kill_steps(const struct tpu_case *self)
+{
+	bitstr_t *dead = dead_nodes(self);
+
+	/* Slurm may be walking the components itself, and then holds their list's lock. */
+	if (IS_JOB_RUNNING(self->job))
+		tpu_job_for_each_component(self->job, kill_component_steps, dead);
+	else
+		kill_component_steps(self->job, dead);
+	FREE_NULL_BITMAP(dead);
+}
+
+void tpu_stop_kill_script(const struct tpu_case *self)
+{
+	job_record_t *job = tpu_job_leader(self->job);
+	node_record_t *node = job->batch_host ? find_node_record(job->batch_host) : NULL;
+	bitstr_t *nodes;
+
+	if (!node || !job->node_bitmap_cg || !bit_test(job->node_bitmap_cg, node->index))
+		return;
+	nodes = bit_alloc(node_record_count);
+	bit_set(nodes, node->index);
+	tpu_slurm_signal(job, nodes, SIGKILL, true);
+	FREE_NULL_BITMAP(nodes);
+}
+
+static int is_users_step(void *step, void *unused)
+{
+	(void)unused;
+	return ((step_record_t *)step)->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID;
+}
+
+/* As --signal says. Without it, a shell that waits for srun must outlive the checkpoint. */
+static void warn(job_record_t *job)
+{
+	bool has_steps = list_find_first(job->step_list, is_users_step, NULL);
+	uint16_t flags = job->warn_flags & KILL_JOB_BATCH;
+
+	if (!job->warn_signal && job->batch_flag && !has_steps)
+		flags = KILL_JOB_BATCH | KILL_FULL_JOB;
+	job_signal(job, job->warn_signal ? job->warn_signal : SIGTERM,
+		   flags ? flags : KILL_STEPS_ONLY, 0, false);
+}
+
+static time_t checkpoint_s(const struct tpu_case *self, enum tpu_ending ending)
+{
+	time_t allowed_s = self->cluster->config->checkpoint_time_s;
+
+	if (!tpu_ending_warns(ending))
+		return 0;
+	return ending == TPU_ENDING_SPOT ? MIN(allowed_s, SPOT_CHECKPOINT_S) : allowed_s;
+}
+
+int64_t tpu_stop_doom(struct tpu_case *self, enum tpu_ending ending, const char *detail,
+		      const char *dead_hosts)
+{
+	struct tpu_recovery *recovery = &self->record.recovery;
+	bool was_doomed = recovery->phase == TPU_PHASE_DOOMED;
+	time_t due = self->now + checkpoint_s(self, ending);
+	int64_t delay_ms = 0;
+
+	/* The first fault stands, and a Spot host that goes as announced is no fault of its own. */
+	if (!was_doomed || self->attempt->ending > TPU_ENDING_SPOT) {
+		self->attempt->ending = ending;
+		tpu_copy(self->attempt->detail, sizeof(self->attempt->detail), detail);
+	}
+	recovery->phase = TPU_PHASE_DOOMED;
+	recovery->due = was_doomed ? MIN(due, recovery->due) : due;
+	if (*dead_hosts) {
+		free(recovery->dead_hosts);
+		recovery->dead_hosts = strdup(dead_hosts);
+		tpu_stop_kill_steps(self);
+		delay_ms = ABORT_LEAD_MS;
+	}
+	tpu_case_store(self);
+	if (was_doomed)
+		return delay_ms;
+	info("tpuslice: job %u: ending attempt %u in %ld s: %s", self->job->job_id,
+	     self->attempt->restart_count, (long)(due - self->now), detail);
+	if (tpu_ending_warns(ending)) {
+		tpu_job_tell(self->job, "%s; the job is stopped in %ld s", detail,
+			     (long)(due - self->now));
+		warn(self->job);
+	} else if (!tpu_job_may_requeue(self->job)) {
+		tpu_job_tell(self->job, "%s", detail);
+		delay_ms = MESSAGE_LEAD_MS;
+	}
+	return delay_ms;
+}
+
+/* Setting the first one down has Slurm requeue or end the job. */
+static void set_down_dead_hosts(const struct tpu_case *self)
+{
+	bitstr_t *dead = dead_nodes(self);
+	node_record_t *node;
+
+	losing_dead_hosts = IS_JOB_RUNNING(self->job) ? self->job : NULL;
+	for (int i = 0; (node = next_node(&i)); i++)
+		if (bit_test(dead, i) && !IS_NODE_DOWN(node))
+			set_node_down_ptr(node, "tpuslice: missing VM");
+	losing_dead_hosts = NULL;
+	FREE_NULL_BITMAP(dead);
+}
+
+/*
+ * Slurm sends its message even to a node that is down, and retries for 10 s while the nodes that
+ * it should forward to wait. So do here what deallocate_nodes does for such a node, and leave it
+ * out.
+ */
+void tpu_stop_spare_dead_hosts(const struct tpu_case *self)
+{
+	job_record_t *job = self->job;
+	node_record_t *node;
+	bitstr_t *dead;
+
+	if (job != losing_dead_hosts || !job->node_bitmap_cg)
+		return;
+	dead = dead_nodes(self);
+	bit_and(dead, job->node_bitmap_cg);
+	for (int i = 0; job->node_cnt > 1 && (node = next_node(&i)); i++) {
+		if (!bit_test(dead, i) || !IS_NODE_DOWN(node))
+			continue;
+		bit_clear(job->node_bitmap_cg, i);
+		job_update_tres_cnt(job, i);
+		job->node_cnt--;
+		make_node_comp(node, job, false);
+	}
+	FREE_NULL_BITMAP(dead);
+}
+
+int64_t tpu_stop_visit(struct tpu_case *self)
+{
+	job_record_t *leader = tpu_job_leader(self->job);
+
+	if (self->now < self->record.recovery.due)
+		return (self->record.recovery.due - self->now) * 1000;
+	/* A prolog that failed after the requeue would requeue the next attempt. */
+	if (self->job->details->prolog_running)
+		return PROLOG_POLL_MS;
+	if (self->record.recovery.dead_hosts)
+		set_down_dead_hosts(self);
+	else
+		tpu_stop_kill_steps(self);
+	if ((IS_JOB_RUNNING(self->job) || IS_JOB_SUSPENDED(self->job)) &&
+	    (!tpu_job_may_requeue(leader) || tpu_slurm_requeue(leader) != SLURM_SUCCESS))
+		tpu_slurm_end_as_node_failure(leader);
+	schedule_node_save();
+	return 0;
+}

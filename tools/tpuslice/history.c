@@ -1,0 +1,184 @@
+/* tpuslice history: the shape, cubes, ending and lost time of each attempt of a job. */
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/recovery/story.h"
+#include "lib/slurm/job.h"
+#include "tools/tpuslice/cli.h"
+
+struct history {
+	uint32_t job_id; /* 0 for a record that came from sacct */
+	const struct tpu_job_record *record;
+	time_t now; /* 0 once the job has ended */
+};
+
+static time_t ran_s(const struct tpu_attempt *attempt, time_t now)
+{
+	time_t end = attempt->end ? attempt->end : now;
+
+	return attempt->ready && end > attempt->ready ? end - attempt->ready : 0;
+}
+
+static time_t total_lost_s(const struct history *history)
+{
+	time_t lost_s = 0;
+
+	for (uint32_t i = 0; i < history->record->history.count; i++)
+		lost_s += tpu_history_lost_s(&history->record->history, i, history->now);
+	return lost_s;
+}
+
+static bool set_time(struct json_object *item, const char *key, time_t when)
+{
+	return when ? tpu_json_set_int(item, key, when)
+		    : json_object_object_add(item, key, NULL) == 0;
+}
+
+static bool add_attempt(struct json_object *item, const struct history *history, uint32_t index)
+{
+	const struct tpu_attempt *attempt = &history->record->history.attempts[index];
+
+	return tpu_json_set_int(item, "restart", attempt->restart_count) &&
+	       tpu_json_set_string(item, "topology", tpu_shape_name(attempt->shape).text) &&
+	       tpu_json_set_int(item, "slices", attempt->n_slices) &&
+	       tpu_json_set_string(item, "cubes", attempt->cubes) &&
+	       set_time(item, "start", attempt->start) && set_time(item, "ready", attempt->ready) &&
+	       set_time(item, "end", attempt->end) &&
+	       tpu_json_set_string(item, "cause", tpu_ending_name(attempt->ending)) &&
+	       tpu_json_set_string(item, "detail", attempt->detail) &&
+	       tpu_json_set_int(item, "ran_seconds", ran_s(attempt, history->now)) &&
+	       tpu_json_set_int(item, "lost_seconds",
+				tpu_history_lost_s(&history->record->history, index, history->now));
+}
+
+static int print_json(const struct history *history)
+{
+	const struct tpu_request *request = &history->record->request;
+	struct json_object *report = json_object_new_object();
+	bool complete = tpu_write_number(report, "job", history->job_id) &&
+			tpu_write_shape(report, "requested_topology", request->topology) &&
+			tpu_json_set_int(report, "lost_seconds", total_lost_s(history));
+	struct json_object *attempts = tpu_json_add_array(report, "attempts");
+
+	for (uint32_t i = 0; complete && i < history->record->history.count; i++)
+		complete = add_attempt(tpu_json_push_object(attempts), history, i);
+	return tpu_cli_print_json(report, complete && attempts);
+}
+
+static struct tpu_name duration(time_t seconds)
+{
+	struct tpu_name name;
+
+	snprintf(name.text, sizeof(name.text), "%u:%02u:%02u", (unsigned)(seconds / 3600),
+		 (unsigned)(seconds / 60 % 60), (unsigned)(seconds % 60));
+	return name;
+}
+
+static void print_attempt(const struct history *history, uint32_t index, int cubes_width)
+{
+	const struct tpu_attempt *attempt = &history->record->history.attempts[index];
+	time_t lost_s = tpu_history_lost_s(&history->record->history, index, history->now);
+	const char *why = attempt->ready ? "(running)" : "(forming)";
+	char start[sizeof("2027-01-31T18:00:00")] = "";
+	struct tm fields;
+
+	if (localtime_r(&attempt->start, &fields))
+		strftime(start, sizeof(start), "%Y-%m-%dT%H:%M:%S", &fields);
+	printf("%7u  %-11s  %-*s  %-19s  %9s  %8s  %s\n", attempt->restart_count,
+	       tpu_attempt_size(attempt).text, cubes_width, attempt->cubes, start,
+	       duration(ran_s(attempt, history->now)).text,
+	       tpu_ending_restarts(attempt->ending) ? duration(lost_s).text : "-",
+	       attempt->ending ? tpu_attempt_why(attempt) : why);
+}
+
+static int print_table(const struct history *history)
+{
+	const struct tpu_history *attempts = &history->record->history;
+	size_t cubes_width = strlen("CUBES");
+
+	if (!attempts->count) {
+		printf("The job has not started yet.\n");
+		return TPU_EXIT_OK;
+	}
+	for (uint32_t i = 0; i < attempts->count; i++)
+		if (strlen(attempts->attempts[i].cubes) > cubes_width)
+			cubes_width = strlen(attempts->attempts[i].cubes);
+	printf("%7s  %-11s  %-*s  %-19s  %9s  %8s  %s\n", "RESTART", "SHAPE", (int)cubes_width,
+	       "CUBES", "START", "RAN", "LOST", "ENDED BY");
+	for (uint32_t i = 0; i < attempts->count; i++)
+		print_attempt(history, i, (int)cubes_width);
+	if (attempts->count == TPU_MAX_ATTEMPTS && attempts->attempts[0].restart_count)
+		printf("Only the last %d attempts are kept.\n", TPU_MAX_ATTEMPTS);
+	return TPU_EXIT_OK;
+}
+
+static enum tpu_status load_job(const char *text, struct tpu_job *job, struct tpu_error *err)
+{
+	uint32_t id = 0;
+	enum tpu_status status = tpu_job_resolve(text, &id, err);
+
+	if (status == TPU_OK)
+		status = tpu_job_load(id, job, err);
+	if (status == TPU_NOT_FOUND)
+		return tpu_fail(err, status,
+				"slurmctld knows no job %s; for one that ended a while ago, try "
+				"sacct -XnP -o AdminComment -j %s | tpuslice history -",
+				text, text);
+	if (status == TPU_OK && !job->has_record)
+		return tpu_fail(err, TPU_NOT_FOUND, "job %s %s", text,
+				job->record_unreadable
+					? "has a record that this release cannot read"
+					: "asked for no TPU slice");
+	return status;
+}
+
+static enum tpu_status read_comment(struct tpu_job *job, struct tpu_error *err)
+{
+	static char comment[1 << 20];
+
+	comment[fread(comment, 1, sizeof(comment) - 1, stdin)] = '\0';
+	job->state = TPU_JOB_COMPLETED;
+	if (tpu_job_record_read(comment, &job->record, err) != TPU_OK)
+		return tpu_error_prefix(err, "standard input");
+	return TPU_OK;
+}
+
+int tpu_command_history(int argc, char **argv)
+{
+	bool json = false;
+	const struct tpu_cli_option options[] = { TPU_JSON_OPTION(&json) };
+	const struct tpu_cli_usage usage = {
+		.operands = "JOB",
+		.min_operands = 1,
+		.max_operands = 1,
+		.description =
+			"Show each attempt of a job: its shape and cubes, what ended it, and the\n"
+			"time lost until it ran again. For JOB -, read its AdminComment from\n"
+			"standard input.",
+		.examples = "tpuslice history 1234\n"
+			    "sacct -XnP -o AdminComment -j 1234 | tpuslice history -\n",
+		.options = options,
+		.n_options = TPU_COUNT(options),
+	};
+	struct tpu_cli_arguments arguments;
+	struct tpu_job job = { 0 };
+	struct tpu_error err;
+	enum tpu_status status;
+	int exit_status;
+
+	if (!tpu_cli_parse(argc, argv, &usage, &arguments))
+		return arguments.exit_status;
+	status = strcmp(arguments.operands[0], "-") == 0
+			 ? read_comment(&job, &err)
+			 : load_job(arguments.operands[0], &job, &err);
+	if (status == TPU_OK) {
+		bool goes_on = job.state == TPU_JOB_PENDING || tpu_job_holds_hosts(&job);
+		struct history history = { job.id, &job.record, goes_on ? time(NULL) : 0 };
+
+		exit_status = json ? print_json(&history) : print_table(&history);
+	} else {
+		exit_status = tpu_cli_fail(&err);
+	}
+	tpu_job_clear(&job);
+	return exit_status;
+}
