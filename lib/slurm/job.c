@@ -91,11 +91,13 @@ enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error 
 	*job = (struct tpu_job){ 0 };
 	if (status != TPU_OK)
 		return status;
-	status = tpu_fail(err, TPU_NOT_FOUND, "slurmctld no longer knows job %u", id);
+	status = TPU_NOT_FOUND;
 	for (uint32_t i = 0; i < family->record_count && status == TPU_NOT_FOUND; i++)
 		if (compat_job_id(&family->job_array[i]) == id)
 			status = copy_job(&family->job_array[i], job, err);
 	slurm_free_job_info_msg(family);
+	if (status == TPU_NOT_FOUND)
+		return tpu_fail(err, status, "slurmctld no longer knows job %u", id);
 	return status;
 }
 
@@ -117,7 +119,7 @@ static enum tpu_status resolve_task(uint32_t task, uint32_t *id, struct tpu_erro
 
 	if (status != TPU_OK)
 		return status;
-	status = tpu_fail(err, TPU_NOT_FOUND, "job %u has no task %u", *id, task);
+	status = TPU_NOT_FOUND;
 	for (uint32_t i = 0; i < family->record_count; i++) {
 		const slurm_job_info_t *info = &family->job_array[i];
 
@@ -128,7 +130,8 @@ static enum tpu_status resolve_task(uint32_t task, uint32_t *id, struct tpu_erro
 		}
 	}
 	slurm_free_job_info_msg(family);
-	return status;
+	return status == TPU_OK ? TPU_OK
+				: tpu_fail(err, status, "job %u has no task %u", *id, task);
 }
 
 enum tpu_status tpu_job_resolve(const char *text, uint32_t *id, struct tpu_error *err)
