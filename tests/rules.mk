@@ -44,6 +44,7 @@ test-cluster: all
 	$(PYTEST) -m 'not conda and not packages and not installed'
 
 test-conda: all $(filter build/%,$(CONDA_TEST)/.installed)
+	@$(SETUP) test gke
 	@echo "==> Cluster tests that need conda-forge"
 	$(PYTEST) -m conda
 

@@ -3,9 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/fabric/backend.h"
 #include "lib/fabric/gke/api.h"
 
-/* Any other reason, such as a failed health probe, says nothing about the slice itself. */
+/* Beside Compute Engine's states. Any other, such as a failed health probe, reads as unknown. */
 static const struct {
 	const char *reason;
 	enum tpu_slice_state state;
@@ -14,14 +15,9 @@ static const struct {
 	{ "SliceNotCreated", TPU_SLICE_FORMING },
 	{ "INACTIVE", TPU_SLICE_FORMING },
 	{ "INCOMPLETE", TPU_SLICE_FORMING },
-	{ "ACTIVATING", TPU_SLICE_FORMING },
-	{ "ACTIVE", TPU_SLICE_ACTIVE },
-	{ "ACTIVE_DEGRADED", TPU_SLICE_ACTIVE_DEGRADED },
 	{ "SliceCreationFailed", TPU_SLICE_FAILED },
 	{ "PreflightError", TPU_SLICE_FAILED },
 	{ "MMIGNotFound", TPU_SLICE_FAILED },
-	{ "FAILED", TPU_SLICE_FAILED },
-	{ "DEACTIVATING", TPU_SLICE_DEFORMING },
 };
 
 struct json_object *tpu_gke_slice_create(const struct tpu_slice *slice, struct json_object *ids)
@@ -55,7 +51,7 @@ enum tpu_slice_state tpu_gke_slice_state(const struct json_object *object)
 	for (size_t i = 0; i < TPU_COUNT(reasons); i++)
 		if (strcmp(reasons[i].reason, reason) == 0)
 			return reasons[i].state;
-	return TPU_SLICE_UNKNOWN;
+	return tpu_slice_state_parse(reason);
 }
 
 void tpu_gke_slice_describe(const struct json_object *object, char *text, size_t size)

@@ -36,7 +36,7 @@ def bare_emulator(directory: Path, world: object, *options: str) -> Iterator[Emu
     world_file.write_text(json.dumps(world))
     layout.token.touch(mode=0o600)
     layout.token.write_text("sesame\n")
-    files = ["--world", world_file, "--token-file", layout.token, "--port-file", port_file]
+    files = [f"--world={world_file}", f"--token-file={layout.token}", f"--port-file={port_file}"]
     with subprocess.Popen([BUILD / "bin/tpuslice-emulator", *files, *options]) as process:
         try:
             wait_until(lambda: process.poll() is not None or port_file.exists(), "the emulator")

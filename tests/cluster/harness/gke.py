@@ -27,7 +27,7 @@ def gke_options() -> dict[str, object]:
 
 
 class GkeRig(Rig):
-    """Fabric=gke. Rigs that run one after another share a kube-apiserver, which is slow to start."""
+    """Fabric=gke. One rig after another uses the same kube-apiserver, which is slow to start."""
 
     @classmethod
     @contextlib.contextmanager

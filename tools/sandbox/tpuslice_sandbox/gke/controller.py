@@ -93,7 +93,7 @@ def main(kubernetes: Layout, emulator: Layout) -> None:
 
 def _end_process(failure: threading.ExceptHookArgs) -> None:
     """Half a controller would only make its clients time out."""
-    threading.__excepthook__(failure)
+    logging.critical("cannot follow the Slices", exc_info=failure.exc_value)
     os._exit(1)
 
 
