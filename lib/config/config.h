@@ -20,6 +20,7 @@ struct tpu_config {
 
 	enum tpu_fabric_kind fabric;
 	char *fabric_program;
+	char *static_health_program;
 	char *compute_endpoint;
 	char *compute_ca_file;
 	uint32_t fabric_request_rate;

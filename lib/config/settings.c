@@ -21,6 +21,7 @@ static const char *const health_names[] = {
 static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("Fabric", choice, fabric), WORDS(tpu_fabric_names), .initial = "compute" },
 	{ CLUSTER("FabricProgram", path, fabric_program) },
+	{ CLUSTER("StaticHealthProgram", path, static_health_program) },
 	{ CLUSTER("ComputeEndpoint", url, compute_endpoint) },
 	{ CLUSTER("ComputeCaFile", path, compute_ca_file) },
 	{ CLUSTER("FabricRequestRate", number, fabric_request_rate), .initial = "50",

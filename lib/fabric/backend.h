@@ -40,10 +40,16 @@ struct tpu_backend {
 };
 
 extern const struct tpu_backend tpu_compute_backend;
+extern const struct tpu_backend tpu_static_backend;
+extern const struct tpu_backend tpu_exec_backend;
 extern const struct tpu_backend tpu_gke_backend;
 
 /* From Google's names, such as "ACTIVATING". "INCOMPLETE" is unknown: its meaning varies. */
 enum tpu_slice_state tpu_slice_state_parse(const char *name);
+
+/* What a form makes of a state. TPU_TIMEOUT means "not yet", with the words for when time is up. */
+enum tpu_status tpu_check_formed(const struct tpu_slice *slice, enum tpu_slice_state state,
+				 const char *message, struct tpu_error *err);
 
 /* The survey's slice of that owner, or NULL. Untagged slices are never found. */
 struct tpu_seen_slice *tpu_survey_find(const struct tpu_survey *survey, const char *owner);

@@ -122,6 +122,8 @@ enum tpu_status tpu_blame(struct tpu_fabric *fabric, const struct tpu_inventory 
 
 	if (inquiry.wanted && inquiry.found && inquire(fabric, &inquiry, deadline_ms, err))
 		memcpy(blamed, inquiry.found, inventory->n_cubes * sizeof(*blamed));
+	for (uint32_t cube = 0; inquiry.wanted && cube < inventory->n_cubes; cube++)
+		blamed[cube] &= inquiry.wanted[cube];
 	tpu_survey_clear(&inquiry.survey);
 	free(inquiry.wanted);
 	free(inquiry.found);

@@ -13,6 +13,8 @@
 
 static const struct tpu_backend *const backends[TPU_FABRIC_EXEC + 1] = {
 	[TPU_FABRIC_COMPUTE] = &tpu_compute_backend,
+	[TPU_FABRIC_STATIC] = &tpu_static_backend,
+	[TPU_FABRIC_EXEC] = &tpu_exec_backend,
 	[TPU_FABRIC_GKE] = &tpu_gke_backend,
 };
 

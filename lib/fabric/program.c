@@ -29,10 +29,14 @@ struct child {
 };
 
 /* A file instead of a pipe: writing it cannot block, or raise SIGPIPE if it is never read. */
-static int input_file(const char *input)
+static int input_file(const struct tpu_program_call *call)
 {
-	int fd = memfd_create("input", MFD_CLOEXEC);
+	const char *input = call->input;
+	int fd;
 
+	if (call->input_fd > 0)
+		return fcntl(call->input_fd, F_DUPFD_CLOEXEC, 0);
+	fd = memfd_create("input", MFD_CLOEXEC);
 	if (fd >= 0 && input && pwrite(fd, input, strlen(input), 0) != (ssize_t)strlen(input)) {
 		close(fd);
 		return -1;
@@ -51,9 +55,6 @@ static int spawn(const struct tpu_program_call *call, const int fds[3], pid_t *p
 	posix_spawn_file_actions_init(&actions);
 	for (int i = 0; i < 3 && !problem; i++)
 		problem = posix_spawn_file_actions_adddup2(&actions, fds[i], i);
-	if (!problem && call->inherited_fd > STDERR_FILENO)
-		problem = posix_spawn_file_actions_adddup2(&actions, call->inherited_fd,
-							   call->inherited_fd);
 	posix_spawnattr_init(&attributes);
 	sigemptyset(&signals);
 	posix_spawnattr_setsigmask(&attributes, &signals);
@@ -71,7 +72,7 @@ static int spawn(const struct tpu_program_call *call, const int fds[3], pid_t *p
 
 static int start(const struct tpu_program_call *call, struct child *child)
 {
-	int fds[3] = { input_file(call->input), -1, -1 };
+	int fds[3] = { input_file(call), -1, -1 };
 	int problem = fds[0] < 0 ? errno : 0;
 
 	for (int i = 0; i < N_STREAMS; i++) {

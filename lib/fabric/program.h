@@ -10,9 +10,9 @@ struct tpu_program_call {
 	const char *name;        /* for errors */
 	const char *const *argv; /* argv[0] is a path */
 	const char *input;       /* may be NULL */
+	int input_fd;            /* if above 0, is read instead of input */
 	size_t max_output_bytes;
 	bool quote_errors; /* whether its standard error may be shown */
-	int inherited_fd;  /* stays open in the program if above 2 */
 };
 
 /*

@@ -1,4 +1,4 @@
-/* Building and releasing surveys, for every back end. */
+/* What the back ends share: the states of slices, and the building of surveys. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +17,19 @@ enum tpu_slice_state tpu_slice_state_parse(const char *name)
 	while (state < TPU_COUNT(names) && strcmp(name, names[state]) != 0)
 		state++;
 	return state;
+}
+
+enum tpu_status tpu_check_formed(const struct tpu_slice *slice, enum tpu_slice_state state,
+				 const char *message, struct tpu_error *err)
+{
+	if (state == TPU_SLICE_ACTIVE || state == TPU_SLICE_ACTIVE_DEGRADED)
+		return TPU_OK;
+	if (state == TPU_SLICE_FAILED)
+		return tpu_fail(err, TPU_HARDWARE, "%s failed to form: %s", slice->owner,
+				*message ? message : "the fabric gives no cause");
+	if (state == TPU_SLICE_DEFORMING)
+		return tpu_fail(err, TPU_NOT_NOW, "%s is being deformed", slice->owner);
+	return tpu_fail(err, TPU_TIMEOUT, "%s did not become active in time", slice->owner);
 }
 
 struct tpu_seen_slice *tpu_survey_find(const struct tpu_survey *survey, const char *owner)

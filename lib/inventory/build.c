@@ -69,6 +69,7 @@ static enum tpu_status add_pods(struct builder *builder, struct tpu_error *err)
 		inventory->n_pods++;
 		pod->generation = entry->generation;
 		pod->fabric = entry->fabric;
+		pod->max_cubes_setting = entry->max_cubes;
 		pod->chips_per_host = entry->chips_per_host;
 		if (!copy_string(&pod->name, entry->name) ||
 		    !copy_string(&pod->zone, entry->zone) ||

@@ -7,22 +7,15 @@ import pytest
 from harness import wait_until
 from harness.fabric import hosts, slice_of
 from harness.gke import GkeRig
-from harness.rigs import Rig
+from harness.rigs import SLICES, ExecRig, Rig, StaticRig
 
 RIGS = [
     pytest.param(Rig, id="compute"),
+    pytest.param(StaticRig, id="static"),
+    pytest.param(ExecRig, id="exec"),
     pytest.param(GkeRig, id="gke", marks=pytest.mark.conda),
 ]
 
-# They lie side by side, and are also the fixed slices of the static rig.
-SLICES = [
-    slice_of("one-host", "2x2x1", 1),
-    slice_of("two-hosts", "2x2x2", 2),
-    slice_of("four-hosts", "2x2x4", 4),
-    slice_of("eight-hosts", "2x4x4", 8),
-    slice_of("one-cube", "4x4x4", 16),
-    slice_of("two-cubes", "4x4x8", 32),
-]
 SUB_SLICE, SUPER_SLICE = SLICES[2], SLICES[-1]
 both_kinds = pytest.mark.parametrize("wanted", [SUB_SLICE, SUPER_SLICE], ids=["sub", "super"])
 
@@ -111,13 +104,13 @@ def test_a_cube_that_cannot_join_is_blamed_and_the_rest_released(forming_rig):
 
 
 @both_kinds
-def test_a_broken_host_is_blamed_alone(forming_rig, wanted):
+def test_a_broken_host_is_blamed_alone(rig, wanted):
     broken = wanted["hosts"][2]
-    forming_rig.emulator.set_host(broken, "chip")
-    result = forming_rig.driver().call("form", wanted)
+    rig.emulator.set_host(broken, "chip")
+    result = rig.driver().call("form", wanted)
     assert (result["status"], result["blamed"]) == ("hardware", [broken])
     assert f"host {broken} " in result["error"]
-    assert forming_rig.formed() == {}
+    assert rig.formed() == {}
 
 
 @pytest.mark.parametrize("topology", ["2x2x4", "2x4x4", "4x4x8"])

@@ -115,7 +115,7 @@ struct tpu_http_call tpu_get_multi_mig(const struct tpu_compute *compute, const 
 }
 
 /* Visits one page, and points the call at the next; at none after the last. */
-static enum tpu_status turn_page(const struct tpu_listing *listing, struct tpu_http_call *call,
+static enum tpu_status turn_page(const struct tpu_compute_list *listing, struct tpu_http_call *call,
 				 struct tpu_error *err)
 {
 	struct json_object *items = tpu_json_member(
@@ -144,8 +144,9 @@ static enum tpu_status turn_page(const struct tpu_listing *listing, struct tpu_h
 	return TPU_OK;
 }
 
-enum tpu_status tpu_compute_list(struct tpu_compute *compute, const struct tpu_listing *listings,
-				 size_t count, int64_t deadline_ms, struct tpu_error *err)
+enum tpu_status tpu_compute_read_lists(struct tpu_compute *compute,
+				       const struct tpu_compute_list *listings, size_t count,
+				       int64_t deadline_ms, struct tpu_error *err)
 {
 	struct tpu_http_call *calls = calloc(count, sizeof(*calls));
 	enum tpu_status status = calls ? TPU_OK : tpu_fail_no_memory(err);

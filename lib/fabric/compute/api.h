@@ -46,7 +46,7 @@ struct tpu_http_call tpu_get_multi_mig(const struct tpu_compute *compute, const 
 /* Borrows item. Returns false when out of memory. */
 typedef bool tpu_item_visitor(struct json_object *item, void *context);
 
-struct tpu_listing {
+struct tpu_compute_list {
 	char *url; /* taken over */
 	tpu_item_visitor *visit;
 	void *context;
@@ -55,8 +55,9 @@ struct tpu_listing {
 };
 
 /* Visits the items of every page of each list. The lists are read side by side. */
-enum tpu_status tpu_compute_list(struct tpu_compute *compute, const struct tpu_listing *listings,
-				 size_t count, int64_t deadline_ms, struct tpu_error *err);
+enum tpu_status tpu_compute_read_lists(struct tpu_compute *compute,
+				       const struct tpu_compute_list *listings, size_t count,
+				       int64_t deadline_ms, struct tpu_error *err);
 
 /* A visitor that adds the item's name to a JSON array, and a reader of that array. */
 bool tpu_collect_name(struct json_object *item, void *names);

@@ -104,15 +104,15 @@ static enum tpu_status plan_multi_mig(struct round *round, struct teardown *tear
 {
 	const struct tpu_slice *slice = teardown->slice;
 	struct json_object *groups = json_object_new_array();
-	struct tpu_listing members = { .visit = collect_member, .context = groups };
+	struct tpu_compute_list members = { .visit = collect_member, .context = groups };
 	enum tpu_status status;
 
 	if (!groups)
 		return tpu_fail_no_memory(&teardown->error);
 	members.url = tpu_region_url(round->compute, tpu_place_of_pod(slice->pod),
 				     "multiMigs/%s/multiMigMembers", slice->owner);
-	status =
-		tpu_compute_list(round->compute, &members, 1, round->deadline_ms, &teardown->error);
+	status = tpu_compute_read_lists(round->compute, &members, 1, round->deadline_ms,
+					&teardown->error);
 	if (status == TPU_OK && tpu_json_length(groups)) {
 		plan_detaches(round, teardown, multi_mig, groups);
 	} else if (status == TPU_OK) {

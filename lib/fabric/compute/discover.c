@@ -69,11 +69,11 @@ static enum tpu_status read_members(struct tpu_compute *compute, struct census *
 	     at += GROUPS_AT_ONCE) {
 		size_t count = MIN(tpu_json_length(groups) - at, GROUPS_AT_ONCE);
 		struct membership memberships[GROUPS_AT_ONCE];
-		struct tpu_listing listings[GROUPS_AT_ONCE];
+		struct tpu_compute_list listings[GROUPS_AT_ONCE];
 
 		for (size_t i = 0; i < count; i++) {
 			memberships[i] = (struct membership){ census, tpu_name_at(groups, at + i) };
-			listings[i] = (struct tpu_listing){
+			listings[i] = (struct tpu_compute_list){
 				.url = tpu_zone_url(compute, place,
 						    "instanceGroupManagers/%s/listManagedInstances",
 						    memberships[i].group),
@@ -82,7 +82,7 @@ static enum tpu_status read_members(struct tpu_compute *compute, struct census *
 				.of_managed_instances = true,
 			};
 		}
-		status = tpu_compute_list(compute, listings, count, deadline_ms, err);
+		status = tpu_compute_read_lists(compute, listings, count, deadline_ms, err);
 	}
 	return status;
 }
@@ -92,7 +92,7 @@ enum tpu_status tpu_compute_discover(void *self, struct tpu_discovery *discovery
 {
 	const struct tpu_place place = { discovery->project, discovery->zone };
 	struct census census = { .discovery = discovery };
-	struct tpu_listing listing = { .visit = tpu_collect_name };
+	struct tpu_compute_list listing = { .visit = tpu_collect_name };
 	struct json_object *groups;
 	enum tpu_status status;
 
@@ -101,14 +101,14 @@ enum tpu_status tpu_compute_discover(void *self, struct tpu_discovery *discovery
 	census.group_of = json_object_new_object();
 	listing.context = groups = json_object_new_array();
 	listing.url = tpu_zone_url(self, place, "instanceGroupManagers");
-	status = tpu_compute_list(self, &listing, 1, deadline_ms, err);
+	status = tpu_compute_read_lists(self, &listing, 1, deadline_ms, err);
 	if (status == TPU_OK)
 		status = read_members(self, &census, groups, deadline_ms, err);
 	if (status == TPU_OK) {
-		listing = (struct tpu_listing){ .url = tpu_zone_url(self, place, "instances"),
-						.visit = visit_instance,
-						.context = &census };
-		status = tpu_compute_list(self, &listing, 1, deadline_ms, err);
+		listing = (struct tpu_compute_list){ .url = tpu_zone_url(self, place, "instances"),
+						     .visit = visit_instance,
+						     .context = &census };
+		status = tpu_compute_read_lists(self, &listing, 1, deadline_ms, err);
 	}
 	json_object_put(groups);
 	json_object_put(census.group_of);

@@ -102,13 +102,8 @@ static enum tpu_status check_active(const struct tpu_slice *slice, const struct 
 			       ? tpu_fail(err, TPU_TIMEOUT, "%s did not become active in time: %s",
 					  slice->owner, err->text)
 			       : err->code;
-	if (view.state == TPU_SLICE_FAILED)
-		return tpu_fail(err, TPU_HARDWARE, "%s failed to form: %s", slice->owner,
-				*view.message ? view.message : "the fabric gives no cause");
-	if (view.state == TPU_SLICE_DEFORMING)
-		return tpu_fail(err, TPU_NOT_NOW, "%s is being deformed", slice->owner);
-	if (view.state != TPU_SLICE_ACTIVE && view.state != TPU_SLICE_ACTIVE_DEGRADED)
-		return tpu_fail(err, TPU_TIMEOUT, "%s did not become active in time", slice->owner);
+	if (tpu_check_formed(slice, view.state, view.message, err) != TPU_OK)
+		return err->code;
 	if (view.shape.n_axes && !tpu_shape_equal(view.shape, slice->shape))
 		return tpu_fail(err, TPU_NOT_NOW, "%s is formed as %s", slice->owner,
 				tpu_shape_name(view.shape).text);

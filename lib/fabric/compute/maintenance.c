@@ -48,8 +48,8 @@ static bool collect_notice(struct json_object *item, void *context)
 static enum tpu_status list(struct tpu_compute *compute, char *url, tpu_item_visitor *visit,
 			    void *context, int64_t deadline_ms, struct tpu_error *err)
 {
-	const struct tpu_listing listing = { url, visit, context, .background = true };
-	enum tpu_status status = tpu_compute_list(compute, &listing, 1, deadline_ms, err);
+	const struct tpu_compute_list listing = { url, visit, context, .background = true };
+	enum tpu_status status = tpu_compute_read_lists(compute, &listing, 1, deadline_ms, err);
 
 	/* Reservations can be another project's, and not every kind has blocks. */
 	if (status == TPU_NOT_FOUND || status == TPU_BAD_INPUT ||

@@ -46,14 +46,15 @@ enum tpu_status tpu_compute_survey_remnants(void *self, const struct tpu_pod *po
 					    struct tpu_error *err)
 {
 	struct search search = { pod, survey, json_object_new_object() };
-	struct tpu_listing listing = { tpu_region_url(self, tpu_place_of_pod(pod), "multiMigs"),
-				       visit_multi_mig, &search, .background = true };
-	enum tpu_status status = tpu_compute_list(self, &listing, 1, deadline_ms, err);
+	struct tpu_compute_list listing = { tpu_region_url(self, tpu_place_of_pod(pod),
+							   "multiMigs"),
+					    visit_multi_mig, &search, .background = true };
+	enum tpu_status status = tpu_compute_read_lists(self, &listing, 1, deadline_ms, err);
 
 	if (status == TPU_OK) {
 		listing.url = tpu_region_url(self, tpu_place_of_pod(pod), "resourcePolicies");
 		listing.visit = visit_policy;
-		status = tpu_compute_list(self, &listing, 1, deadline_ms, err);
+		status = tpu_compute_read_lists(self, &listing, 1, deadline_ms, err);
 	}
 	json_object_put(search.multi_migs);
 	return status;

@@ -5,8 +5,21 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tpuslice_sandbox.fabrics.exec import install_bridge
+from tpuslice_sandbox.layout import Layout
+
 from .emulator import bare_emulator, world_of
-from .fabric import Driver, compute_settings, inventory_of
+from .fabric import Driver, compute_settings, inventory_of, slice_of
+
+# They lie side by side, on the hosts of a rig.
+SLICES = [
+    slice_of("one-host", "2x2x1", 1),
+    slice_of("two-hosts", "2x2x2", 2),
+    slice_of("four-hosts", "2x2x4", 4),
+    slice_of("eight-hosts", "2x4x4", 8),
+    slice_of("one-cube", "4x4x4", 16),
+    slice_of("two-cubes", "4x4x8", 32),
+]
 
 
 class Rig:
@@ -61,3 +74,25 @@ class Rig:
     def reported_as(self, fault: str) -> str:
         """What a survey calls a host in this state of the emulator."""
         return "missing" if fault == "stopped" else fault
+
+
+class ExecRig(Rig):
+    def configuration(self) -> list[str]:
+        program = install_bridge(Layout(self.directory), self.emulator)
+        return [f"Fabric=exec FabricProgram={program}", *inventory_of(self.world)]
+
+
+class StaticRig(Rig):
+    forms_slices = False
+
+    def configuration(self) -> list[str]:
+        program = install_bridge(Layout(self.directory), self.emulator)
+        return [
+            f"Fabric=static StaticHealthProgram={program}",
+            "Pod=p0 Generation=tpu7x",
+            *(
+                f"Slice={each['owner']} Pod=p0 Topology={each['topology']}"
+                f" Nodes={','.join(each['hosts'])}"
+                for each in SLICES
+            ),
+        ]

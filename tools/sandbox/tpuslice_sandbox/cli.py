@@ -5,6 +5,7 @@ import dataclasses
 import json
 import math
 import os
+import re
 import shlex
 import signal
 import sys
@@ -117,6 +118,8 @@ def _add_up_options(command: argparse.ArgumentParser) -> None:
     for name, choices in (("--generation", _GENERATIONS), ("--fabric", tuple(FABRICS))):
         summary = f"one of {', '.join(choices)} ({choices[0]}); or a list, with one for each pod"
         add(name, type=_list_of(choices), default=choices[:1], metavar="NAME", help=summary)
+    summary = "for --fabric static: the shapes that a pod is cut into; the last repeats (cubes)"
+    add("--fixed-slices", type=_shapes, default=[], metavar="SHAPE,...", help=summary)
     for verb in ("form", "deform"):
         summary = f"how long a slice takes to {verb} (0)"
         add(f"--{verb}-seconds", type=_seconds, default=0, metavar="S", help=summary)
@@ -150,6 +153,13 @@ def _seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text} is not a number of seconds")
+
+
+def _shapes(text: str) -> list[str]:
+    for shape in text.split(","):
+        if not re.fullmatch(r"[0-9]+x[0-9]+(x[0-9]+)?", shape):
+            raise argparse.ArgumentTypeError(f"{shape} is not a shape, such as 2x2x4")
+    return text.split(",")
 
 
 def _list_of(choices: Collection[str]) -> Callable[[str], list[str]]:

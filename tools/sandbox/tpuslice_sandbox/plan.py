@@ -25,6 +25,7 @@ class Options:
     cubes: int
     generation: list[str]
     fabric: list[str]
+    fixed_slices: list[str]
     form_seconds: float
     deform_seconds: float
     host_format: str
