@@ -1,4 +1,4 @@
-"""What only Fabric=gke must do, on a real kube-apiserver with the project's own Slice definition."""
+"""What only Fabric=gke must do, on a real kube-apiserver with the minimal Slice definition."""
 
 import contextlib
 import shutil

@@ -130,7 +130,7 @@ static json_object *get_sub_block(struct call *call)
 {
 	const struct cube *cube = lookup(call->world->cubes, call->names[1]);
 
-	if (cube && cube->pod == named_pod(call))
+	if (cube && strcmp(cube->pod->name, call->names[0]) == 0)
 		return OBJECT({ "resource", render_sub_block(call->world, cube) });
 	refuse_unknown(&call->refusal, "reservationSubBlocks", call->names[1]);
 	return NULL;

@@ -84,7 +84,7 @@ struct world {
 #define FOR_EACH(type, item, table)                                                                \
 	for (struct lh_entry *item##_entry = lh_table_head(table); item##_entry;                   \
 	     item##_entry = lh_entry_next(item##_entry))                                           \
-		for (type(*item) = lh_entry_v(item##_entry); (item); (item) = NULL)
+		for (type(*(item)) = lh_entry_v(item##_entry); (item); (item) = NULL)
 
 /* Fills a zeroed world, which lives as long as the process. */
 bool world_load(struct world *world, const json_object *description, struct refusal *refusal);
