@@ -171,7 +171,17 @@ START_TEST(lookalike_owner_tags_are_foreign)
 }
 END_TEST
 
-TEST_SUITE("record", the_sites_text_is_kept_byte_for_byte, a_record_survives_the_sites_later_edits,
+START_TEST(slashes_after_a_record_are_the_sites_text)
+{
+	char *extra = tpu_node_record_write("\"tpuslice\":{\"v\":1}//rack",
+					    &(struct tpu_node_record){ 0 });
+
+	ck_assert_str_eq(extra, "//rack");
+	free(extra);
+}
+
+TEST_SUITE("record", slashes_after_a_record_are_the_sites_text,
+	   the_sites_text_is_kept_byte_for_byte, a_record_survives_the_sites_later_edits,
 	   every_planted_record_is_removed, node_record_version_1_is_read,
 	   job_record_version_1_is_read_and_written, the_target_defaults_to_the_request,
 	   a_bad_job_record_is_refused_with_its_cause, owner_tag_version_1_is_stable,
