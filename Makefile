@@ -77,11 +77,12 @@ include tools/setup/rules.mk
 include tools/sandbox/rules.mk
 include tools/demo/rules.mk
 include tests/rules.mk
+include tests/fuzz/rules.mk
 include tests/fabric/rules.mk
 include packaging/rules.mk
 
 clean:
-	rm -rf $(addprefix $(BUILD)/,bin lib libexec obj packages sanitize share tests)
+	rm -rf $(addprefix $(BUILD)/,bin fuzz lib libexec obj packages sanitize share tests)
 
 distclean:
 	rm -rf $(BUILD) build
@@ -93,6 +94,7 @@ help:
 	@echo 'make test       set up, build, and run the unit and cluster tests'
 	@echo 'make test-all   the same, and the tests that need conda-forge'
 	@echo 'make smoke      a short subset of the cluster tests'
+	@echo 'make fuzz       run each libFuzzer target for FUZZ_SECONDS'
 	@echo 'make lint       check format and code; `make format` mends the format'
 	@echo 'make install    honours DESTDIR and prefix; also: uninstall, deb, rpm, dist'
 	@echo 'make clean      `make distclean` also removes what was downloaded'
