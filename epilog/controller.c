@@ -2,6 +2,8 @@
  * EpilogSlurmctld: deforms a job's slices, first asking the fabric whether a failed job was to
  * blame. What it leaves behind is cleared by the watcher, or by the next prolog on those hosts.
  */
+#include "lib/base/clock.h"
+#include "lib/metrics/ledger.h"
 #include "lib/slice/fault.h"
 #include "lib/slice/script.h"
 #include "tools/tpuslice/cli.h"
@@ -22,8 +24,13 @@ static enum tpu_status release_slices(const struct tpu_site *site, const struct 
 
 	if (status == TPU_OK && ended_unexplained(job))
 		tpu_faults_post_mortem(site, job, &granted);
-	if (status == TPU_OK)
+	tpu_ledger_count_end(site, job);
+	if (status == TPU_OK) {
+		int64_t start_ms = tpu_now_ms();
+
 		status = tpu_slices_deform(site, job, &granted, err);
+		tpu_ledger_count_deform(site, status, tpu_now_ms() - start_ms);
+	}
 	if (status != TPU_OK)
 		tpu_site_log(site, job->id, "cannot deform: %s", err->text);
 	tpu_granted_clear(&granted);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "lib/base/clock.h"
+#include "lib/metrics/ledger.h"
 #include "lib/slice/fault.h"
 #include "lib/slice/script.h"
 #include "tools/tpuslice/cli.h"
@@ -24,6 +25,7 @@ static enum tpu_status confirm(const struct tpu_job *job, struct tpu_error *err)
 static enum tpu_status form(const struct tpu_site *site, const struct tpu_job *job,
 			    uint16_t *blamed, struct tpu_error *err)
 {
+	int64_t start_ms = tpu_now_ms();
 	struct tpu_granted granted;
 	enum tpu_status status =
 		tpu_granted_resolve(&site->config->inventory, &job->record.grant, &granted, err);
@@ -33,6 +35,8 @@ static enum tpu_status form(const struct tpu_site *site, const struct tpu_job *j
 						      job->hosts, err);
 	if (status == TPU_OK)
 		status = tpu_slices_form(site, job, &granted, blamed, err);
+	if (status == TPU_OK)
+		tpu_ledger_count_start(site, job, tpu_now_ms() - start_ms);
 	tpu_granted_clear(&granted);
 	return status;
 }

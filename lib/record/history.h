@@ -23,6 +23,8 @@ enum tpu_ending {
 	TPU_ENDING_DEGRADED,
 };
 
+#define TPU_ENDING_KINDS (TPU_ENDING_DEGRADED + 1)
+
 struct tpu_attempt {
 	uint32_t restart_count;
 	struct tpu_shape shape;

@@ -14,4 +14,5 @@ int tpu_command_check(int argc, char **argv);
 int tpu_command_history(int argc, char **argv);
 int tpu_command_prolog_controller(int argc, char **argv);
 int tpu_command_epilog_controller(int argc, char **argv);
+int tpu_command_metrics(int argc, char **argv);
 int tpu_command_help(int argc, char **argv);

@@ -22,6 +22,7 @@ static const struct command commands[] = {
 	{ "history", tpu_command_history, "show what became of each attempt of a job" },
 	{ "prolog-controller", tpu_command_prolog_controller, NULL },
 	{ "epilog-controller", tpu_command_epilog_controller, NULL },
+	{ "metrics", tpu_command_metrics, "print metrics for Prometheus" },
 	{ "help", tpu_command_help, "show this text, or a subcommand's" },
 };
 

@@ -1,0 +1,74 @@
+/* tpuslice metrics: the cluster's state and running totals, for Prometheus. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/base/file.h"
+#include "lib/metrics/ledger.h"
+#include "tools/tpuslice/cli.h"
+#include "tools/tpuslice/metrics/families.h"
+
+static enum tpu_status gather(struct tpu_exposition *out, struct tpu_error *err)
+{
+	struct tpu_snapshot snapshot;
+	struct tpu_tally tally;
+	enum tpu_status status = tpu_snapshot_load(&snapshot, err);
+
+	if (status == TPU_OK &&
+	    tpu_ledger_read(snapshot.controller.state_directory, &tally, err) != TPU_OK)
+		status = tpu_fail(err, err->code, "%s; run this on the controller, as SlurmUser",
+				  err->text);
+	if (status == TPU_OK) {
+		tpu_expose_single(out, "snapshot_timestamp_seconds", "gauge",
+				  "When these metrics were read.", (double)snapshot.now);
+		tpu_expose_pods(out, &snapshot);
+		tpu_expose_jobs(out, &snapshot);
+		tpu_expose_tally(out, &tally);
+	}
+	tpu_snapshot_clear(&snapshot);
+	return status;
+}
+
+static enum tpu_status write_metrics(const char *path, bool as_json, struct tpu_error *err)
+{
+	struct tpu_exposition out = { .samples = as_json ? json_object_new_array() : NULL };
+	enum tpu_status status = gather(&out, err);
+	const char *json = out.samples ? tpu_json_text(out.samples) : NULL;
+
+	if (json)
+		tpu_text_printf(&out.text, "%s\n", json);
+	if (status == TPU_OK && (out.text.failed || (as_json && !json)))
+		status = tpu_fail_no_memory(err);
+	if (status == TPU_OK && path)
+		status = tpu_file_replace(path, tpu_text_peek(&out.text), 0644, err);
+	else if (status == TPU_OK)
+		fputs(tpu_text_peek(&out.text), stdout);
+	json_object_put(out.samples);
+	tpu_text_clear(&out.text);
+	return status;
+}
+
+int tpu_command_metrics(int argc, char **argv)
+{
+	const char *path = NULL;
+	bool as_json = false;
+	const struct tpu_cli_option options[] = {
+		{ "output", "FILE", "replace this file in one step, instead of printing",
+		  .text = &path },
+		TPU_JSON_OPTION(&as_json),
+	};
+	const struct tpu_cli_usage usage = {
+		.description = "Print metrics in Prometheus's text format. Run it on the "
+			       "controller, as\nSlurmUser or root.",
+		.examples = "tpuslice metrics\n"
+			    "tpuslice metrics --output "
+			    "/var/lib/prometheus/node-exporter/tpuslice.prom\n",
+		.options = options,
+		.n_options = TPU_COUNT(options),
+	};
+	struct tpu_cli_arguments arguments;
+	struct tpu_error err;
+
+	if (!tpu_cli_parse(argc, argv, &usage, &arguments))
+		return arguments.exit_status;
+	return write_metrics(path, as_json, &err) == TPU_OK ? TPU_EXIT_OK : tpu_cli_fail(&err);
+}
