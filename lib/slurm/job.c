@@ -173,16 +173,20 @@ static int compare_ids(const void *left, const void *right)
 	return (a->id > b->id) - (a->id < b->id);
 }
 
-enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err)
+/* With no change since that time, update_time stays 0. */
+static enum tpu_status load_since(time_t since, struct tpu_jobs *jobs, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_slurm_init(err);
 	job_info_msg_t *all = NULL;
 
 	*jobs = (struct tpu_jobs){ 0 };
-	if (status == TPU_OK)
-		status = tpu_rpc_status(slurm_load_jobs(0, &all, SHOW), err, "read the jobs");
 	if (status != TPU_OK)
 		return status;
+	status = tpu_rpc_status(tpu_rpc_unless_unchanged(slurm_load_jobs(since, &all, SHOW)), err,
+				"read the jobs");
+	if (status != TPU_OK || !all)
+		return status;
+	jobs->update_time = all->last_update;
 	jobs->items = calloc(all->record_count + 1, sizeof(*jobs->items));
 	if (!jobs->items)
 		status = tpu_fail_no_memory(err);
@@ -193,6 +197,24 @@ enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err)
 		qsort(jobs->items, jobs->count, sizeof(*jobs->items), compare_ids);
 	else
 		tpu_jobs_clear(jobs);
+	return status;
+}
+
+enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err)
+{
+	return load_since(0, jobs, err);
+}
+
+enum tpu_status tpu_jobs_refresh(struct tpu_jobs *jobs, bool *changed, struct tpu_error *err)
+{
+	struct tpu_jobs fresh;
+	enum tpu_status status = load_since(jobs->update_time, &fresh, err);
+
+	*changed = fresh.update_time;
+	if (*changed) {
+		tpu_jobs_clear(jobs);
+		*jobs = fresh;
+	}
 	return status;
 }
 

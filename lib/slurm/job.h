@@ -49,6 +49,7 @@ struct tpu_job {
 struct tpu_jobs {
 	struct tpu_job *items; /* by rising id */
 	size_t count;
+	time_t update_time; /* slurmctld's, when it answered */
 };
 
 /* TPU_NOT_FOUND if slurmctld does not know the job. The caller clears it after TPU_OK. */
@@ -63,6 +64,8 @@ enum tpu_status tpu_job_resolve(const char *text, uint32_t *id, struct tpu_error
 
 /* Every job of this cluster that slurmctld remembers. The caller clears jobs after TPU_OK. */
 enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err);
+/* Replaces jobs if any has changed since they were read. After an error they are as before. */
+enum tpu_status tpu_jobs_refresh(struct tpu_jobs *jobs, bool *changed, struct tpu_error *err);
 const struct tpu_job *tpu_jobs_find(const struct tpu_jobs *jobs, uint32_t id);
 void tpu_jobs_clear(struct tpu_jobs *jobs);
 

@@ -6,6 +6,8 @@
 #include "lib/slurm/controller.h"
 #include "lib/slurm/rpc.h"
 
+#define POWER_SAVING (NODE_STATE_POWERING_DOWN | NODE_STATE_POWERED_DOWN | NODE_STATE_POWERING_UP)
+
 static bool copy_node(const node_info_t *info, struct tpu_node *node)
 {
 	uint32_t base = info->node_state & NODE_STATE_BASE;
@@ -20,6 +22,7 @@ static bool copy_node(const node_info_t *info, struct tpu_node *node)
 		.drained = info->node_state & (NODE_STATE_DRAIN | NODE_STATE_FAIL),
 		.not_responding = info->node_state & NODE_STATE_NO_RESPOND,
 		.reserved = info->node_state & NODE_STATE_RES,
+		.dormant = base == NODE_STATE_FUTURE || (info->node_state & POWER_SAVING),
 		.reason = tpu_rpc_copy(info->reason, &failed),
 		.reason_time = info->reason_time,
 		.extra = tpu_rpc_copy(info->extra, &failed),
@@ -36,8 +39,9 @@ static int compare_names(const void *left, const void *right)
 		      ((const struct tpu_node *)right)->name);
 }
 
-/* name is NULL for all. */
-static enum tpu_status load(const char *name, struct tpu_nodes *nodes, struct tpu_error *err)
+/* name is NULL for all. If none has changed since that time, update_time stays 0. */
+static enum tpu_status load(const char *name, time_t since, struct tpu_nodes *nodes,
+			    struct tpu_error *err)
 {
 	enum tpu_status status = tpu_slurm_init(err);
 	node_info_msg_t *all = NULL;
@@ -48,10 +52,12 @@ static enum tpu_status load(const char *name, struct tpu_nodes *nodes, struct tp
 		status = tpu_rpc_status(slurm_load_node_single(&all, (char *)name, SHOW_ALL), err,
 					"read node %s", name);
 	else if (status == TPU_OK)
-		status = tpu_rpc_status(slurm_load_node(0, &all, SHOW_ALL | SHOW_LOCAL), err,
-					"read the nodes");
-	if (status != TPU_OK)
+		status = tpu_rpc_status(tpu_rpc_unless_unchanged(slurm_load_node(
+						since, &all, SHOW_ALL | SHOW_LOCAL)),
+					err, "read the nodes");
+	if (status != TPU_OK || !all)
 		return status;
+	nodes->update_time = all->last_update;
 	nodes->items = calloc(all->record_count + 1, sizeof(*nodes->items));
 	copied = nodes->items;
 	/* Hidden nodes and unused places of the node table come without a name. */
@@ -69,12 +75,25 @@ static enum tpu_status load(const char *name, struct tpu_nodes *nodes, struct tp
 
 enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err)
 {
-	return load(NULL, nodes, err);
+	return load(NULL, 0, nodes, err);
+}
+
+enum tpu_status tpu_nodes_refresh(struct tpu_nodes *nodes, bool *changed, struct tpu_error *err)
+{
+	struct tpu_nodes fresh;
+	enum tpu_status status = load(NULL, nodes->update_time, &fresh, err);
+
+	*changed = fresh.update_time;
+	if (*changed) {
+		tpu_nodes_clear(nodes);
+		*nodes = fresh;
+	}
+	return status;
 }
 
 enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes, struct tpu_error *err)
 {
-	enum tpu_status status = load(name, nodes, err);
+	enum tpu_status status = load(name, 0, nodes, err);
 
 	if (status != TPU_OK || nodes->count == 1)
 		return status;

@@ -17,7 +17,9 @@ struct tpu_node {
 	bool drained; /* or draining, or failing */
 	bool not_responding;
 	bool reserved;
-	bool usable; /* in service: none of down, drained, not responding, future or invalid */
+	bool dormant; /* not meant to be up: future, or powered down by Slurm or on its way there or
+			 back */
+	bool usable;  /* in service: none of down, drained, not responding, future or invalid */
 	char *reason;
 	time_t reason_time;
 	char *extra;
@@ -27,6 +29,7 @@ struct tpu_node {
 struct tpu_nodes {
 	struct tpu_node *items; /* by name */
 	size_t count;
+	time_t update_time; /* slurmctld's, when it answered */
 };
 
 /* The caller clears nodes after TPU_OK. */
@@ -34,6 +37,8 @@ enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err);
 /* Gives exactly one, or TPU_NOT_FOUND. */
 enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes,
 				   struct tpu_error *err);
+/* Replaces nodes if any has changed since they were read. After an error they are as before. */
+enum tpu_status tpu_nodes_refresh(struct tpu_nodes *nodes, bool *changed, struct tpu_error *err);
 const struct tpu_node *tpu_nodes_find(const struct tpu_nodes *nodes, const char *name);
 void tpu_nodes_clear(struct tpu_nodes *nodes);
 

@@ -38,6 +38,13 @@ enum tpu_status tpu_rpc_status(int result, struct tpu_error *err, const char *wh
 	return tpu_fail(err, classify(code), "cannot %s: %s", action, slurm_strerror(code));
 }
 
+int tpu_rpc_unless_unchanged(int result)
+{
+	int code = result == SLURM_ERROR ? errno : result;
+
+	return code == SLURM_NO_CHANGE_IN_DATA ? SLURM_SUCCESS : result;
+}
+
 char *tpu_rpc_copy(const char *text, bool *failed)
 {
 	char *copy = strdup(text ? text : "");

@@ -11,5 +11,8 @@
 enum tpu_status tpu_rpc_status(int result, struct tpu_error *err, const char *what, ...)
 	TPU_PRINTF(3);
 
+/* The result of a load, with "no change since that time" counted as a success. */
+int tpu_rpc_unless_unchanged(int result);
+
 /* A copy of text, or of "" for NULL. Sets *failed when out of memory. */
 char *tpu_rpc_copy(const char *text, bool *failed);
