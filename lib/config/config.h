@@ -44,6 +44,12 @@ struct tpu_config {
 	uint32_t spare_cubes; /* per pod */
 	uint32_t slice_linger_s;
 
+	uint32_t probe_interval_ms;
+	uint32_t survey_interval_s;
+	uint32_t maintenance_lead_s;
+	uint32_t probation_s;
+	uint32_t max_probation_s;
+
 	char *chain_prolog;
 	char *chain_epilog;
 	char *chain_prolog_slurmctld;

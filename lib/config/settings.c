@@ -49,6 +49,15 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("SpareCubes", number, spare_cubes), .initial = "0", .max = TPU_MAX_POD_CUBES },
 	{ CLUSTER("SliceLinger", seconds, slice_linger_s), .initial = "0", .max = DAY_S },
 
+	{ CLUSTER("ProbeIntervalMs", number, probe_interval_ms), .initial = "500", .min = 100,
+	  .max = 30000 },
+	{ CLUSTER("SurveyInterval", seconds, survey_interval_s), .initial = "5", .min = 1,
+	  .max = 3600 },
+	{ CLUSTER("MaintenanceLead", seconds, maintenance_lead_s), .initial = "3600",
+	  .max = 30 * DAY_S },
+	{ CLUSTER("Probation", seconds, probation_s), .initial = "60", .max = 7 * DAY_S },
+	{ CLUSTER("MaxProbation", seconds, max_probation_s), .initial = "86400", .max = 7 * DAY_S },
+
 	{ CLUSTER("ChainProlog", path, chain_prolog) },
 	{ CLUSTER("ChainEpilog", path, chain_epilog) },
 	{ CLUSTER("ChainPrologSlurmctld", path, chain_prolog_slurmctld) },
