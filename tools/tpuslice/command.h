@@ -15,4 +15,8 @@ int tpu_command_history(int argc, char **argv);
 int tpu_command_prolog_controller(int argc, char **argv);
 int tpu_command_epilog_controller(int argc, char **argv);
 int tpu_command_metrics(int argc, char **argv);
+int tpu_command_drain(int argc, char **argv);
+int tpu_command_resume(int argc, char **argv);
+int tpu_command_report_fault(int argc, char **argv);
+int tpu_command_watch(int argc, char **argv);
 int tpu_command_help(int argc, char **argv);

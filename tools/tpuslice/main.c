@@ -23,6 +23,10 @@ static const struct command commands[] = {
 	{ "prolog-controller", tpu_command_prolog_controller, NULL },
 	{ "epilog-controller", tpu_command_epilog_controller, NULL },
 	{ "metrics", tpu_command_metrics, "print metrics for Prometheus" },
+	{ "drain", tpu_command_drain, "take hosts or cubes out of service" },
+	{ "resume", tpu_command_resume, "bring them back" },
+	{ "report-fault", tpu_command_report_fault, "treat hosts or cubes as broken" },
+	{ "watch", tpu_command_watch, "keep Slurm in step with the fabric's health" },
 	{ "help", tpu_command_help, "show this text, or a subcommand's" },
 };
 

@@ -1,0 +1,63 @@
+"""tpuslice drain, resume and report-fault."""
+
+import pytest
+
+from harness.fabric import hosts
+from harness.watching import reasons
+
+UP = "echo up; sleep infinity"
+
+
+@pytest.fixture(scope="module")
+def sandbox(make_sandbox):
+    return make_sandbox(watch=False)
+
+
+def instance_status(sandbox, host):
+    path = f"/compute/beta/projects/sandbox/zones/us-central1-a/instances/{host}"
+    return sandbox.emulator.request("GET", path)["status"]
+
+
+def test_cube_is_drained_and_resumed_around_others_drains(sandbox):
+    job = sandbox.sbatch("--tpu-topology=2x2x1", "-w", "tpu0000", script=UP).wait_for_output("up")
+    sandbox.drain("tpu0015", "bad fan")
+    reason = "tpuslice: drained by an admin (new cables)"
+    assert sandbox.output("tpuslice", "drain", "c0", "--reason=new cables").splitlines() == [
+        "left tpu0015 as it is: bad fan",
+        f"drained tpu[0000-0014]: {reason}",
+    ]
+    assert reasons(sandbox) == {**dict.fromkeys(hosts(0, 15), reason), "tpu0015": "bad fan"}
+
+    sandbox.run("tpuslice", "resume", "c0")
+    assert reasons(sandbox) == {"tpu0015": "bad fan"}
+    assert sandbox.output("tpuslice", "resume", "tpu[0014-0015]") == "resumed tpu0015"
+    assert sandbox.output("tpuslice", "resume", "c0") == "nothing to resume"
+    assert (job.state, job["Restarts"]) == ("RUNNING", "0")
+
+
+def test_reported_fault_moves_the_job_and_reaches_the_fabric_only_if_asked(sandbox):
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script=UP).wait_for_output("up")
+    host = job.hosts[1]
+    output = sandbox.output("tpuslice", "report-fault", host, "--reason", "wrong sums")
+    assert f"job {job}: ending attempt 0: reported faulty on {host} (wrong sums)" in output
+    assert host not in job.wait_for_output("up", 2).hosts
+    assert instance_status(sandbox, host) == "RUNNING"
+
+    sandbox.run("tpuslice", "report-fault", host, "--to-fabric")
+    assert instance_status(sandbox, host) == "REPAIRING"
+    assert reasons(sandbox) == {host: "tpuslice: reported faulty"}
+
+
+@pytest.mark.parametrize("name", ["tpu0016", "cpu0", "c1", "", "tpu[0-", "tpu[0-99999999]"])
+def test_one_bad_name_changes_nothing(sandbox, name):
+    result = sandbox.run("tpuslice", "drain", "tpu0000", name, check=False)
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+    assert reasons(sandbox) == {}
+
+
+def test_ordinary_user_is_refused(sandbox, ordinary_user):
+    command = ("tpuslice", "report-fault", "tpu0000", "--to-fabric")
+    result = sandbox.run(*command, user=ordinary_user, check=False)
+    assert result.returncode == 1
+    assert "cannot drain tpu0000" in result.stderr
+    assert (reasons(sandbox), instance_status(sandbox, "tpu0000")) == ({}, "RUNNING")

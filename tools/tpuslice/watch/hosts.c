@@ -1,0 +1,303 @@
+/*
+ * Carries a survey into Slurm. Slurm has no compare-and-swap, so the nodes are read again just
+ * before a change, and a host that somebody changed during the survey waits for the next.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/inventory/hostlist.h"
+#include "lib/placement/board.h"
+#include "tools/tpuslice/watch/watcher.h"
+
+/* In the order in which they are made: a host is described before it can take a job. */
+enum change_kind {
+	CHANGE_DOWN,
+	CHANGE_DRAIN,
+	CHANGE_RECORD,
+	CHANGE_RESUME,
+};
+
+struct change {
+	enum change_kind kind;
+	uint32_t host;
+	char *argument; /* the reason, or the whole of Extra */
+	char summary[sizeof(struct tpu_reason)];
+};
+
+struct plan {
+	struct change *changes; /* at most two for a host */
+	size_t count;
+};
+
+/* What a survey means for one host. */
+struct decision {
+	struct tpu_ruling ruling;
+	struct tpu_offences offences;
+	struct tpu_node_record record;
+	bool publish;
+};
+
+static const struct {
+	const char *done;
+	const char *intended;
+} verbs[] = {
+	[CHANGE_DOWN] = { "set down", "would set down" },
+	[CHANGE_DRAIN] = { "drained", "would drain" },
+	[CHANGE_RECORD] = { "marked", "would mark" },
+	[CHANGE_RESUME] = { "resumed", "would resume" },
+};
+
+/* A mask per cube, which the caller frees. */
+static uint16_t *find_foreign_hosts(const struct tpu_site *site, const struct tpu_survey *survey)
+{
+	uint16_t *foreign = calloc(site->config->inventory.n_cubes, sizeof(*foreign));
+	struct tpu_owner owner;
+
+	for (size_t i = 0; foreign && i < survey->n_slices; i++) {
+		const struct tpu_slice *slice = &survey->slices[i].slice;
+
+		if (!tpu_owner_parse(site->controller.cluster, slice->owner, &owner))
+			for (size_t j = 0; j < slice->n_hosts; j++)
+				tpu_hosts_add(foreign, slice->hosts[j]);
+	}
+	return foreign;
+}
+
+static struct tpu_finding find(struct tpu_watcher *watcher, const struct tpu_cube_survey *cube,
+			       uint32_t id)
+{
+	int64_t *missing_since_ms = &watcher->tables.hosts[id].missing_since_ms;
+	struct tpu_finding finding = {
+		.state = cube->hosts[id % TPU_CUBE_HOSTS],
+		.spot = watcher->site.config->inventory.cubes[id / TPU_CUBE_HOSTS].spot,
+	};
+
+	if (finding.state == TPU_HOST_MAINTENANCE)
+		finding.maintenance_time = cube->maintenance_time;
+	if (finding.state != TPU_HOST_MISSING)
+		*missing_since_ms = 0;
+	else if (!*missing_since_ms)
+		*missing_since_ms = tpu_now_ms();
+	else
+		finding.missing_s = (tpu_now_ms() - *missing_since_ms) / 1000;
+	return finding;
+}
+
+static struct decision decide(struct tpu_watcher *watcher, const struct tpu_cube_survey *cube,
+			      uint32_t id, bool foreign)
+{
+	const struct tpu_node *node = watcher->tables.hosts[id].node;
+	struct tpu_finding finding = find(watcher, cube, id);
+	struct decision decision = { .offences = watcher->tables.offences[id],
+				     .record = node->record };
+
+	decision.ruling = tpu_ruling_reach(watcher->site.config, finding, node, time(NULL),
+					   &decision.offences);
+	decision.record.degraded = cube->degraded;
+	decision.record.foreign = foreign;
+	if (finding.state != TPU_HOST_UNKNOWN)
+		decision.record.end_time = finding.maintenance_time;
+	decision.publish = decision.record.degraded != node->record.degraded ||
+			   decision.record.foreign != node->record.foreign ||
+			   decision.record.end_time != node->record.end_time;
+	return decision;
+}
+
+static void add_change(struct plan *plan, enum change_kind kind, uint32_t host, char *argument,
+		       const char *summary)
+{
+	struct change *change = &plan->changes[plan->count];
+
+	/* Out of memory: the host's next survey tries again. */
+	if (!argument)
+		return;
+	*change = (struct change){ .kind = kind, .host = host, .argument = argument };
+	tpu_copy(change->summary, sizeof(change->summary), summary);
+	plan->count++;
+}
+
+static void add_record(struct plan *plan, uint32_t id, const struct tpu_node *node,
+		       const struct tpu_node_record *record)
+{
+	char summary[80];
+
+	snprintf(summary, sizeof(summary), "%s, %s%s",
+		 record->degraded ? "degraded" : "not degraded",
+		 record->foreign ? "in a foreign slice" : "in no foreign slice",
+		 record->end_time ? ", maintenance announced" : "");
+	add_change(plan, CHANGE_RECORD, id, tpu_node_record_write(node->extra, record), summary);
+}
+
+static void add_decision(struct plan *plan, uint32_t id, const struct tpu_node *node,
+			 const struct decision *decision)
+{
+	const struct tpu_ruling *ruling = &decision->ruling;
+	const char *reason = ruling->drain || !*node->reason ? ruling->reason.text : node->reason;
+
+	if (ruling->set_down || ruling->drain)
+		add_change(plan, ruling->set_down ? CHANGE_DOWN : CHANGE_DRAIN, id, strdup(reason),
+			   reason);
+	else if (ruling->resume)
+		add_change(plan, CHANGE_RESUME, id, strdup(""), "the fabric finds no fault");
+	if (decision->publish)
+		add_record(plan, id, node, &decision->record);
+}
+
+static void empty_plan(struct plan *plan)
+{
+	while (plan->count)
+		free(plan->changes[--plan->count].argument);
+}
+
+/* Where nothing changes, the same would be said after every survey. */
+static void drop_if_announced(struct tpu_watched_host *host, struct plan *plan, size_t first)
+{
+	struct plan own = { plan->changes + first, plan->count - first };
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < own.count; i++)
+		hash += tpu_hash(own.changes[i].summary) + own.changes[i].kind;
+	if (hash == host->announced) {
+		empty_plan(&own);
+		plan->count = first;
+	}
+	host->announced = hash;
+}
+
+static void keep_offences(struct tpu_watcher *watcher, uint32_t id,
+			  const struct tpu_offences *offences)
+{
+	watcher->offences_unsaved |= !tpu_offences_equal(&watcher->tables.offences[id], offences);
+	watcher->tables.offences[id] = *offences;
+}
+
+/* A draft only shows whether anything is to be done. */
+static void make_plan(struct tpu_watcher *watcher, const struct tpu_survey *survey,
+		      const uint16_t *foreign, bool is_draft, struct plan *plan)
+{
+	struct tpu_tables *tables = &watcher->tables;
+
+	for (size_t i = 0; i < tables->n_chosen * TPU_CUBE_HOSTS; i++) {
+		uint32_t cube = tables->chosen[i / TPU_CUBE_HOSTS];
+		uint32_t id = cube * TPU_CUBE_HOSTS + i % TPU_CUBE_HOSTS;
+		struct tpu_watched_host *host = &tables->hosts[id];
+		size_t first = plan->count;
+		struct decision decision;
+
+		if (!survey->cubes[cube].answered || !host->node ||
+		    host->changed_round == watcher->round)
+			continue;
+		decision =
+			decide(watcher, &survey->cubes[cube], id, tpu_hosts_contain(foreign, id));
+		add_decision(plan, id, host->node, &decision);
+		if (!is_draft || plan->count == first)
+			keep_offences(watcher, id, &decision.offences);
+		if (watcher->report_only)
+			drop_if_announced(host, plan, first);
+	}
+}
+
+static int compare_requests(const struct change *a, const struct change *b)
+{
+	return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->argument, b->argument);
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+	const struct change *a = left;
+	const struct change *b = right;
+	int order = compare_requests(a, b);
+
+	return order ? order : (a->host > b->host) - (a->host < b->host);
+}
+
+static enum tpu_status send_change(const struct change *change, const char *hosts,
+				   struct tpu_error *err)
+{
+	switch (change->kind) {
+	case CHANGE_DOWN:
+		return tpu_nodes_set_down(hosts, change->argument, err);
+	case CHANGE_DRAIN:
+		return tpu_nodes_drain(hosts, change->argument, err);
+	case CHANGE_RECORD:
+		return tpu_nodes_set_extra(hosts, change->argument, err);
+	case CHANGE_RESUME:
+		break;
+	}
+	return tpu_nodes_resume(hosts, err);
+}
+
+static void note_done(struct tpu_watcher *watcher, const struct change *change)
+{
+	if (change->kind == CHANGE_RESUME) {
+		tpu_offences_release(&watcher->tables.offences[change->host]);
+		watcher->offences_unsaved = true;
+		watcher->beat.tallies[TPU_TALLY_RESUMES]++;
+	} else if (change->kind != CHANGE_RECORD) {
+		watcher->beat.tallies[TPU_TALLY_DRAINS] +=
+			!watcher->tables.hosts[change->host].node->drained;
+	}
+}
+
+/* The same change to several hosts is one request. */
+static void carry_out_group(struct tpu_watcher *watcher, const struct change *group, size_t count)
+{
+	const char **names = calloc(count, sizeof(*names));
+	struct tpu_error err;
+	char *hosts;
+
+	for (size_t i = 0; names && i < count; i++)
+		names[i] = watcher->tables.hosts[group[i].host].node->name;
+	hosts = names ? tpu_hostlist_compress(names, count) : NULL;
+	if (!hosts) {
+		tpu_watch_log(watcher, "out of memory");
+	} else if (watcher->report_only) {
+		tpu_watch_log(watcher, "%s %s: %s", verbs[group->kind].intended, hosts,
+			      group->summary);
+	} else if (send_change(group, hosts, &err) != TPU_OK) {
+		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
+	} else {
+		tpu_watch_log(watcher, "%s %s: %s", verbs[group->kind].done, hosts, group->summary);
+		for (size_t i = 0; i < count; i++)
+			note_done(watcher, &group[i]);
+	}
+	free(hosts);
+	free(names);
+}
+
+static void carry_out(struct tpu_watcher *watcher, struct plan *plan)
+{
+	struct change *changes = plan->changes;
+
+	qsort(changes, plan->count, sizeof(*changes), compare_changes);
+	for (size_t first = 0, end = 1; first < plan->count; end++)
+		if (end == plan->count || compare_requests(&changes[first], &changes[end]) != 0) {
+			carry_out_group(watcher, &changes[first], end - first);
+			first = end;
+		}
+	/* No later ruling may rest on the nodes as they were before. */
+	if (plan->count)
+		watcher->nodes_reading.due_ms = 0;
+}
+
+void tpu_watch_settle_hosts(struct tpu_watcher *watcher, const struct tpu_survey *survey)
+{
+	size_t n_hosts = watcher->tables.n_chosen * TPU_CUBE_HOSTS;
+	struct plan plan = { .changes = calloc(2 * n_hosts, sizeof(*plan.changes)) };
+	uint16_t *foreign = find_foreign_hosts(&watcher->site, survey);
+
+	if (plan.changes && foreign) {
+		make_plan(watcher, survey, foreign, !watcher->report_only, &plan);
+		if (plan.count && !watcher->report_only) {
+			empty_plan(&plan);
+			if (tpu_watch_read_nodes(watcher, true))
+				make_plan(watcher, survey, foreign, false, &plan);
+		}
+		carry_out(watcher, &plan);
+		empty_plan(&plan);
+	}
+	free(plan.changes);
+	free(foreign);
+}

@@ -1,0 +1,121 @@
+/*
+ * What the parts of `tpuslice watch` share. The watcher is one thread that works in rounds. All
+ * that it knows but the fault history is read anew from Slurm and the fabric, so it may be killed
+ * at any moment.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "lib/health/rota.h"
+#include "lib/health/ruling.h"
+#include "lib/record/heartbeat.h"
+#include "lib/slice/granted.h"
+#include "lib/slice/site.h"
+#include "lib/slurm/job.h"
+
+#define TPU_MAX_REMOVALS 64
+
+struct tpu_watched_host {
+	const struct tpu_node *node; /* within nodes; NULL if Slurm has none of that name */
+	uint64_t fingerprint;        /* of all that a ruling or a record would change in node */
+	uint64_t changed_round;      /* when a new fingerprint was noticed */
+	uint64_t announced;          /* report-only: a hash of the last change that was told */
+	int64_t missing_since_ms;
+};
+
+/* All that is sized by the inventory. */
+struct tpu_tables {
+	struct tpu_watched_host *hosts; /* by host id */
+	struct tpu_offences *offences;  /* by host id */
+	struct tpu_turn *turns;         /* by cube */
+	uint32_t *chosen;               /* the cubes of this round */
+	size_t n_chosen;
+	int64_t *remnants_due_ms; /* by pod */
+};
+
+/* An orphan that a child process is deforming, or has failed to. */
+struct tpu_removal {
+	uint64_t owner_hash;
+	pid_t pid;
+	int64_t retry_ms;
+};
+
+struct tpu_reading {
+	int64_t due_ms;
+	int64_t whole_due_ms; /* whatever slurmctld's update time says */
+};
+
+struct tpu_watcher {
+	bool report_only;
+	bool once;
+	uint64_t round;
+
+	struct tpu_site site;
+	struct stat config_stamp;
+	struct tpu_tables tables;
+
+	struct tpu_jobs jobs;
+	struct tpu_granted *granted; /* beside jobs; empty unless the job holds slices */
+	struct tpu_reading jobs_reading;
+	struct tpu_nodes nodes;
+	struct tpu_reading nodes_reading;
+
+	struct tpu_removal removals[TPU_MAX_REMOVALS];
+	uint64_t announced_attempts[64]; /* report-only: a ring of the latest that were told of */
+	size_t n_announced;
+
+	bool offences_unsaved;
+	struct tpu_heartbeat beat;
+	int64_t beat_due_ms;
+};
+
+/* setup.c */
+
+/* Reads the configuration in force. After an error the one before stays. */
+enum tpu_status tpu_watch_configure(struct tpu_watcher *watcher, struct tpu_error *err);
+/* Configures again if `scontrol reconfigure` has put another file in force. */
+void tpu_watch_follow_config(struct tpu_watcher *watcher);
+/* TPU_CONFLICT while another watcher is active. The lock lasts as long as this process. */
+enum tpu_status tpu_watch_take_lock(const struct tpu_watcher *watcher, struct tpu_error *err);
+void tpu_watch_clear(struct tpu_watcher *watcher);
+
+/* journal.c */
+
+/* To standard error, and unless the watcher only reports, to the event log. */
+void tpu_watch_log(const struct tpu_watcher *watcher, const char *format, ...) TPU_PRINTF(2);
+/* Logs when a trouble begins and ends. err is NULL if all is well. */
+void tpu_watch_note(struct tpu_watcher *watcher, enum tpu_trouble trouble,
+		    const struct tpu_error *err);
+void tpu_watch_load_offences(struct tpu_watcher *watcher);
+/* Writes the fault history if it has changed, and the heartbeat if it is due. */
+void tpu_watch_save(struct tpu_watcher *watcher);
+
+/* view.c */
+
+/* Each asks slurmctld if its reading is due, or with at_once. False if slurmctld does not answer.
+ */
+bool tpu_watch_read_jobs(struct tpu_watcher *watcher, bool at_once);
+bool tpu_watch_read_nodes(struct tpu_watcher *watcher, bool at_once);
+void tpu_watch_clear_view(struct tpu_watcher *watcher);
+
+/* round.c */
+
+void tpu_watch_run_round(struct tpu_watcher *watcher);
+
+/* hosts.c */
+
+/* Drains, resumes and publishes, so that Slurm agrees with the cubes that answered. */
+void tpu_watch_settle_hosts(struct tpu_watcher *watcher, const struct tpu_survey *survey);
+
+/* faults.c */
+
+/* Call it once the broken hosts are drained, so that no job restarts on them. */
+void tpu_watch_check_jobs(struct tpu_watcher *watcher, const struct tpu_survey *survey);
+
+/* orphans.c */
+
+/* Starts to remove the survey's orphans. */
+void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_survey *survey);
+/* Takes note of the removals that have ended; with wait, of all. */
+void tpu_watch_collect_removals(struct tpu_watcher *watcher, bool wait);
