@@ -5,7 +5,7 @@ import pytest
 from harness import wait_until
 from harness.attempts import attempts, out_of_service, script, story, wait_for_tasks
 
-CRASH_ON_DEMAND = 'until [[ -e crash-$SLURM_JOB_ID ]]; do sleep 0.1; done; exit 3'
+CRASH_ON_DEMAND = "until [[ -e crash-$SLURM_JOB_ID ]]; do sleep 0.1; done; exit 3"
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +46,7 @@ def test_a_node_that_slurm_loses_restarts_the_job(sandbox):
     job = sandbox.sbatch("--tpu-topology=2x2x2", "--no-kill", script=script())
     lost = wait_for_tasks(job)[1]
     sandbox.control.daemons.kill_with_descendants(lost)
+    sandbox.drain(lost)
     sandbox.run("scontrol", "update", f"NodeName={lost}", "State=DOWN", "Reason=no answer")
     assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
     assert lost in attempts(job)[0]["detail"]
@@ -69,3 +70,13 @@ def test_a_job_that_has_never_run_waits_for_its_full_shape(sandbox):
     wait_until(lambda: job.record.get("recovery", {}).get("phase") == "waiting", "the requeue")
     sandbox.resume(",".join(sandbox.hosts[2:4]))
     assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
+
+
+def test_forming_that_times_out_is_tried_again(own_sandbox):
+    sandbox = own_sandbox(watch=False, tpuslice_conf=["FormTimeout=1", "MaxRecoveries=1000"])
+    sandbox.emulator.add_fault(kind="hold", body='"ACTIVATE"')
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script="true")
+    wait_until(lambda: job["Restarts"] != "0", "the requeue")
+    sandbox.emulator.clear_faults()
+    assert story(job.wait_completed())[0] == ("2x2x2", "forming")
+    assert (out_of_service(sandbox), sandbox.slices()) == (set(), [])

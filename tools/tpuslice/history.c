@@ -78,7 +78,8 @@ static void print_attempt(const struct history *history, uint32_t index, int cub
 {
 	const struct tpu_attempt *attempt = &history->record->history.attempts[index];
 	time_t lost_s = tpu_history_lost_s(&history->record->history, index, history->now);
-	const char *why = attempt->ready ? "(running)" : "(forming)";
+	const char *stage = attempt->ready ? "(running)" : "(forming)";
+	const char *unended = history->now ? stage : "(not recorded)";
 	char start[sizeof("2027-01-31T18:00:00")] = "";
 	struct tm fields;
 
@@ -88,7 +89,7 @@ static void print_attempt(const struct history *history, uint32_t index, int cub
 	       tpu_attempt_size(attempt).text, cubes_width, attempt->cubes, start,
 	       duration(ran_s(attempt, history->now)).text,
 	       tpu_ending_restarts(attempt->ending) ? duration(lost_s).text : "-",
-	       attempt->ending ? tpu_attempt_why(attempt) : why);
+	       attempt->ending ? tpu_attempt_why(attempt) : unended);
 }
 
 static int print_table(const struct history *history)
