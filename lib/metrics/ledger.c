@@ -10,7 +10,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 
-#define LEDGER_NAME "tally.json"
+#define LEDGER_NAME "totals.json"
 #define MAX_BYTES 65536
 #define LOCK_WAIT_MS 2000
 #define RETRY_MS 2
@@ -27,25 +27,26 @@ static bool lock(int fd, int kind)
 	return true;
 }
 
-static enum tpu_status add_stored(const char *path, struct tpu_tally *tally, struct tpu_error *err)
+static enum tpu_status add_stored(const char *path, struct tpu_totals *totals,
+				  struct tpu_error *err)
 {
 	char *text;
 	enum tpu_status status = tpu_file_read(path, MAX_BYTES, &text, NULL, err);
 
 	if (status == TPU_OK)
-		tpu_tally_parse(tally, text);
+		tpu_totals_parse(totals, text);
 	free(text);
 	return status;
 }
 
-static void add_to_ledger(const struct tpu_site *site, struct tpu_tally *tally)
+static void add_to_ledger(const struct tpu_site *site, struct tpu_totals *totals)
 {
 	char *path = tpu_format("%s/" LEDGER_NAME, site->controller.state_directory);
 	int fd = tpu_site_open_file(site, LEDGER_NAME, 0);
 	char *text = NULL;
 
-	if (path && fd >= 0 && lock(fd, LOCK_EX) && add_stored(path, tally, NULL) == TPU_OK)
-		text = tpu_tally_format(tally);
+	if (path && fd >= 0 && lock(fd, LOCK_EX) && add_stored(path, totals, NULL) == TPU_OK)
+		text = tpu_totals_format(totals);
 	if (!text || write(fd, text, strlen(text)) < 0 || ftruncate(fd, (off_t)strlen(text)) != 0)
 		tpu_site_log(site, 0,
 			     "cannot update " LEDGER_NAME ", so the metrics miss an event");
@@ -57,17 +58,17 @@ static void add_to_ledger(const struct tpu_site *site, struct tpu_tally *tally)
 
 void tpu_ledger_count_start(const struct tpu_site *site, const struct tpu_job *job, int64_t form_ms)
 {
-	struct tpu_tally tally = { 0 };
+	struct tpu_totals totals = { 0 };
 
-	tpu_tally_start(&tally, site->controller.cluster, job->id, &job->record, form_ms,
-			time(NULL));
-	add_to_ledger(site, &tally);
+	tpu_totals_start(&totals, site->controller.cluster, job->id, &job->record, form_ms,
+			 time(NULL));
+	add_to_ledger(site, &totals);
 }
 
 void tpu_ledger_count_end(const struct tpu_site *site, const struct tpu_job *job)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
-	struct tpu_tally tally = { 0 };
+	struct tpu_totals totals = { 0 };
 	struct tpu_job fresh = { 0 };
 
 	/* The epilog may just have found the hardware to blame. */
@@ -75,36 +76,36 @@ void tpu_ledger_count_end(const struct tpu_site *site, const struct tpu_job *job
 	    tpu_job_load(job->id, &fresh, NULL) == TPU_OK)
 		attempt = tpu_history_back(&fresh.record.history, 0);
 	if (attempt && attempt->ending) {
-		tally.counters[TPU_COUNT_ENDINGS + attempt->ending]++;
-		add_to_ledger(site, &tally);
+		totals.counters[TPU_COUNT_ENDINGS + attempt->ending]++;
+		add_to_ledger(site, &totals);
 	}
 	tpu_job_clear(&fresh);
 }
 
 void tpu_ledger_count_deform(const struct tpu_site *site, enum tpu_status status, int64_t deform_ms)
 {
-	struct tpu_tally tally = { 0 };
+	struct tpu_totals totals = { 0 };
 
 	if (status == TPU_OK)
-		tpu_tally_time(&tally, TPU_TIME_DEFORM, deform_ms);
+		tpu_totals_time(&totals, TPU_TIME_DEFORM, deform_ms);
 	else
-		tally.counters[TPU_COUNT_DEFORM_FAILURES]++;
-	add_to_ledger(site, &tally);
+		totals.counters[TPU_COUNT_DEFORM_FAILURES]++;
+	add_to_ledger(site, &totals);
 }
 
-enum tpu_status tpu_ledger_read(const char *state_directory, struct tpu_tally *tally,
+enum tpu_status tpu_ledger_read(const char *state_directory, struct tpu_totals *totals,
 				struct tpu_error *err)
 {
 	char *path = tpu_format("%s/" LEDGER_NAME, state_directory);
 	enum tpu_status status = TPU_OK;
 	int fd;
 
-	*tally = (struct tpu_tally){ 0 };
+	*totals = (struct tpu_totals){ 0 };
 	if (!path)
 		return tpu_fail_no_memory(err);
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd >= 0 && lock(fd, LOCK_SH))
-		status = add_stored(path, tally, err);
+		status = add_stored(path, totals, err);
 	else if (errno != ENOENT || access(state_directory, X_OK) != 0)
 		status = tpu_fail(err, TPU_IO, "cannot read %s: %s", path, strerror(errno));
 	if (fd >= 0)

@@ -1,10 +1,10 @@
 /*
- * The cluster's tally, in the state directory. No job waits on it for long or fails for it: it is
+ * The file of the cluster's totals. No job waits on it for long or fails for it: it is
  * never synced, and what cannot be counted is lost. Prometheus takes a lost file for a reset.
  */
 #pragma once
 
-#include "lib/metrics/tally.h"
+#include "lib/metrics/totals.h"
 #include "lib/slice/site.h"
 #include "lib/slurm/job.h"
 
@@ -19,5 +19,5 @@ void tpu_ledger_count_deform(const struct tpu_site *site, enum tpu_status status
 			     int64_t deform_ms);
 
 /* All zero if nothing has been counted yet. */
-enum tpu_status tpu_ledger_read(const char *state_directory, struct tpu_tally *tally,
+enum tpu_status tpu_ledger_read(const char *state_directory, struct tpu_totals *totals,
 				struct tpu_error *err);

@@ -157,7 +157,7 @@ static void expose_histogram(struct tpu_exposition *out, const char *name, const
 	tpu_expose(out, "_count", NULL, (double)count);
 }
 
-void tpu_expose_tally(struct tpu_exposition *out, const struct tpu_tally *tally)
+void tpu_expose_totals(struct tpu_exposition *out, const struct tpu_totals *totals)
 {
 	static const char *const counters[TPU_COUNT_ENDINGS][2] = {
 		[TPU_COUNT_FORMED] = { "slices_formed_total", "Slices formed for a job." },
@@ -170,17 +170,17 @@ void tpu_expose_tally(struct tpu_exposition *out, const struct tpu_tally *tally)
 
 	for (size_t i = 0; i < TPU_COUNT_ENDINGS; i++)
 		tpu_expose_single(out, counters[i][0], "counter", counters[i][1],
-				  (double)tally->counters[i]);
+				  (double)totals->counters[i]);
 	tpu_expose_family(out, "attempts_total", "counter", "Attempts that have ended, by cause.");
 	for (enum tpu_ending ending = TPU_ENDING_NONE + 1; ending < TPU_ENDING_KINDS; ending++)
 		tpu_expose(out, "", TPU_LABELS("cause", tpu_ending_name(ending)),
-			   (double)tally->counters[TPU_COUNT_ENDINGS + ending]);
+			   (double)totals->counters[TPU_COUNT_ENDINGS + ending]);
 	expose_histogram(out, "form_seconds", "Time to form a job's slices.",
-			 &tally->timers[TPU_TIME_FORM]);
+			 &totals->timers[TPU_TIME_FORM]);
 	expose_histogram(out, "deform_seconds", "Time to deform a job's slices.",
-			 &tally->timers[TPU_TIME_DEFORM]);
+			 &totals->timers[TPU_TIME_DEFORM]);
 	expose_histogram(
 		out, "recovery_seconds",
 		"Time from the end of an attempt that a fault cut short until the job ran again.",
-		&tally->timers[TPU_TIME_RECOVERY]);
+		&totals->timers[TPU_TIME_RECOVERY]);
 }

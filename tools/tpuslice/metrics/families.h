@@ -1,10 +1,10 @@
 /* The metrics, by where they come from. */
 #pragma once
 
-#include "lib/metrics/tally.h"
+#include "lib/metrics/totals.h"
 #include "lib/snapshot/snapshot.h"
 #include "tools/tpuslice/metrics/exposition.h"
 
 void tpu_expose_pods(struct tpu_exposition *out, const struct tpu_snapshot *snapshot);
 void tpu_expose_jobs(struct tpu_exposition *out, const struct tpu_snapshot *snapshot);
-void tpu_expose_tally(struct tpu_exposition *out, const struct tpu_tally *tally);
+void tpu_expose_totals(struct tpu_exposition *out, const struct tpu_totals *totals);

@@ -10,11 +10,11 @@
 static enum tpu_status gather(struct tpu_exposition *out, struct tpu_error *err)
 {
 	struct tpu_snapshot snapshot;
-	struct tpu_tally tally;
+	struct tpu_totals totals;
 	enum tpu_status status = tpu_snapshot_load(&snapshot, err);
 
 	if (status == TPU_OK &&
-	    tpu_ledger_read(snapshot.controller.state_directory, &tally, err) != TPU_OK)
+	    tpu_ledger_read(snapshot.controller.state_directory, &totals, err) != TPU_OK)
 		status = tpu_fail(err, err->code, "%s; run this on the controller, as SlurmUser",
 				  err->text);
 	if (status == TPU_OK) {
@@ -22,7 +22,7 @@ static enum tpu_status gather(struct tpu_exposition *out, struct tpu_error *err)
 				  "When these metrics were read.", (double)snapshot.now);
 		tpu_expose_pods(out, &snapshot);
 		tpu_expose_jobs(out, &snapshot);
-		tpu_expose_tally(out, &tally);
+		tpu_expose_totals(out, &totals);
 	}
 	tpu_snapshot_clear(&snapshot);
 	return status;

@@ -30,19 +30,19 @@ struct tpu_histogram {
 };
 
 /* A plain value. */
-struct tpu_tally {
+struct tpu_totals {
 	int64_t counters[TPU_COUNTERS];
 	struct tpu_histogram timers[TPU_TIMERS];
 };
 
-void tpu_tally_time(struct tpu_tally *tally, enum tpu_timer timer, int64_t duration_ms);
+void tpu_totals_time(struct tpu_totals *totals, enum tpu_timer timer, int64_t duration_ms);
 
 /* The record's latest attempt has its slices, after form_ms. */
-void tpu_tally_start(struct tpu_tally *tally, const char *cluster, uint32_t job_id,
-		     const struct tpu_job_record *record, int64_t form_ms, time_t now);
+void tpu_totals_start(struct tpu_totals *totals, const char *cluster, uint32_t job_id,
+		      const struct tpu_job_record *record, int64_t form_ms, time_t now);
 
-/* Adds to tally. Text that is damaged or of another version adds nothing. */
-void tpu_tally_parse(struct tpu_tally *tally, const char *text);
+/* Adds to totals. Text that is damaged or of another version adds nothing. */
+void tpu_totals_parse(struct tpu_totals *totals, const char *text);
 
 /* The caller frees the result, which is NULL when out of memory. */
-char *tpu_tally_format(const struct tpu_tally *tally);
+char *tpu_totals_format(const struct tpu_totals *totals);

@@ -1,4 +1,4 @@
-#include "lib/metrics/tally.h"
+#include "lib/metrics/totals.h"
 
 #include <string.h>
 
@@ -28,14 +28,14 @@ static const char *counter_name(enum tpu_counter counter)
 					   : tpu_ending_name(counter - TPU_COUNT_ENDINGS);
 }
 
-void tpu_tally_time(struct tpu_tally *tally, enum tpu_timer timer, int64_t duration_ms)
+void tpu_totals_time(struct tpu_totals *totals, enum tpu_timer timer, int64_t duration_ms)
 {
 	size_t bucket = 0;
 
 	while (bucket < TPU_BOUNDS && duration_ms > tpu_bounds_s[bucket] * INT64_C(1000))
 		bucket++;
-	tally->timers[timer].counts[bucket]++;
-	tally->timers[timer].sum_ms += duration_ms;
+	totals->timers[timer].counts[bucket]++;
+	totals->timers[timer].sum_ms += duration_ms;
 }
 
 static uint32_t chips_of(const struct tpu_attempt *attempt)
@@ -44,7 +44,7 @@ static uint32_t chips_of(const struct tpu_attempt *attempt)
 }
 
 /* A recovery lasts from the fault until the job runs again, through any attempts that never ran. */
-static void count_recovery(struct tpu_tally *tally, const struct tpu_history *history, time_t now)
+static void count_recovery(struct tpu_totals *totals, const struct tpu_history *history, time_t now)
 {
 	const struct tpu_attempt *earlier;
 
@@ -53,16 +53,16 @@ static void count_recovery(struct tpu_tally *tally, const struct tpu_history *hi
 			continue;
 		if (!tpu_ending_restarts(earlier->ending) || earlier->ending == TPU_ENDING_REGROW)
 			return;
-		tpu_tally_time(tally, TPU_TIME_RECOVERY,
-			       now > earlier->end ? (now - earlier->end) * 1000 : 0);
-		tally->counters[TPU_COUNT_FALLBACKS] +=
+		tpu_totals_time(totals, TPU_TIME_RECOVERY,
+				now > earlier->end ? (now - earlier->end) * 1000 : 0);
+		totals->counters[TPU_COUNT_FALLBACKS] +=
 			chips_of(tpu_history_back(history, 0)) < chips_of(earlier);
 		return;
 	}
 }
 
-void tpu_tally_start(struct tpu_tally *tally, const char *cluster, uint32_t job_id,
-		     const struct tpu_job_record *record, int64_t form_ms, time_t now)
+void tpu_totals_start(struct tpu_totals *totals, const char *cluster, uint32_t job_id,
+		      const struct tpu_job_record *record, int64_t form_ms, time_t now)
 {
 	const struct tpu_grant *grant = &record->grant;
 	uint32_t n_reused = 0;
@@ -73,11 +73,11 @@ void tpu_tally_start(struct tpu_tally *tally, const char *cluster, uint32_t job_
 		n_reused += tpu_owner_parse(cluster, grant->slices[i].name.text, &owner) &&
 			    (owner.job_id != job_id || owner.restart_count != grant->restart_count);
 	}
-	tally->counters[TPU_COUNT_REUSED] += n_reused;
-	tally->counters[TPU_COUNT_FORMED] += grant->n_slices - n_reused;
+	totals->counters[TPU_COUNT_REUSED] += n_reused;
+	totals->counters[TPU_COUNT_FORMED] += grant->n_slices - n_reused;
 	if (n_reused < grant->n_slices)
-		tpu_tally_time(tally, TPU_TIME_FORM, form_ms);
-	count_recovery(tally, &record->history, now);
+		tpu_totals_time(totals, TPU_TIME_FORM, form_ms);
+	count_recovery(totals, &record->history, now);
 }
 
 static int64_t plausible(int64_t count)
@@ -85,21 +85,21 @@ static int64_t plausible(int64_t count)
 	return count > 0 && count < MAX_COUNT ? count : 0;
 }
 
-void tpu_tally_parse(struct tpu_tally *tally, const char *text)
+void tpu_totals_parse(struct tpu_totals *totals, const char *text)
 {
 	struct json_object *root = NULL;
 
 	if (tpu_json_parse(text, strlen(text), &root, NULL) != TPU_OK)
 		return;
 	for (int i = 0; tpu_json_int(root, "v", 0) == VERSION && i < TPU_COUNTERS; i++)
-		tally->counters[i] += plausible(tpu_json_int(root, counter_name(i), 0));
+		totals->counters[i] += plausible(tpu_json_int(root, counter_name(i), 0));
 	for (int i = 0; tpu_json_int(root, "v", 0) == VERSION && i < TPU_TIMERS; i++) {
 		struct json_object *timer = tpu_json_member(root, timer_names[i], json_type_object);
 		struct json_object *counts = tpu_json_member(timer, "counts", json_type_array);
 
-		tally->timers[i].sum_ms += plausible(tpu_json_int(timer, "sum_ms", 0));
+		totals->timers[i].sum_ms += plausible(tpu_json_int(timer, "sum_ms", 0));
 		for (size_t n = 0; n <= TPU_BOUNDS && n < tpu_json_length(counts); n++)
-			tally->timers[i].counts[n] += plausible(
+			totals->timers[i].counts[n] += plausible(
 				json_object_get_int64(json_object_array_get_idx(counts, n)));
 	}
 	json_object_put(root);
@@ -115,7 +115,7 @@ static bool add_histogram(struct json_object *object, const struct tpu_histogram
 	return added;
 }
 
-char *tpu_tally_format(const struct tpu_tally *tally)
+char *tpu_totals_format(const struct tpu_totals *totals)
 {
 	struct json_object *root = json_object_new_object();
 	bool added = tpu_json_set_int(root, "v", VERSION);
@@ -123,10 +123,11 @@ char *tpu_tally_format(const struct tpu_tally *tally)
 	char *copy;
 
 	for (int i = 0; added && i < TPU_COUNTERS; i++)
-		added = !tally->counters[i] ||
-			tpu_json_set_int(root, counter_name(i), tally->counters[i]);
+		added = !totals->counters[i] ||
+			tpu_json_set_int(root, counter_name(i), totals->counters[i]);
 	for (int i = 0; added && i < TPU_TIMERS; i++)
-		added = add_histogram(tpu_json_add_object(root, timer_names[i]), &tally->timers[i]);
+		added = add_histogram(tpu_json_add_object(root, timer_names[i]),
+				      &totals->timers[i]);
 	text = added ? tpu_json_text(root) : NULL;
 	copy = text ? tpu_format("%s\n", text) : NULL;
 	json_object_put(root);
