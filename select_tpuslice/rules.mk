@@ -5,7 +5,7 @@ CONTROLLER = $(PLUGINS)/libtpuslice_controller.so
 SLURM_INTERNAL_CPPFLAGS = -isystem $(SLURM_SRC) -isystem $(SLURM_SRC)/slurm
 shim = $(patsubst %,$(BUILD)/obj/select_tpuslice/%.o,$(1) loader)
 
-$(BUILD)/obj/select_tpuslice/%.o: ALL_CPPFLAGS += $(SLURM_INTERNAL_CPPFLAGS)
+$(BUILD)/obj/select_tpuslice/%: ALL_CPPFLAGS += $(SLURM_INTERNAL_CPPFLAGS)
 
 all: $(CONTROLLER) $(PLUGINS)/select_tpuslice.so $(PLUGINS)/select_tpuslice_cons_tres.so \
 	$(PLUGINS)/job_submit_tpuslice.so

@@ -1,5 +1,7 @@
 """Checks what a test left in a sandbox, and readies the sandbox for the next test."""
 
+import re
+
 from tpuslice_sandbox import SandboxError
 from tpuslice_sandbox.cluster import HOSTS_PER_CUBE
 from tpuslice_sandbox.waiting import wait_until
@@ -7,6 +9,7 @@ from tpuslice_sandbox.waiting import wait_until
 from .sandbox import Sandbox
 
 _LOG_TAIL_LINES = 40
+_IN_EVERY_LOG = re.compile(r"pmix|state (save )?file|Zero Bytes were transmitted")
 _DEFORM_DEADLINE_SECONDS = 90
 
 
@@ -92,6 +95,7 @@ def diagnosis(sandbox: Sandbox) -> str:
         if path.suffix == ".stderr" and daemons.running(path.stem):
             continue
         lines = path.read_text(errors="replace").splitlines()
+        lines = [line for line in lines if not _IN_EVERY_LOG.search(line)]
         if path.stem in hosts:
             lines = [line for line in lines if "error:" in line or "fatal:" in line][-3:]
         if lines and path.stem != "munged":
