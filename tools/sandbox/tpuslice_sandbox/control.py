@@ -1,7 +1,6 @@
 """Breaks, repairs and restarts the parts of a running sandbox."""
 
 import contextlib
-import subprocess
 import time
 
 from . import SandboxError
@@ -9,6 +8,7 @@ from .cluster import CPU_HOSTS, hostlist
 from .daemons import Daemons
 from .emulator import Emulator
 from .layout import Layout
+from .slurm_daemons import node_states
 from .waiting import wait_until
 
 FAULTS = ("chip", "hbm", "link", "stopped", "missing", "maintenance", "preempting")
@@ -52,7 +52,7 @@ class Control:
         if not self.daemons.running(name):
             self.daemons.start_again(name)
         if name == "slurmctld":
-            wait_until(self._controller_answers, "slurmctld")
+            wait_until(self._hosts_have_registered, "the hosts to register with slurmctld")
 
     def restart(self, name: str) -> None:
         if name == "slurmctld" and self.daemons.running(name):
@@ -74,13 +74,12 @@ class Control:
 
         wait_until(is_saved, "slurmctld to save its state")
 
-    def _controller_answers(self) -> bool:
+    def _hosts_have_registered(self) -> bool:
+        """Until then Slurm starts nothing, and an srun inside a job backs off for two minutes."""
         self.daemons.require_running("slurmctld")
-        environment = self.daemons.recorded("slurmctld").env
-        ping = subprocess.run(
-            ["scontrol", "ping"], env=environment, capture_output=True, check=False
-        )
-        return b"is UP" in ping.stdout
+        states = node_states(self.daemons.recorded("slurmctld").env)
+        unknown = [host for host in self.hosts if states.get(host, "").startswith("unknown")]
+        return bool(states) and not any(map(self.daemons.running, unknown))
 
     def _require_up(self) -> None:
         if not self.daemons.any_alive():

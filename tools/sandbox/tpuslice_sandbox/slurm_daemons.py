@@ -50,7 +50,7 @@ def start_slurm(plan: Plan, daemons: Daemons) -> None:
 
     def all_idle() -> bool:
         daemons.require_running("slurmctld")
-        states = _node_states(plan)
+        states = node_states(plan.environment)
         waiting = [host for host in plan.hosts if states.get(host) != "idle"]
         daemons.require_running(*waiting[:1])
         return not waiting
@@ -63,10 +63,8 @@ def _slurmd(plan: Plan, host: str) -> Daemon:
     return plan.daemon(host, "slurmd", "-D", "-N", host, writes_own_log=True)
 
 
-def _node_states(plan: Plan) -> dict[str, str]:
+def node_states(environment: dict[str, str]) -> dict[str, str]:
     """Empty while slurmctld does not answer."""
     sinfo = ["sinfo", "--all", "--noheader", "--Node", "--format=%N %T"]
-    listing = subprocess.run(
-        sinfo, env=plan.environment, capture_output=True, text=True, check=False
-    )
+    listing = subprocess.run(sinfo, env=environment, capture_output=True, text=True, check=False)
     return dict(line.split() for line in listing.stdout.splitlines())
