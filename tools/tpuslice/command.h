@@ -19,4 +19,5 @@ int tpu_command_drain(int argc, char **argv);
 int tpu_command_resume(int argc, char **argv);
 int tpu_command_report_fault(int argc, char **argv);
 int tpu_command_watch(int argc, char **argv);
+int tpu_command_discover(int argc, char **argv);
 int tpu_command_help(int argc, char **argv);

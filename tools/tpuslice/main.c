@@ -27,6 +27,8 @@ static const struct command commands[] = {
 	{ "resume", tpu_command_resume, "bring them back" },
 	{ "report-fault", tpu_command_report_fault, "treat hosts or cubes as broken" },
 	{ "watch", tpu_command_watch, "keep Slurm in step with the fabric's health" },
+	{ "discover", tpu_command_discover,
+	  "write the inventory from the fabric, or show the drift" },
 	{ "help", tpu_command_help, "show this text, or a subcommand's" },
 };
 

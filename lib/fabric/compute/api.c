@@ -125,6 +125,8 @@ static enum tpu_status turn_page(const struct tpu_compute_list *listing, struct 
 	char *escaped, *next_url;
 	bool repeated;
 
+	if (!call->reply && (!listing->optional || tpu_may_pass(call) || call->code / 100 != 4))
+		return tpu_pass_error(&call->error, err);
 	for (size_t i = 0; i < tpu_json_length(items); i++)
 		if (!listing->visit(json_object_array_get_idx(items, i), listing->context))
 			return tpu_fail_no_memory(err);
@@ -160,9 +162,10 @@ enum tpu_status tpu_compute_read_lists(struct tpu_compute *compute,
 			.background = listings[i].background,
 		};
 	for (int n_pages = 0; status == TPU_OK && more; n_pages++) {
-		status = n_pages < MAX_PAGES
-				 ? tpu_http_run(compute->http, calls, count, deadline_ms, err)
-				 : tpu_fail(err, TPU_IO, "a list has over %d pages", MAX_PAGES);
+		if (n_pages == MAX_PAGES)
+			status = tpu_fail(err, TPU_IO, "a list has over %d pages", MAX_PAGES);
+		else
+			tpu_http_run(compute->http, calls, count, deadline_ms, NULL);
 		more = false;
 		for (size_t i = 0; i < count && status == TPU_OK; i++) {
 			if (calls[i].method)

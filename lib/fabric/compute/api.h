@@ -51,6 +51,7 @@ struct tpu_compute_list {
 	tpu_item_visitor *visit;
 	void *context;
 	bool background;
+	bool optional;             /* counts as empty if it does not exist or is forbidden */
 	bool of_managed_instances; /* the one list that is a POST, with items by another name */
 };
 

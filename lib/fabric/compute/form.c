@@ -67,14 +67,14 @@ static bool was_turned_down(const struct tpu_mutation *join)
 	       (status == TPU_IO && join->call.code >= 500);
 }
 
-/* A cube or partition is suspect only if it failed where others succeeded. */
+/* A cube or partition is suspect only if it failed where most succeeded. */
 static enum tpu_status suspect_joins(const struct tpu_mutations *joins, enum tpu_status status,
 				     uint16_t *suspects, struct tpu_error *err)
 {
-	bool any_succeeded = false;
+	size_t n_succeeded = 0;
 
 	for (size_t i = 0; i < joins->count; i++)
-		any_succeeded |= joins->items[i].call.reply && !joins->items[i].call.error.code;
+		n_succeeded += joins->items[i].call.error.code == TPU_OK;
 	for (size_t i = 0; i < joins->count; i++) {
 		const struct tpu_mutation *join = &joins->items[i];
 
@@ -82,9 +82,11 @@ static enum tpu_status suspect_joins(const struct tpu_mutations *joins, enum tpu
 			continue;
 		if (status != TPU_HARDWARE)
 			status = tpu_fail(err, TPU_HARDWARE, "%s", join->call.error.text);
-		if (any_succeeded && tpu_is_super_slice(join->slice))
+		if (2 * n_succeeded < joins->count)
+			break;
+		if (tpu_is_super_slice(join->slice))
 			suspects[join->cube] = UINT16_MAX;
-		else if (any_succeeded)
+		else
 			tpu_slice_mark_hosts(join->slice, suspects);
 	}
 	return status;

@@ -45,17 +45,14 @@ static bool collect_notice(struct json_object *item, void *context)
 	return true;
 }
 
+/* Reservations can be another project's, and not every kind has blocks. */
 static enum tpu_status list(struct tpu_compute *compute, char *url, tpu_item_visitor *visit,
 			    void *context, int64_t deadline_ms, struct tpu_error *err)
 {
-	const struct tpu_compute_list listing = { url, visit, context, .background = true };
-	enum tpu_status status = tpu_compute_read_lists(compute, &listing, 1, deadline_ms, err);
+	const struct tpu_compute_list optional = { url, visit, context, .background = true,
+						   .optional = true };
 
-	/* Reservations can be another project's, and not every kind has blocks. */
-	if (status == TPU_NOT_FOUND || status == TPU_BAD_INPUT ||
-	    (status == TPU_IO && strstr(err->text, "HTTP 403")))
-		return TPU_OK;
-	return status;
+	return tpu_compute_read_lists(compute, &optional, 1, deadline_ms, err);
 }
 
 /* compute->reservations keeps {"stale_ms", "names"} under the URL of each zone's list. */

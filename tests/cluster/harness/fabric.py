@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import select
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -62,6 +63,7 @@ class Driver:
             stdout=subprocess.PIPE,
             env={**inherited, **(env or {})},
             text=True,
+            restore_signals=False,  # leaves SIGXFSZ ignored, for fill_disk
         )
         self.call("start")  # answered once the configuration has been read
 
@@ -77,6 +79,10 @@ class Driver:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    def fill_disk(self) -> None:
+        """From now on it can write no byte to any file."""
+        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (0, 0))
 
     def send(self, call: str, *slices: Slice, seconds: int = 120, **more: object) -> None:
         assert self.process.stdin

@@ -1,0 +1,317 @@
+"""Fabric=compute against an emulator that is slow, rate-limited, broken or garbling."""
+
+import contextlib
+import json
+import time
+
+import pytest
+
+from harness import wait_until
+from harness.emulator import bare_emulator
+from harness.fabric import hosts, slice_of
+from harness.rigs import Rig
+
+SUB_SLICE, SUPER_SLICE = slice_of("sub", "2x2x4", 4), slice_of("super", "4x4x8", 16)
+both_kinds = pytest.mark.parametrize("wanted", [SUB_SLICE, SUPER_SLICE], ids=["sub", "super"])
+ACTIVATE = {"method": "POST", "body": '"ACTIVATE"'}
+REGION = "/compute/beta/projects/sandbox/regions/us-central1"
+
+
+class RecordingRig(Rig):
+    def start(self):
+        self.record = self.directory / "traffic"
+        emulator = bare_emulator(self.directory, self.world, f"--record={self.record}")
+        self.emulator = self.stack.enter_context(emulator)
+
+    def traffic(self, part_of_path=""):
+        exchanges = map(json.loads, self.record.read_text().splitlines())
+        return [each for each in exchanges if part_of_path in each["path"]]
+
+    def events(self, kind):
+        return [each for each in self.emulator.events()["events"] if each["kind"] == kind]
+
+    def notes(self):
+        return list(self.directory.glob("state/operations/*"))
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with contextlib.ExitStack() as stack:
+        made = RecordingRig(tmp_path, stack)
+        yield made
+        assert made.emulator.events()["violations"] == []
+
+
+def kill_while_forming(rig, wanted):
+    former = rig.driver()
+    rig.hold_forming()
+    former.send("form", wanted)
+    wait_until(rig.is_holding, "the form to be under way")
+    former.kill()
+
+
+@both_kinds
+def test_slow_forming_is_waited_for_with_few_requests(rig, wanted):
+    rig.emulator.configure(form_seconds=2, deform_seconds=0.5)
+    fabric = rig.driver()
+    fabric.must("form", wanted)
+    assert rig.formed()[wanted["owner"]]["state"] == "ACTIVE"
+    assert len(rig.traffic()) < 100  # polling every 10 ms would take 200
+    fabric.must("deform", wanted)
+    assert (rig.formed(), rig.notes()) == ({}, [])
+
+
+def test_all_cubes_are_attached_before_any_is_waited_for(rig):
+    rig.hold_forming()
+    fabric = rig.driver()
+    fabric.send("form", slice_of("pod", "4x8x8"))
+    wait_until(lambda: len(rig.events("fault")) == 4, "four attaches in flight")
+    rig.release()
+    assert fabric.receive()["status"] == "ok"
+
+
+def test_an_inventory_out_of_tree_order_forms_nothing(rig):
+    rig.world["pods"][0]["cubes"][0]["hosts"][3:5] = ["tpu0004", "tpu0003"]
+    wanted = {**SUB_SLICE, "hosts": ["tpu0003", *hosts(5, 3)]}
+    result = rig.driver().call("form", wanted)
+    assert (result["status"], result["blamed"]) == ("bad input", [])
+    assert "discover --drift" in result["error"]
+    assert rig.events("mutation") == []
+
+
+@both_kinds
+def test_a_deform_waits_for_the_operation_of_a_killed_form_even_on_a_full_disk(rig, wanted):
+    kill_while_forming(rig, wanted)
+    deformer = rig.driver()
+    deformer.fill_disk()
+    result = deformer.call("deform", wanted, seconds=1)
+    assert result["status"] == "timeout"
+    assert "may still be in flight" in result["error"]
+
+    rig.release()
+    deformer.must("deform", wanted)
+    assert (rig.formed(), rig.notes()) == ({}, [])
+
+
+def test_a_request_that_arrives_after_its_deform_does_nothing(rig):
+    former = rig.driver()
+    rig.emulator.add_fault(kind="status", status=429, retry_after=100, **ACTIVATE)
+    former.send("form", SUB_SLICE)
+    wait_until(lambda: rig.events("fault"), "the request")
+    former.kill()
+    (late,) = json.loads(rig.notes()[0].read_text())["requests"]
+
+    rig.driver().must("deform", SUB_SLICE)
+    rig.emulator.request("POST", f"/compute/beta{late['path']}", json.loads(late["body"]))
+    assert rig.formed() == {}
+
+
+def test_a_killed_forms_note_outlasts_a_fabric_that_refuses_to_answer(rig):
+    kill_while_forming(rig, SUB_SLICE)
+    (note,) = rig.notes()
+    result = rig.driver(f"TokenFile={note}").call("deform", SUB_SLICE)
+    assert result["status"] != "ok"
+    assert rig.notes() == [note]
+
+
+def test_a_damaged_note_stops_the_deform_and_is_named(rig):
+    kill_while_forming(rig, SUB_SLICE)
+    (note,) = rig.notes()
+    note.write_text('{"version":2,"requests":[]}')
+    assert f"{note} is damaged" in rig.driver().call("deform", SUB_SLICE)["error"]
+
+
+@both_kinds
+def test_nothing_is_sent_that_cannot_be_noted(rig, wanted):
+    fabric = rig.driver()
+    fabric.fill_disk()
+    result = fabric.call("form", wanted)
+    assert (result["status"], result["blamed"]) == ("io", [])
+    assert "cannot write" in result["error"]
+    assert [each for each in rig.traffic() if each["method"] in ("POST", "PATCH")] == []
+
+
+def test_a_killed_deforms_detach_is_not_doubled(rig):
+    """A second detach would finish first, and leave the first to hit the cube's next slice."""
+    killed, heir = rig.driver(), rig.driver()
+    killed.must("form", SUPER_SLICE)
+    rig.emulator.add_fault(kind="hold", method="PATCH")
+    killed.send("deform", SUPER_SLICE)
+    wait_until(rig.is_holding, "the detach")
+    killed.kill()
+
+    assert heir.call("deform", SUPER_SLICE, seconds=1)["status"] == "timeout"
+    rig.release()
+    heir.must("deform", SUPER_SLICE)
+    assert rig.formed() == {}
+
+
+@both_kinds
+@pytest.mark.parametrize("kind", ["lost-reply", "garbled", "truncated", "oversized"])
+def test_a_spoilt_reply_is_asked_for_again_and_nothing_is_done_twice(rig, wanted, kind):
+    rig.emulator.add_fault(kind=kind, method="POST")
+    rig.emulator.add_fault(kind=kind, method="GET", path="operations")
+    rig.driver().must("form", wanted)
+    assert len(rig.events("fault")) == 2
+    assert len(rig.events("mutation")) == (1 if wanted is SUB_SLICE else 4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [
+        ("garbled", "the reply is garbled"),
+        ("truncated", "cut short"),
+        ("oversized", "over the limit of 1048576 bytes"),
+        ("endless", "the reply did not end in time"),
+    ],
+)
+def test_replies_that_stay_spoilt_give_a_clear_error_and_lose_nothing(rig, kind, words):
+    fabric = rig.driver()
+    fabric.must("form", SUB_SLICE)
+    rig.emulator.add_fault(kind=kind, path="c0/getAvailable", count=-1)
+
+    def survey_error():
+        return fabric.call("survey", seconds=2 if kind == "endless" else 120)["error"]
+
+    wait_until(lambda: words in survey_error(), f"an error that says '{words}'")
+    assert fabric.call("deform", SUB_SLICE, seconds=1)["status"] != "ok"
+    assert list(rig.formed()) == ["sub"]
+    rig.emulator.clear_faults()
+    fabric.must("deform", SUB_SLICE)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [{"status": 429}, {"status": 403, "reason": "rateLimitExceeded"}, {"status": 503}],
+    ids=lambda refusal: str(refusal["status"]),
+)
+def test_passing_refusals_are_retried_with_the_same_request_id(rig, refusal):
+    rig.emulator.add_fault(kind="status", count=2, **refusal, **ACTIVATE)
+    rig.driver().must("form", SUB_SLICE)
+    tries = rig.traffic("configureAccelerator")
+    assert [each["status"] for each in tries] == [refusal["status"]] * 2 + [200]
+    assert len({json.dumps(each["query"]) for each in tries}) == 1
+
+
+def test_retry_after_is_honoured(rig):
+    rig.emulator.add_fault(kind="status", status=429, retry_after=1, **ACTIVATE)
+    fabric, started = rig.driver(), time.monotonic()
+    fabric.must("form", SUB_SLICE)
+    assert time.monotonic() - started >= 1
+
+
+def test_a_missing_permission_is_final(rig):
+    rig.emulator.add_fault(kind="status", status=403, reason="forbidden", path="c0/", count=-1)
+    result = rig.driver().call("form", SUB_SLICE)
+    assert (result["status"], result["blamed"]) == ("io", [])
+    assert "HTTP 403" in result["error"]
+    assert len(rig.events("fault")) == 2  # once to form and once to roll back
+
+
+def test_a_failed_operation_is_repeated_under_a_new_request_id(rig):
+    fabric = rig.driver()
+    fabric.must("form", SUB_SLICE, SUPER_SLICE)
+    rig.emulator.add_fault(kind="operation-error", body="DEACTIVATE")
+    rig.emulator.add_fault(kind="operation-error", method="PATCH")
+    fabric.must("deform", SUB_SLICE, SUPER_SLICE)
+    assert (len(rig.events("fault")), rig.formed()) == (2, {})
+
+
+@both_kinds
+def test_a_fabric_that_fails_everything_blames_no_host(rig, wanted):
+    for match in (ACTIVATE, {"method": "PATCH"}):
+        rig.emulator.add_fault(kind="operation-error", reason="INTERNAL_ERROR", count=-1, **match)
+    result = rig.driver().call("form", wanted)
+    assert (result["status"], result["blamed"]) == ("io", [])
+    assert "INTERNAL_ERROR" in result["error"]
+    assert (rig.formed(), rig.notes()) == ({}, [])
+
+
+def test_a_cube_that_only_ever_answers_500_is_blamed_and_the_rest_released(rig):
+    rig.emulator.add_fault(kind="status", status=500, method="PATCH", path="/c2", count=-1)
+    result = rig.driver().call("form", slice_of("pod", "4x8x8"))
+    assert (result["status"], result["blamed"]) == ("hardware", hosts(32, 16))
+    assert (rig.formed(), rig.notes()) == ({}, [])
+
+
+def test_members_and_remnants_are_read_past_the_first_page(rig):
+    rig.emulator.configure(page_size=1)
+    fabric, pod = rig.driver(), slice_of("pod", "4x8x8")
+    fabric.must("form", pod)
+    for name in ("lone-a", "lone-b"):
+        workload = {"type": "HIGH_THROUGHPUT", "acceleratorTopology": "4x4x8"}
+        policy = {"name": name, "workloadPolicy": workload}
+        rig.emulator.request("POST", f"{REGION}/resourcePolicies", policy)
+
+    seen = fabric.must("survey", remnants=True)["slices"]
+    assert {each["owner"]: len(each["hosts"]) for each in seen} == {
+        "pod": 64,
+        "lone-a": 0,
+        "lone-b": 0,
+    }
+    fabric.must("deform", pod, slice_of("lone-a", "4x4x8"), slice_of("lone-b", "4x4x8"))
+    assert rig.formed() == {}
+
+
+def test_a_survey_costs_one_request_a_cube_once_it_knows_their_vms(rig):
+    fabric = rig.driver()
+    fabric.must("form", SUB_SLICE)
+    rig.emulator.set_host("tpu0020", "hbm")
+    first = fabric.must("survey")
+    n_earlier = len(rig.traffic())
+    assert fabric.must("survey") == first
+    paths = [each["path"].rpartition("/")[2] for each in rig.traffic()[n_earlier:]]
+    assert sorted(paths) == [
+        *["getAvailableAcceleratorTopologies"] * 4,
+        "reservationBlocks",
+        "reservationSubBlocks",
+    ]
+
+
+def test_surveys_keep_to_the_request_rate(rig):
+    fabric, started = rig.driver("FabricRequestRate=5"), time.monotonic()
+    while len(rig.traffic()) < 5 * 5 + 6:
+        fabric.must("survey")
+    assert time.monotonic() - started >= 1
+
+
+def test_a_cube_that_does_not_answer_spoils_only_itself(rig):
+    rig.emulator.set_host("tpu0020", "link")
+    rig.emulator.add_fault(kind="status", status=429, path="c0/", count=-1)
+    result = rig.driver().call("survey")
+    assert (result["status"], list(result["cubes"])) == ("not now", ["c1", "c2", "c3"])
+    assert result["hosts"] == {"tpu0020": "link"}
+
+
+def test_notices_of_maintenance_and_preemption_are_seen(rig):
+    fabric = rig.driver()
+    fabric.must("survey")
+    before = int(time.time())
+    rig.emulator.set_host("tpu0020", "maintenance", seconds=7200)
+    rig.emulator.set_host("tpu0040", "preempting")
+    survey = fabric.must("survey")
+    assert survey["hosts"] == {"tpu0020": "maintenance", "tpu0040": "preempting"}
+    assert before <= survey["cubes"]["c1"]["maintenance"] - 7200 <= time.time() + 1
+
+    rig.emulator.set_host("tpu0020", "healthy")
+    assert fabric.must("survey")["cubes"]["c1"]["maintenance"] == 0
+
+
+def test_a_survey_needs_no_right_to_read_reservations(rig):
+    rig.emulator.add_fault(kind="status", status=403, reason="forbidden", path="reserv", count=-1)
+    assert len(rig.driver().must("survey")["cubes"]) == 4
+
+
+def test_a_slice_that_lost_a_vm_is_seen_on_all_its_hosts(rig):
+    fabric = rig.driver()
+    fabric.must("form", SUB_SLICE)
+    rig.emulator.set_host("tpu0004", "missing")
+    survey = fabric.must("survey")
+    assert survey["hosts"] == {"tpu0004": "missing"}
+    assert survey["slices"] == [{**SUB_SLICE, "state": "failed"}]
+
+
+def test_a_reported_fault_takes_the_vm_down(rig):
+    fabric = rig.driver()
+    fabric.must("report-fault", SUB_SLICE)
+    assert fabric.must("survey")["hosts"] == {"tpu0004": "missing"}

@@ -1,0 +1,236 @@
+/* tpuslice discover: the inventory and Slurm's node lines from the fabric, or the drift from it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/discovery/draft.h"
+#include "lib/fabric/fabric.h"
+#include "lib/install/slurm_conf.h"
+#include "tools/tpuslice/cli.h"
+
+#define PROGRESS_HOSTS 256
+#define HEADING "# Written by \"tpuslice discover\", which keeps names and settings changed here.\n"
+#define NODES_HEADING "# Written by \"tpuslice discover\". Include it after NodeName=DEFAULT.\n"
+
+struct options {
+	const char *config;
+	const char *inventory;
+	const char *nodes;
+	uint32_t timeout_s;
+	bool drift;
+	bool json;
+};
+
+struct explorer {
+	struct tpu_fabric *fabric;
+	struct tpu_draft draft;
+	int64_t deadline_ms;
+	struct tpu_text inventory;
+	struct tpu_text nodes;
+};
+
+static void show_progress(size_t n_hosts)
+{
+	if (n_hosts % PROGRESS_HOSTS == 0)
+		fprintf(stderr, "  %zu hosts so far\n", n_hosts);
+}
+
+static enum tpu_status explore(struct explorer *explorer, const struct tpu_pod *where,
+			       struct tpu_error *err)
+{
+	struct tpu_discovery discovery = { where->project, where->zone, .progress = show_progress };
+	enum tpu_status status;
+
+	if (where->fabric == TPU_FABRIC_COMPUTE && where->zone)
+		fprintf(stderr, "Listing the TPU hosts of Compute Engine in %s\n", where->zone);
+	else
+		fprintf(stderr, "Listing the TPU hosts of Fabric=%s\n",
+			tpu_fabric_names[where->fabric]);
+	status = tpu_fabric_discover(explorer->fabric, where->fabric, &discovery,
+				     explorer->deadline_ms, err);
+	if (status == TPU_OK) {
+		fprintf(stderr, "  found %zu host%s\n", discovery.n_hosts,
+			tpu_plural(discovery.n_hosts));
+		status = tpu_draft_add(&explorer->draft, where->fabric, &discovery, err);
+	}
+	tpu_discovery_clear(&discovery);
+	return status;
+}
+
+/* Whether where can be listed, and lies apart from the first n_pods pods. */
+static bool is_new_ground(const struct tpu_pod *where, const struct tpu_pod *pods, uint32_t n_pods)
+{
+	const struct tpu_discovery discovery = { .project = where->project, .zone = where->zone };
+
+	for (uint32_t i = 0; i < n_pods; i++)
+		if (tpu_discovery_covers(&discovery, where->fabric, &pods[i]))
+			return false;
+	return where->fabric == TPU_FABRIC_COMPUTE || where->fabric == TPU_FABRIC_GKE;
+}
+
+/* Looks wherever a pod is, and where the cluster's own settings point. */
+static enum tpu_status explore_all(struct explorer *explorer, struct tpu_error *err)
+{
+	const struct tpu_config *config = explorer->draft.config;
+	const struct tpu_inventory *known = &config->inventory;
+	const struct tpu_pod usual = { .fabric = config->fabric,
+				       .project = config->project,
+				       .zone = config->zone };
+	enum tpu_status status = TPU_OK;
+	unsigned n_explored = 0;
+
+	for (uint32_t i = 0; i < known->n_pods && status == TPU_OK; i++)
+		if (is_new_ground(&known->pods[i], known->pods, i)) {
+			status = explore(explorer, &known->pods[i], err);
+			n_explored++;
+		}
+	if (status == TPU_OK && is_new_ground(&usual, known->pods, known->n_pods) &&
+	    (!n_explored || (usual.project && usual.zone)))
+		return explore(explorer, &usual, err);
+	if (!n_explored)
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"only Fabric=compute and Fabric=gke can list their hosts");
+	return status;
+}
+
+static enum tpu_status write_files(const struct explorer *explorer, const struct options *options,
+				   struct tpu_error *err)
+{
+	enum tpu_status status = TPU_OK;
+
+	/* Far likelier a wrong project or a lost permission than the end of all hardware. */
+	if (!explorer->draft.n_entries)
+		return tpu_fail(err, TPU_NOT_FOUND,
+				"the fabric lists no TPU hosts that can be sliced; check the "
+				"project, the zone and the token's rights");
+	if (options->inventory)
+		status = tpu_file_replace(options->inventory, tpu_text_peek(&explorer->inventory),
+					  0644, err);
+	if (status == TPU_OK && options->nodes)
+		status = tpu_file_replace(options->nodes, tpu_text_peek(&explorer->nodes), 0644,
+					  err);
+	return status;
+}
+
+static enum tpu_exit print_json(const struct explorer *explorer)
+{
+	struct json_object *report = json_object_new_object();
+	struct json_object *list = tpu_json_add_array(report, "drift");
+	bool complete =
+		tpu_json_set_string(report, "inventory", tpu_text_peek(&explorer->inventory)) &&
+		tpu_json_set_string(report, "nodes", tpu_text_peek(&explorer->nodes)) && list;
+
+	for (size_t i = 0; i < explorer->draft.n_drift && complete; i++) {
+		const struct tpu_drift *drift = &explorer->draft.drift[i];
+		struct json_object *item = tpu_json_push_object(list);
+
+		complete = tpu_json_set_string(item, "cube", drift->cube) &&
+			   tpu_json_set_string(item, "kind", drift->kind) &&
+			   tpu_json_set_string(item, "text", drift->text);
+	}
+	return tpu_cli_print_json(report, complete);
+}
+
+static enum tpu_exit report(const struct explorer *explorer, const struct options *options)
+{
+	const struct tpu_draft *draft = &explorer->draft;
+
+	if (options->json)
+		return print_json(explorer);
+	if (!options->drift && !options->inventory && !options->nodes) {
+		fputs(tpu_text_peek(&explorer->inventory), stdout);
+		return TPU_EXIT_OK;
+	}
+	for (size_t i = 0; i < draft->n_drift; i++)
+		printf("%-9s %s: %s\n", draft->drift[i].kind, draft->drift[i].cube,
+		       draft->drift[i].text);
+	if (!draft->n_drift)
+		puts("The inventory matches the fabric.");
+	return TPU_EXIT_OK;
+}
+
+static enum tpu_exit discover(const struct tpu_config *config, const struct options *options)
+{
+	struct explorer explorer = {
+		.draft = { .config = config },
+		.deadline_ms = tpu_now_ms() + 1000LL * options->timeout_s,
+	};
+	enum tpu_exit exit_status;
+	struct tpu_error err;
+
+	tpu_text_printf(&explorer.inventory, HEADING);
+	tpu_text_printf(&explorer.nodes, NODES_HEADING);
+	/* Listing starts no operation, so it needs no state directory. */
+	if (tpu_fabric_create(config, "", &explorer.fabric, &err) != TPU_OK ||
+	    explore_all(&explorer, &err) != TPU_OK ||
+	    tpu_draft_write(&explorer.draft, &explorer.inventory, &explorer.nodes, &err) !=
+		    TPU_OK ||
+	    (!options->drift && write_files(&explorer, options, &err) != TPU_OK))
+		exit_status = tpu_cli_fail(&err);
+	else
+		exit_status = report(&explorer, options);
+	if (options->drift && explorer.draft.n_drift)
+		exit_status = TPU_EXIT_FAILED;
+	tpu_text_clear(&explorer.inventory);
+	tpu_text_clear(&explorer.nodes);
+	tpu_draft_clear(&explorer.draft);
+	tpu_fabric_destroy(explorer.fabric);
+	return exit_status;
+}
+
+static enum tpu_status load_config(const struct options *options, struct tpu_config **config,
+				   struct tpu_error *err)
+{
+	char *slurm_conf = tpu_slurm_conf_find();
+	char *path = options->config
+			     ? strdup(options->config)
+			     : tpu_config_path(slurm_conf ? slurm_conf : "/etc/slurm/slurm.conf");
+	enum tpu_status status =
+		path ? tpu_config_load(path, config, err) : tpu_fail_no_memory(err);
+
+	free(slurm_conf);
+	free(path);
+	return status;
+}
+
+int tpu_command_discover(int argc, char **argv)
+{
+	struct options options = { .timeout_s = 600 };
+	const struct tpu_cli_option rows[] = {
+		{ "config", "FILE", "read this instead of tpuslice.conf", .text = &options.config },
+		{ "inventory", "FILE", "replace FILE with the Pod and Cube lines",
+		  .text = &options.inventory },
+		{ "nodes", "FILE", "replace FILE with the NodeName lines for slurm.conf",
+		  .text = &options.nodes },
+		{ "drift", NULL, "only compare; the exit status is 1 if anything differs",
+		  .flag = &options.drift },
+		{ "timeout", "SECONDS", "give up after this long (600)",
+		  .number = &options.timeout_s },
+		TPU_JSON_OPTION(&options.json),
+	};
+	const struct tpu_cli_usage usage = {
+		.description =
+			"Prints or writes the inventory that the fabric shows, with hosts in "
+			"tree order.\nIt needs the fabric's token, but no running Slurm.",
+		.examples = "tpuslice discover --inventory inventory.conf --nodes nodes.conf\n"
+			    "tpuslice discover --drift\n",
+		.options = rows,
+		.n_options = TPU_COUNT(rows),
+	};
+	struct tpu_cli_arguments arguments;
+	struct tpu_config *config;
+	enum tpu_exit exit_status;
+	struct tpu_error err;
+
+	if (!tpu_cli_parse(argc, argv, &usage, &arguments))
+		return arguments.exit_status;
+	if (options.drift && (options.inventory || options.nodes))
+		return tpu_cli_usage_error(argv[0], "--drift writes no files");
+	if (load_config(&options, &config, &err) != TPU_OK)
+		return tpu_cli_fail(&err);
+	exit_status = discover(config, &options);
+	tpu_config_destroy(config);
+	return exit_status;
+}
