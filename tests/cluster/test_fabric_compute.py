@@ -1,6 +1,7 @@
 """Fabric=compute against an emulator that is slow, rate-limited, broken or garbling."""
 
 import contextlib
+import http.client
 import json
 import time
 
@@ -102,15 +103,19 @@ def test_a_request_that_arrives_after_its_deform_does_nothing(rig):
     (late,) = json.loads(rig.notes()[0].read_text())["requests"]
 
     rig.driver().must("deform", SUB_SLICE)
-    rig.emulator.request("POST", f"/compute/beta{late['path']}", json.loads(late["body"]))
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", rig.emulator.port)) as network:
+        bearer = {"Authorization": f"Bearer {rig.emulator.token}"}
+        network.request("POST", f"/compute/beta{late['path']}", late["body"], bearer)
+        assert network.getresponse().status == 200
     assert rig.formed() == {}
 
 
 def test_a_killed_forms_note_outlasts_a_fabric_that_refuses_to_answer(rig):
     kill_while_forming(rig, SUB_SLICE)
     (note,) = rig.notes()
-    result = rig.driver(f"TokenFile={note}").call("deform", SUB_SLICE)
-    assert result["status"] != "ok"
+    rig.emulator.clear_faults()
+    rig.emulator.add_fault(kind="status", status=403, reason="forbidden", count=-1, **ACTIVATE)
+    assert "may still be in flight" in rig.driver().call("deform", SUB_SLICE)["error"]
     assert rig.notes() == [note]
 
 
@@ -150,7 +155,7 @@ def test_a_killed_deforms_detach_is_not_doubled(rig):
 @pytest.mark.parametrize("kind", ["lost-reply", "garbled", "truncated", "oversized"])
 def test_a_spoilt_reply_is_asked_for_again_and_nothing_is_done_twice(rig, wanted, kind):
     rig.emulator.add_fault(kind=kind, method="POST")
-    rig.emulator.add_fault(kind=kind, method="GET", path="operations")
+    rig.emulator.add_fault(kind=kind, method="GET", path="getAvailable")
     rig.driver().must("form", wanted)
     assert len(rig.events("fault")) == 2
     assert len(rig.events("mutation")) == (1 if wanted is SUB_SLICE else 4)

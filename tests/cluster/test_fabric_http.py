@@ -53,6 +53,9 @@ class Server(http.server.ThreadingHTTPServer):
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self.scheme = "https" if certificate else "http"
 
+    def handle_error(self, *_):
+        """A client that distrusts the certificate hangs up."""
+
     def url(self, host="127.0.0.1"):
         return f"{self.scheme}://{host}:{self.server_port}"
 
@@ -154,7 +157,9 @@ def test_one_connection_and_one_token_serve_many_calls(bench):
 
 def test_a_token_is_renewed_as_it_expires_without_a_refusal(bench):
     api = bench.serve()
-    source = bench.serve(lambda _: (200, {"access_token": f"t{len(source.heard)}", "expires_in": 1}))
+    source = bench.serve(
+        lambda _: (200, {"access_token": f"t{len(source.heard)}", "expires_in": 1})
+    )
     fabric = bench.driver(api.url(), token=f"TokenUrl={source.url()}")
     wait_until(lambda: fabric.must("probe", SLICE) and "t2" in api.tokens(), "a second token")
 
@@ -216,4 +221,4 @@ def test_unknown_states_and_absent_fields_are_no_failure(bench, reply, state):
 
 def test_a_list_that_never_ends_is_given_up(bench):
     api = bench.serve(lambda _: (200, {"nextPageToken": "a/b c"}))
-    assert "repeats a page" in bench.driver(api.url()).call("survey")["error"]
+    assert "repeats a page" in bench.driver(api.url()).call("deform", SLICE)["error"]

@@ -12,7 +12,10 @@ from harness.fabric import Driver, hosts, inventory_of, slice_of
 
 SUB_SLICE, SUPER_SLICE = slice_of("sub", "2x2x2"), slice_of("super", "4x4x8", 16)
 CUBES = inventory_of(world_of(("tpu7x", 3)))
-FIXED = ["Pod=p0 Generation=v5p Fabric=static", "Slice=s Pod=p0 Topology=2x2x2 Nodes=tpu[0000-0001]"]
+FIXED = [
+    "Pod=p0 Generation=v5p Fabric=static",
+    "Slice=s Pod=p0 Topology=2x2x2 Nodes=tpu[0000-0001]",
+]
 
 
 @pytest.fixture

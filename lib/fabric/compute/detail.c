@@ -3,12 +3,14 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-#define DETAIL_LIFE_MS 300000
+#define TROUBLE_LIFE_MS 300000
 
-/* Covers the partitions and their health, in any order, but not what is formed on them. */
-static uint64_t take_fingerprint(const struct tpu_cube_view *view)
+/* Covers maintenance, the partitions and their health, but not what is formed on them. */
+static uint64_t take_fingerprint(const struct tpu_cube_detail *detail,
+				 const struct tpu_cube_view *view,
+				 const struct tpu_maintenance_notices *notices)
 {
-	uint64_t sum = 0;
+	uint64_t sum = tpu_maintenance_find(notices, detail->sub_block);
 
 	for (int i = 0; i < view->n_partitions; i++)
 		sum += tpu_hash(view->partitions[i].id) *
@@ -41,7 +43,8 @@ static void absorb_instance(struct tpu_cube_detail *detail, const struct tpu_cub
 }
 
 enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
-				   const struct tpu_cube_view *view, uint64_t maintenance,
+				   const struct tpu_cube_view *view,
+				   const struct tpu_maintenance_notices *notices,
 				   int64_t deadline_ms, struct tpu_error *err)
 {
 	const struct tpu_cube *listed = &compute->inventory->cubes[cube];
@@ -49,13 +52,14 @@ enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
 	struct tpu_cube_detail *kept = &compute->details[cube];
 	struct tpu_cube_detail fresh = {
 		.sub_block = kept->sub_block,
-		.fingerprint = take_fingerprint(view) + maintenance,
-		.stale_ms = tpu_now_ms() + DETAIL_LIFE_MS,
+		.valid = true,
+		.read_ms = tpu_now_ms(),
 	};
 	struct tpu_http_call reads[TPU_CUBE_HOSTS] = { 0 };
 	struct tpu_error first = { TPU_OK };
 
-	if (kept->fingerprint == fresh.fingerprint && tpu_now_ms() < kept->stale_ms)
+	if (kept->valid && kept->fingerprint == take_fingerprint(kept, view, notices) &&
+	    (!kept->troubled || fresh.read_ms - kept->read_ms < TROUBLE_LIFE_MS))
 		return TPU_OK;
 	for (unsigned place = 0; place < TPU_CUBE_HOSTS; place++) {
 		if (listed->present >> place & 1)
@@ -70,8 +74,10 @@ enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
 			fresh.hosts[place] = TPU_HOST_MISSING;
 		else
 			tpu_keep_first_error(&first, &reads[place].error);
+		fresh.troubled |= fresh.hosts[place] > TPU_HOST_HEALTHY;
 		tpu_http_call_clear(&reads[place]);
 	}
+	fresh.fingerprint = take_fingerprint(&fresh, view, notices);
 	if (first.code == TPU_OK)
 		*kept = fresh;
 	return tpu_pass_error(&first, err);

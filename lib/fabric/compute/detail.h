@@ -4,21 +4,24 @@
  */
 #pragma once
 
-#include "lib/fabric/compute/api.h"
+#include "lib/fabric/compute/maintenance.h"
 #include "lib/fabric/compute/resources.h"
 
 struct tpu_cube_detail {
 	uint64_t sub_block; /* tpu_hash of its id; 0 until it is known */
 	uint64_t fingerprint;
-	int64_t stale_ms;
+	bool valid;
+	bool troubled; /* causes and dates can change unseen, so then it also ages */
+	int64_t read_ms;
 	uint64_t partitions[TPU_CUBE_HOSTS][TPU_TREE_LEVELS]; /* tpu_hash of their ids */
 	enum tpu_host_state hosts[TPU_CUBE_HOSTS];
 	time_t maintenance_time;
 };
 
-/* Brings compute->details[cube] up to date. maintenance changes whenever the announcements do. */
+/* Brings compute->details[cube] up to date. */
 enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
-				   const struct tpu_cube_view *view, uint64_t maintenance,
+				   const struct tpu_cube_view *view,
+				   const struct tpu_maintenance_notices *notices,
 				   int64_t deadline_ms, struct tpu_error *err);
 
 /* The places in the cube of a partition's hosts. */

@@ -61,9 +61,9 @@ static enum tpu_status find_detail(struct surveyor *surveyor, uint32_t cube,
 		  (surveyor->notices_failed && kept->maintenance_time);
 	*detail = needed ? kept : NULL;
 	if (needed)
-		return tpu_detail_refresh(surveyor->compute, cube, view, maintenance,
+		return tpu_detail_refresh(surveyor->compute, cube, view, &surveyor->notices,
 					  surveyor->deadline_ms, err);
-	kept->stale_ms = 0;
+	kept->valid &= !kept->troubled;
 	kept->maintenance_time = 0;
 	return TPU_OK;
 }
@@ -125,10 +125,36 @@ static enum tpu_status absorb_cube(struct surveyor *surveyor, uint32_t cube,
 	return TPU_OK;
 }
 
+/* Notices name sub-blocks. One VM tells which of them a cube is, and that never changes. */
+static void learn_sub_blocks(struct surveyor *surveyor, const uint32_t *cubes, size_t n_cubes)
+{
+	struct tpu_compute *compute = surveyor->compute;
+	struct tpu_http_call reads[CUBES_AT_ONCE] = { 0 };
+
+	for (size_t i = 0; i < n_cubes; i++) {
+		uint16_t present = compute->inventory->cubes[cubes[i]].present;
+
+		if (present && !compute->details[cubes[i]].sub_block)
+			reads[i] = tpu_get_instance(compute, cubes[i] * TPU_CUBE_HOSTS +
+								     __builtin_ctz(present));
+		reads[i].background = true;
+	}
+	tpu_http_run(compute->http, reads, n_cubes, surveyor->deadline_ms, NULL);
+	for (size_t i = 0; i < n_cubes; i++) {
+		const char *id = tpu_instance_location(reads[i].reply, "subblock");
+
+		if (*id)
+			compute->details[cubes[i]].sub_block = tpu_hash(id);
+		tpu_http_call_clear(&reads[i]);
+	}
+}
+
 static void read_cubes(struct surveyor *surveyor, const uint32_t *cubes, size_t n_cubes)
 {
 	struct tpu_http_call reads[CUBES_AT_ONCE];
 
+	if (surveyor->notices.count)
+		learn_sub_blocks(surveyor, cubes, n_cubes);
 	for (size_t i = 0; i < n_cubes; i++) {
 		reads[i] = tpu_get_cube(surveyor->compute, cubes[i]);
 		reads[i].background = true;
