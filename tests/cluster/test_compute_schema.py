@@ -1,10 +1,11 @@
 """The Compute client and the emulator agree with Google's description, not only with each other."""
 
 import json
+import subprocess
 
 import pytest
 
-from harness import SHARED_DATA
+from harness import BUILD, SHARED_DATA
 from harness.discovery import Description
 from harness.emulator import bare_emulator, world_of
 from harness.fabric import Driver, compute_settings, inventory_of, slice_of
@@ -29,7 +30,8 @@ def use_every_call(fabric, emulator):
     emulator.set_cube("c1", degraded=True)
     fabric.must("form", *slices)
     fabric.must("survey", remnants=True)
-    emulator.configure(page_size=0)
+    emulator.configure(page_size=7)
+    subprocess.run([BUILD / "bin/tpuslice", "discover", "--config", fabric.config], check=True)
     states = ["chip", "hbm", "link", "stopped", "missing", "maintenance", "preempting"]
     for number, state in enumerate(states):
         emulator.set_host(f"tpu{number:04}", state)
@@ -44,8 +46,6 @@ def use_every_call(fabric, emulator):
 def ask_for_the_rest(emulator):
     """So that every method of the emulator replies, whether the client needs it or not."""
     for path in [
-        f"{ZONE}/instances",
-        f"{ZONE}/instanceGroupManagers",
         f"{ZONE}/instanceGroupManagers/c0",
         f"{BLOCKS}/p0",
         f"{BLOCKS}/p0/reservationSubBlocks/c0",

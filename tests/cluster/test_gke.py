@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import wait_until
+from harness import BUILD, wait_until
 from harness.fabric import hosts, slice_of
 from harness.gke import GkeRig
 from tpuslice_sandbox.gke.clients import NODES, SLICES
@@ -190,6 +190,20 @@ def test_the_service_account_is_verified_and_can_rotate(rig):
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=other -keyout other.key -out ca.crt"
     subprocess.run(["openssl", *request.split()], cwd=account, check=True, capture_output=True)
     assert "certificate" in rig.driver(f"GkeServiceAccount={account}").call("survey")["error"]
+
+
+@pytest.mark.parametrize("rig", [17], indirect=True)
+def test_discovery_reads_more_than_a_page_of_nodes(rig):
+    rig.kubernetes.call("POST", NODES, {"metadata": {"name": "without-tpus"}})
+    rig.emulator.request("POST", "/emulator/hosts/tpu0001", {"instance": "a-spare"})
+    config = rig.directory / "site.conf"
+    config.write_text("\n".join(["Fabric=gke", *rig.settings]))
+    found = subprocess.check_output([BUILD / "bin/tpuslice", "discover", "--config", config])
+    assert [line for line in found.decode().splitlines() if not line.startswith("#")] == [
+        "Pod=p0 Generation=tpu7x",
+        "Cube=c0 Pod=p0 Nodes=a-spare,tpu[0000,0002-0015]",
+        *(f"Cube=c{n} Pod=p0 Nodes=tpu[{16 * n:04}-{16 * n + 15:04}]" for n in range(1, 17)),
+    ]
 
 
 @contextlib.contextmanager
