@@ -78,6 +78,8 @@ include tools/sandbox/rules.mk
 include tools/demo/rules.mk
 include tests/rules.mk
 include tests/fuzz/rules.mk
+include tests/slurm/rules.mk
+include tests/bench/scale/rules.mk
 include tests/fabric/rules.mk
 include packaging/rules.mk
 

@@ -12,7 +12,7 @@ static const struct tpu_controller_hooks *controller;
 
 int init(void)
 {
-	return tpu_cons_tres_load();
+	return tpu_cons_tres_load("select/cons_tres");
 }
 
 void fini(void)

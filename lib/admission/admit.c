@@ -1,5 +1,7 @@
 #include "lib/admission/admit.h"
 
+#include "lib/placement/nearest.h"
+
 /* A generation and machine type that the job's partitions have, being tried for the request. */
 struct trial {
 	struct tpu_board *board;
@@ -74,28 +76,15 @@ static uint32_t count_slices(const struct trial *trial, struct tpu_shape shape, 
 	return room < placement.n_slices ? room : placement.n_slices;
 }
 
-/* The shape that fits whose size is nearest below or above n_chips, the most cube-like first. */
+static bool fits(struct tpu_shape shape, const void *trial)
+{
+	return count_slices(trial, shape, 1);
+}
+
 static struct tpu_shape nearest_fit(const struct trial *trial, uint64_t n_chips, bool above)
 {
-	struct tpu_shape best = { 0 };
-	struct tpu_shape cubic;
-
-	for (struct tpu_shape shape = { 0 }; tpu_shape_next(trial->kind->generation, &shape);) {
-		uint32_t chips = tpu_shape_chips(shape);
-
-		if (above ? chips < n_chips : chips > n_chips)
-			continue;
-		if (best.n_axes &&
-		    (above ? chips >= tpu_shape_chips(best) : chips <= tpu_shape_chips(best)))
-			continue;
-		if (count_slices(trial, shape, 1))
-			best = shape;
-	}
-	if (best.n_axes &&
-	    tpu_shape_of_chips(trial->kind->generation, tpu_shape_chips(best), &cubic) &&
-	    count_slices(trial, cubic, 1))
-		return cubic;
-	return best;
+	return tpu_nearest_shape(trial->kind->generation, n_chips, above,
+				 (struct tpu_shape_test){ fits, trial });
 }
 
 static enum tpu_status shape_of_node_count(const struct trial *trial, struct tpu_shape *shape,

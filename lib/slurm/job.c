@@ -60,6 +60,9 @@ static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *jo
 		.system_comment = tpu_rpc_copy(info->system_comment, &failed),
 		.hosts = tpu_rpc_copy(info->nodes, &failed),
 		.n_hosts = info->num_nodes,
+		.excluded_hosts = tpu_rpc_copy(info->exc_nodes, &failed),
+		.required_hosts = tpu_rpc_copy(info->req_nodes, &failed),
+		.time_limit_minutes = info->time_limit >= NO_VAL ? 0 : info->time_limit,
 		.submit_time = info->submit_time,
 		.start_time = info->start_time,
 		.end_time = info->end_time,
@@ -161,6 +164,8 @@ void tpu_job_clear(struct tpu_job *job)
 	free(job->reason);
 	free(job->system_comment);
 	free(job->hosts);
+	free(job->excluded_hosts);
+	free(job->required_hosts);
 	tpu_job_record_clear(&job->record);
 	*job = (struct tpu_job){ 0 };
 }

@@ -38,6 +38,9 @@ struct tpu_job {
 	char *system_comment;
 	char *hosts; /* a host list in Slurm's order */
 	uint32_t n_hosts;
+	char *excluded_hosts; /* host lists, as the user gave them */
+	char *required_hosts;
+	uint32_t time_limit_minutes; /* 0 for none */
 	time_t submit_time;
 	time_t start_time; /* expected, or 0, while pending */
 	time_t end_time;   /* expected while running */

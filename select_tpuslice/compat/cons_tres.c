@@ -91,17 +91,16 @@ static plugin_handle_t handle = PLUGIN_INVALID_HANDLE;
 
 ENTRY_POINTS(AS_FUNCTION)
 
-int tpu_cons_tres_load(void)
+int tpu_cons_tres_load(const char *plugin)
 {
 	static const char *symbols[] = { "select_p_job_test", ENTRY_POINTS(AS_SYMBOL) };
 
 	if (handle == PLUGIN_INVALID_HANDLE)
-		handle =
-			plugin_load_and_link("select/cons_tres", sizeof(symbols) / sizeof(*symbols),
-					     symbols, (void **)&cons_tres);
+		handle = plugin_load_and_link(plugin, sizeof(symbols) / sizeof(*symbols), symbols,
+					      (void **)&cons_tres);
 	if (handle != PLUGIN_INVALID_HANDLE)
 		return SLURM_SUCCESS;
-	error("tpuslice: cannot load select/cons_tres, which it wraps; is it in PluginDir?");
+	error("tpuslice: cannot load %s, which it wraps; is it in PluginDir?", plugin);
 	return SLURM_ERROR;
 }
 

@@ -3,7 +3,8 @@
 
 #include "select_tpuslice/compat/slurm.h"
 
-int tpu_cons_tres_load(void);
+/* plugin is "select/cons_tres", except in the benchmark, which times other plugins through this. */
+int tpu_cons_tres_load(const char *plugin);
 void tpu_cons_tres_unload(void);
 
 /* The entry points that select.c wraps. All others are exported as they are. */

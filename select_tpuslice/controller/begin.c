@@ -3,6 +3,7 @@
 #include "lib/placement/grant.h"
 #include "select_tpuslice/controller/cluster.h"
 #include "select_tpuslice/controller/job.h"
+#include "select_tpuslice/controller/reasons.h"
 #include "select_tpuslice/controller/recovery/recovery.h"
 
 /* Reads the slices back from the hosts that Slurm is about to hand out, trusting no earlier step.
@@ -70,6 +71,7 @@ int tpu_job_begin(job_record_t *job)
 
 	if (!tpu_job_record_present(job->admin_comment))
 		return SLURM_SUCCESS;
+	tpu_reason_clear(job);
 	status = begin(job, &record, &err);
 	tpu_job_record_clear(&record);
 	if (status == TPU_OK)

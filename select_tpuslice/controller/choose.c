@@ -4,10 +4,10 @@
  */
 #include "select_tpuslice/controller/choose.h"
 
-#include "lib/placement/grant.h"
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/occupancy.h"
 #include "select_tpuslice/controller/preempt.h"
+#include "select_tpuslice/controller/query.h"
 #include "select_tpuslice/controller/resize.h"
 #include "select_tpuslice/controller/tenants.h"
 
@@ -43,31 +43,23 @@ static bool make_query(struct choice *choice, const struct tpu_job_record *recor
 	struct tpu_query *query = &choice->query;
 	struct tpu_cluster *cluster = choice->cluster;
 	job_record_t *job = test->job;
-
-	*query = tpu_query_of_record(record, cluster->config->default_health);
-	query->job_id = job->job_id;
-	query->now = time(NULL);
-	query->duration_s = tpu_job_duration_s(job);
-	query->may_use_spares |= cluster->config->spare_cubes && tpu_job_is_preemptable(job);
 	/* A failure in this mode rejects or holds the job, so load and health must not count. */
-	query->geometry_only = test->mode == SELECT_MODE_TEST_ONLY;
+	bool geometry_only = test->mode == SELECT_MODE_TEST_ONLY;
+	time_t now = time(NULL);
+
+	if (!geometry_only)
+		tpu_occupancy_refresh(cluster, now, job->bit_flags & BACKFILL_TEST);
+	*query = tpu_job_query(cluster, job, record, test->nodes, now);
+	query->geometry_only = geometry_only;
 	if (test->mode == SELECT_MODE_RUN_NOW || job->bit_flags & TEST_NOW_ONLY) {
 		query->not_after = query->now;
 	} else if (test->mode == SELECT_MODE_WILL_RUN) {
 		query->not_before = test->not_before;
 		query->not_after = test->not_after;
 	}
-	if (!query->geometry_only)
-		tpu_occupancy_refresh(cluster, query->now, job->bit_flags & BACKFILL_TEST);
-	tpu_masks_of_nodes(cluster->nodes, test->nodes, cluster->allowed);
-	query->allowed = cluster->allowed;
-	if (job->details->req_node_bitmap) {
-		if (!bit_super_set(job->details->req_node_bitmap, cluster->nodes->tpu_nodes))
-			return false;
-		tpu_masks_of_nodes(cluster->nodes, job->details->req_node_bitmap,
-				   cluster->required);
-		query->required = cluster->required;
-	}
+	if (query->required &&
+	    !bit_super_set(job->details->req_node_bitmap, cluster->nodes->tpu_nodes))
+		return false;
 	return fit_node_counts(test, query);
 }
 

@@ -6,6 +6,7 @@
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/modify.h"
 #include "select_tpuslice/controller/occupancy.h"
+#include "select_tpuslice/controller/reasons.h"
 #include "select_tpuslice/controller/recovery/recovery.h"
 #include "select_tpuslice/controller/submit.h"
 #include "select_tpuslice/controller/tenants.h"
@@ -34,13 +35,17 @@ static void job_seen(job_record_t *job)
 {
 	tpu_tenants_note(job);
 	tpu_recovery_job_seen(job);
+	if (tpu_job_record_present(job->admin_comment))
+		tpu_reasons_wanted();
 }
 
 static void job_ended(job_record_t *job)
 {
 	tpu_recovery_job_ends(job);
-	if (tpu_tenant_number(job->job_id))
+	if (tpu_tenant_number(job->job_id)) {
 		tpu_occupancy_outdate();
+		tpu_reasons_wanted();
+	}
 }
 
 const struct tpu_controller_hooks tpu_controller_hooks = {

@@ -3,6 +3,7 @@
 #include "select_tpuslice/controller/admission.h"
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/occupancy.h"
+#include "select_tpuslice/controller/reasons.h"
 #include "select_tpuslice/controller/recovery/recovery.h"
 #include "select_tpuslice/controller/resize.h"
 
@@ -56,6 +57,7 @@ static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
 	if (status == TPU_OK) {
 		tpu_slurm_make_exclusive(job);
 		tpu_job_resize(job, &record);
+		tpu_reasons_wanted();
 	}
 	tpu_job_record_clear(&record);
 	return status;

@@ -2,6 +2,7 @@
 
 #include "select_tpuslice/controller/admission.h"
 #include "select_tpuslice/controller/job.h"
+#include "select_tpuslice/controller/reasons.h"
 
 /* What spank_tpu passed on, or what someone forged in its place. Slurm may add the prefix. */
 static const char *options_text(const job_desc_msg_t *job)
@@ -108,6 +109,7 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 	if (status != TPU_OK)
 		return status;
 	size_job(job, &record, counts);
+	tpu_reasons_wanted();
 	return tpu_comment_set_record(&job->admin_comment, &record, err);
 }
 

@@ -10,6 +10,7 @@ enum tpu_exit {
 int tpu_command_status(int argc, char **argv);
 int tpu_command_map(int argc, char **argv);
 int tpu_command_shape(int argc, char **argv);
+int tpu_command_why(int argc, char **argv);
 int tpu_command_check(int argc, char **argv);
 int tpu_command_history(int argc, char **argv);
 int tpu_command_prolog_controller(int argc, char **argv);

@@ -17,6 +17,7 @@ struct command {
 static const struct command commands[] = {
 	{ "status", tpu_command_status, "count the free slices of each shape, now and soon" },
 	{ "map", tpu_command_map, "draw each pod's cubes, by health and use" },
+	{ "why", tpu_command_why, "say what a pending job waits for" },
 	{ "shape", tpu_command_shape, "check a shape or accelerator type, with no cluster" },
 	{ "check", tpu_command_check, "find what is wrong with the set-up, and how to mend it" },
 	{ "history", tpu_command_history, "show what became of each attempt of a job" },

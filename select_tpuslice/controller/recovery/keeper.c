@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "select_tpuslice/compat/recovery.h"
+#include "select_tpuslice/controller/reasons.h"
 #include "select_tpuslice/controller/recovery/recovery.h"
 
 #define STANDBY_MS 250
@@ -71,9 +72,11 @@ static void make_visits(void)
 
 	lock_slurmctld(locks);
 	while (tpu_slurm_in_control() && (job_id = take_due(now_ms))) {
-		job_record_t *job = find_job_record(job_id);
+		job_record_t *job;
 
-		if (job)
+		if (job_id == TPU_PENDING_JOBS)
+			tpu_keeper_plan(job_id, tpu_reasons_update());
+		else if ((job = find_job_record(job_id)))
 			tpu_keeper_plan(job_id, tpu_recovery_visit(job));
 	}
 	unlock_slurmctld(locks);

@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define TPU_NO_VISIT (-1)
+/* In place of a job id: a visit of tpu_reasons_update. */
+#define TPU_PENDING_JOBS UINT32_MAX
 
 /* Has tpu_recovery_visit called for the job, in place of any visit that was planned. */
 void tpu_keeper_plan(uint32_t job_id, int64_t delay_ms);

@@ -1,34 +1,19 @@
 #include "select_tpuslice/controller/recovery/trial.h"
 
-#include "lib/placement/grant.h"
-#include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/occupancy.h"
 #include "select_tpuslice/controller/preempt.h"
-#include "src/slurmctld/node_scheduler.h"
-
-static int add_partition(void *partition, void *nodes)
-{
-	if (((part_record_t *)partition)->node_bitmap)
-		bit_or(nodes, ((part_record_t *)partition)->node_bitmap);
-	return 0;
-}
+#include "select_tpuslice/controller/query.h"
 
 /* What Slurm would offer the job, busy or not. The caller frees it. */
 static bitstr_t *eligible_nodes(job_record_t *job)
 {
 	bitstr_t *unreserved = tpu_slurm_unreserved_nodes(job);
-	bitstr_t *nodes = bit_alloc(node_record_count);
+	bitstr_t *nodes = tpu_job_suitable_nodes(job);
 
-	if (unreserved && job->part_ptr) {
-		add_partition(job->part_ptr, nodes);
-		if (job->part_ptr_list)
-			list_for_each(job->part_ptr_list, add_partition, nodes);
+	bit_and(nodes, avail_node_bitmap);
+	if (unreserved)
 		bit_and(nodes, unreserved);
-		bit_and(nodes, avail_node_bitmap);
-	}
-	if (job->details->exc_node_bitmap)
-		bit_and_not(nodes, job->details->exc_node_bitmap);
-	if (job_req_node_filter(job, nodes, true) != SLURM_SUCCESS)
+	else
 		bit_clear_all(nodes);
 	FREE_NULL_BITMAP(unreserved);
 	return nodes;
@@ -37,24 +22,13 @@ static bitstr_t *eligible_nodes(job_record_t *job)
 static struct tpu_query query_of(const struct tpu_case *self, struct tpu_target target,
 				 bitstr_t *nodes)
 {
-	struct tpu_cluster *cluster = self->cluster;
-	struct tpu_query query =
-		tpu_query_of_record(&self->record, cluster->config->default_health);
+	struct tpu_query query;
 
+	tpu_occupancy_refresh(self->cluster, self->now, true);
+	query = tpu_job_query(self->cluster, self->job, &self->record, nodes, self->now);
 	query.shape = target.shape;
 	query.min_slices = target.min_slices;
 	query.max_slices = target.max_slices;
-	query.job_id = self->job->job_id;
-	query.now = self->now;
-	query.duration_s = tpu_job_duration_s(self->job);
-	tpu_occupancy_refresh(cluster, self->now, true);
-	tpu_masks_of_nodes(cluster->nodes, nodes, cluster->allowed);
-	query.allowed = cluster->allowed;
-	if (self->job->details->req_node_bitmap) {
-		tpu_masks_of_nodes(cluster->nodes, self->job->details->req_node_bitmap,
-				   cluster->required);
-		query.required = cluster->required;
-	}
 	return query;
 }
 

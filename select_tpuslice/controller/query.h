@@ -1,0 +1,14 @@
+/* A Slurm job as a question for placement. Needs the job write lock. */
+#pragma once
+
+#include "lib/placement/place.h"
+#include "lib/record/job.h"
+#include "select_tpuslice/controller/cluster.h"
+
+/* The query borrows the cluster's scratch masks `allowed` and `required`. */
+struct tpu_query tpu_job_query(struct tpu_cluster *cluster, job_record_t *job,
+			       const struct tpu_job_record *record, bitstr_t *nodes, time_t now);
+
+/* The nodes of the job's partitions that its features and --exclude leave. The caller frees them.
+ */
+bitstr_t *tpu_job_suitable_nodes(job_record_t *job);
