@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 #include <signal.h>
 
+#include "src/common/forward.h"
 #include "src/common/slurm_protocol_api.h"
 #include "src/common/slurm_protocol_pack.h"
 
