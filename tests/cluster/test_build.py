@@ -73,6 +73,13 @@ def test_source_of_another_slurm_is_refused(tmp_path):
     assert f"is Slurm 24.11.6, but {tmp_path} has 24.11.5" in result.stdout
 
 
+def test_unsupported_release_is_refused_before_anything_is_compiled(tmp_path):
+    result = make(*fake_slurm(tmp_path, "0x170b0b", "23.11.11"))
+    assert result.returncode != 0
+    assert "is 23.11.11, but tpuslice builds only for these releases: 22.05" in result.stdout
+    assert not list(tmp_path.rglob("*.o"))
+
+
 def test_prefix_without_slurm_is_refused(tmp_path):
     result = make(f"SLURM_PREFIX={tmp_path}", f"BUILD={tmp_path}")
     assert result.returncode != 0

@@ -1,5 +1,8 @@
 # Decides which Slurm the build is for, and gets its source if it came from Debian's packages.
 
+# Slurm's interface for select plugins changes with every release: see select_tpuslice/compat/.
+SLURM_RELEASES := 22.05 24.11 26.05
+
 # The compiler's own order.
 SLURM_PREFIX ?= $(if $(wildcard /usr/local/include/slurm/slurm.h),/usr/local,/usr)
 override SLURM_PREFIX := $(abspath $(SLURM_PREFIX))
@@ -28,6 +31,8 @@ $(FETCHED_SLURM_SRC)/config.h:
 slurm-headers:
 	$(if $(SLURM_VERSION),,$(error No Slurm headers are in $(SLURM_PREFIX)/include. \
 		Run `make setup`, or set SLURM_PREFIX to where Slurm is installed))
+	$(if $(filter $(SLURM_RELEASES:=.%),$(SLURM_VERSION)),,$(error The Slurm in $(SLURM_PREFIX) is \
+		$(SLURM_VERSION), but tpuslice builds only for these releases: $(SLURM_RELEASES)))
 
 slurm-source: slurm-headers $(filter $(FETCHED_SLURM_SRC)/config.h,$(SLURM_SRC)/config.h)
 	$(if $(SLURM_SRC),,$(error The Slurm in $(SLURM_PREFIX) is not from Debian's packages. \
