@@ -1,0 +1,51 @@
+"""slurmctld restarts, or is reconfigured, at each stage of a slice's life."""
+
+import pytest
+
+from harness import wait_until
+from harness.attempts import script, story, wait_for_tasks
+
+
+@pytest.fixture(scope="module")
+def sandbox(make_sandbox):
+    return make_sandbox(tpuslice_conf=["Probation=0"])
+
+
+def states(sandbox):
+    return sorted(each["state"] for each in sandbox.slices())
+
+
+@pytest.mark.parametrize("how", ["restart", "reconfigure"])
+def test_no_slice_is_leaked_or_booked_twice(sandbox, how):
+    sandbox.drain(",".join(sandbox.hosts[8:]))
+    running = sandbox.sbatch("--tpu-topology=2x2x2", script=script())
+    waiting = sandbox.sbatch("--tpu-topology=2x2x2", "--tpu-fallback=none", script=script())
+    deforming = sandbox.sbatch("--tpu-topology=2x2x2", script="echo up; sleep infinity")
+    deforming.wait_for_output("up")
+    running_hosts, waiting_hosts = wait_for_tasks(running), wait_for_tasks(waiting)
+    sandbox.emulator.add_fault(kind="hold", body='"ACTIVATE"')
+    forming = sandbox.sbatch("--tpu-topology=2x2x2", script="echo up; sleep infinity")
+    wait_until(lambda: "ACTIVATING" in states(sandbox), "forming to begin")
+    sandbox.fail(waiting_hosts[0])
+    wait_until(lambda: waiting.record.get("recovery", {}).get("phase") == "waiting", "a requeue")
+    sandbox.emulator.add_fault(kind="hold", body='"DEACTIVATE"')
+    deforming.cancel()
+    deforming.wait_for("COMPLETING")
+
+    if how == "restart":
+        sandbox.restart("slurmctld")
+        sandbox.emulator.clear_faults()
+    else:
+        reconfigure = sandbox.start("scontrol", "reconfigure")
+        wait_until(lambda: "econfigur" in sandbox.log(), "slurmctld to take the request")
+        sandbox.emulator.clear_faults()
+        assert reconfigure.wait() == 0
+
+    forming.wait_for_output("up")
+    assert story(waiting.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
+    wait_until(lambda: states(sandbox) == ["ACTIVE"] * 2, "only the running jobs' slices")
+    assert sorted(each["hosts"] for each in sandbox.slices()) == sorted(
+        [running_hosts, forming.hosts]
+    )
+    sandbox.fail(running_hosts[1])
+    assert story(running.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
