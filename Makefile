@@ -46,8 +46,15 @@ $(BUILD)/obj/%.o: %.c $(SETTINGS)
 $(CORE): $(call objects,lib)
 	$(call step,AR,$@) rm -f $@ && $(AR) rcs $@ $^
 
-all: $(BUILD)/bin/tpuslice
-$(BUILD)/bin/tpuslice: $(call objects,tools/tpuslice prolog epilog) $(CORE)
+SCRIPT_OBJECTS = $(call objects,prolog epilog)
+NODE_OBJECTS = $(filter $(BUILD)/obj/prolog/node% $(BUILD)/obj/epilog/node%,$(SCRIPT_OBJECTS))
+
+all: $(BUILD)/bin/tpuslice $(SCRIPTS)/tpuslice-node
+$(SCRIPTS)/tpuslice-node: $(NODE_OBJECTS) $(CORE)
+	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
+
+$(BUILD)/bin/tpuslice: $(call objects,tools/tpuslice) \
+		$(filter-out $(NODE_OBJECTS),$(SCRIPT_OBJECTS)) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
 
 # Plugins take Slurm's symbols from the program that loads them.

@@ -58,7 +58,8 @@ $(call installs,controller,755,$(SCRIPTS),$(prefix)/libexec/tpuslice,\
 	prolog-controller epilog-controller)
 $(call installs,controller,644,etc,$(unitdir),$(call under,etc,-name '*.service'))
 
-$(call installs,node,755,$(SCRIPTS),$(prefix)/libexec/tpuslice,prolog-node epilog-node health-check)
+$(call installs,node,755,$(SCRIPTS),$(prefix)/libexec/tpuslice,\
+	prolog-node epilog-node health-check tpuslice-node)
 
 $(call installs,sandbox,755,$(BUILD)/bin,$(prefix)/bin,tpuslice-sandbox tpuslice-emulator)
 $(call installs,sandbox,644,tools/sandbox,$(prefix)/share/tpuslice,\

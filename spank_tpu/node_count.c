@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/file.h"
+
 /* Part of --ntasks-per-node, of its alias --tasks-per-node, and of every abbreviation. */
 #define TASKS_PER_NODE_STEM "tasks-per-n"
 #define COMPONENT_SEPARATOR ":"
@@ -16,20 +18,6 @@ struct words {
 	char *data;
 	size_t length;
 };
-
-static bool read_command_line(struct words *words)
-{
-	FILE *file = fopen("/proc/self/cmdline", "re");
-	char buffer[BUFSIZ];
-	bool complete = file;
-	size_t n_read;
-
-	while (complete && (n_read = fread(buffer, 1, sizeof(buffer), file)))
-		complete = argz_append(&words->data, &words->length, buffer, n_read) == 0;
-	if (file)
-		fclose(file);
-	return complete && words->length;
-}
 
 /* NULL if the component has no word. */
 static char *first_word_of(const struct words *words, uint32_t component)
@@ -65,7 +53,7 @@ void tpu_node_count_supply(uint32_t component, const struct tpu_request *request
 	char *first = NULL;
 
 	snprintf(option, sizeof(option), "--nodes=%u-%u", least, most);
-	if (read_command_line(&words) &&
+	if (!tpu_file_read("/proc/self/cmdline", SIZE_MAX, &words.data, &words.length, NULL) &&
 	    (getenv("SLURM_NTASKS_PER_NODE") ||
 	     memmem(words.data, words.length, TASKS_PER_NODE_STEM, strlen(TASKS_PER_NODE_STEM))))
 		first = first_word_of(&words, component);

@@ -7,6 +7,7 @@
 
 #include "lib/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
+#include "spank_tpu/site.h"
 
 struct task {
 	spank_t spank;
@@ -111,6 +112,9 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 		tell("warning",
 		     "the step covers only part of a slice, so each of its hosts runs as "
 		     "a slice of its own; leave out --nodes and --ntasks to use them all");
+	if (tpu_site_apply(task->spank, &task->record, &task->seat, &task->variables, err) &&
+	    task->place.local_rank == 0)
+		tell("warning", err->text);
 	add_handed_over(task);
 	*err = task->variables.err;
 	return err->code;

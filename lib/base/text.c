@@ -89,6 +89,16 @@ char *tpu_format(const char *format, ...)
 	return length < 0 ? NULL : text;
 }
 
+char *tpu_replace(const char *text, const char *mark, const char *replacement)
+{
+	struct tpu_text replaced = { 0 };
+
+	for (const char *found; (found = strstr(text, mark)); text = found + strlen(mark))
+		tpu_text_printf(&replaced, "%.*s%s", (int)(found - text), text, replacement);
+	tpu_text_printf(&replaced, "%s", text);
+	return tpu_text_take(&replaced);
+}
+
 bool tpu_copy(char *target, size_t size, const char *source)
 {
 	size_t length = strnlen(source, size - 1);

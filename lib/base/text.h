@@ -26,6 +26,9 @@ void tpu_text_clear(struct tpu_text *text);
 /* A newly allocated string, or NULL. */
 char *tpu_format(const char *format, ...) TPU_PRINTF(1);
 
+/* A newly allocated copy of text with every mark replaced, or NULL. */
+char *tpu_replace(const char *text, const char *mark, const char *replacement);
+
 /* Always terminates. Returns false if source was cut short. */
 bool tpu_copy(char *target, size_t size, const char *source);
 

@@ -22,6 +22,7 @@ struct loader {
 	size_t n_bytes;
 	struct tpu_text flattened;
 	struct tpu_text warnings;
+	bool settings_only;
 };
 
 static enum tpu_status include_file(struct loader *loader, struct tpu_origin origin, int depth,
@@ -93,9 +94,12 @@ static enum tpu_status apply_statement(struct loader *loader, struct tpu_origin 
 				       struct tpu_error *err)
 {
 	enum tpu_entry_kind kind = kind_of(&loader->statement);
-	enum tpu_status status = kind == TPU_ENTRY_KINDS ? set_cluster_settings(loader, origin, err)
-							 : add_entry(loader, kind, origin, err);
+	enum tpu_status status = TPU_OK;
 
+	if (kind == TPU_ENTRY_KINDS)
+		status = set_cluster_settings(loader, origin, err);
+	else if (!loader->settings_only)
+		status = add_entry(loader, kind, origin, err);
 	if (status != TPU_OK)
 		return tpu_origin_blame(origin, err);
 	tpu_statement_format(&loader->statement, &loader->flattened);
@@ -255,8 +259,8 @@ static void destroy_loader(struct loader *loader)
 	free(loader);
 }
 
-static enum tpu_status create_config(const char *name, const char *text, struct tpu_config **config,
-				     struct tpu_error *err)
+static enum tpu_status create_config(const char *name, const char *text, bool settings_only,
+				     struct tpu_config **config, struct tpu_error *err)
 {
 	struct loader *loader = calloc(1, sizeof(*loader));
 	struct tpu_error unwanted;
@@ -265,6 +269,7 @@ static enum tpu_status create_config(const char *name, const char *text, struct 
 	*config = NULL;
 	if (!loader)
 		return tpu_fail_no_memory(err);
+	loader->settings_only = settings_only;
 	loader->config = calloc(1, sizeof(*loader->config));
 	loader->origins = calloc(tpu_cluster_settings.n_rows, sizeof(*loader->origins));
 	if (loader->config && loader->origins)
@@ -281,13 +286,19 @@ static enum tpu_status create_config(const char *name, const char *text, struct 
 
 enum tpu_status tpu_config_load(const char *path, struct tpu_config **config, struct tpu_error *err)
 {
-	return create_config(path, NULL, config, err);
+	return create_config(path, NULL, false, config, err);
+}
+
+enum tpu_status tpu_config_load_settings(const char *path, struct tpu_config **config,
+					 struct tpu_error *err)
+{
+	return create_config(path, NULL, true, config, err);
 }
 
 enum tpu_status tpu_config_parse(const char *name, const char *text, struct tpu_config **config,
 				 struct tpu_error *err)
 {
-	return create_config(name, text, config, err);
+	return create_config(name, text, false, config, err);
 }
 
 void tpu_config_destroy(struct tpu_config *config)

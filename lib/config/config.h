@@ -49,6 +49,13 @@ struct tpu_config {
 	uint32_t maintenance_lead_s;
 	uint32_t probation_s;
 	uint32_t max_probation_s;
+	bool check_hosts;
+	bool bind_tasks;
+	uint32_t chip_release_timeout_s;
+	char *sysfs_root; /* in these three, %n stands for the node's name */
+	char *device_root;
+	char *libtpu_lock_file;
+	char *compilation_cache;
 
 	char *chain_prolog;
 	char *chain_epilog;
@@ -63,6 +70,10 @@ char *tpu_config_path(const char *slurm_conf_path);
 /* TPU_NOT_FOUND only if path itself is missing. *config is NULL after any error. */
 enum tpu_status tpu_config_load(const char *path, struct tpu_config **config,
 				struct tpu_error *err);
+
+/* The same with an empty inventory, which at full size would take most of the time. */
+enum tpu_status tpu_config_load_settings(const char *path, struct tpu_config **config,
+					 struct tpu_error *err);
 
 /* For text that is in no file; name stands for it in errors, and Include is refused. */
 enum tpu_status tpu_config_parse(const char *name, const char *text, struct tpu_config **config,

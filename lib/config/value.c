@@ -69,6 +69,14 @@ enum tpu_status tpu_value_path(const struct tpu_setting *setting, const char *te
 	return tpu_value_text(setting, text, field, err);
 }
 
+enum tpu_status tpu_value_storage(const struct tpu_setting *setting, const char *text, void *field,
+				  struct tpu_error *err)
+{
+	if (*text != '/' && !(tpu_starts_with(text, "gs://") && text[strlen("gs://")]))
+		return refuse(err, "give a full path, or gs://BUCKET/PREFIX");
+	return tpu_value_text(setting, text, field, err);
+}
+
 enum tpu_status tpu_value_url(const struct tpu_setting *setting, const char *text, void *field,
 			      struct tpu_error *err)
 {
@@ -207,7 +215,8 @@ enum tpu_status tpu_value_fallback(const struct tpu_setting *setting, const char
 void tpu_value_clear(const struct tpu_setting *setting, void *field)
 {
 	static tpu_value_parser *const allocating[] = {
-		tpu_value_text, tpu_value_name, tpu_value_project, tpu_value_path, tpu_value_url,
+		tpu_value_text, tpu_value_name, tpu_value_project,
+		tpu_value_path, tpu_value_url,  tpu_value_storage,
 	};
 
 	for (size_t i = 0; i < TPU_COUNT(allocating); i++) {

@@ -24,6 +24,7 @@ tpu_value_parser tpu_value_name; /* safe in a host list, a URL, a file name and 
 tpu_value_parser tpu_value_project;
 tpu_value_parser tpu_value_path; /* absolute */
 tpu_value_parser tpu_value_url;
+tpu_value_parser tpu_value_storage; /* an absolute path, or gs://BUCKET... */
 
 /* Into a uint32_t, from min to max. */
 tpu_value_parser tpu_value_number;

@@ -4,6 +4,7 @@ from .daemons import Daemons
 from .emulator import start_emulator
 from .fabrics import FABRICS
 from .plan import Plan, overridden, write_lines
+from .synthetic_hosts import write_hosts
 
 
 def start_hardware(plan: Plan, daemons: Daemons) -> None:
@@ -11,7 +12,7 @@ def start_hardware(plan: Plan, daemons: Daemons) -> None:
     fabrics = {pod.fabric: FABRICS[pod.fabric](plan, daemons, emulator) for pod in plan.pods}
     default_fabric = plan.pods[0].fabric
 
-    settings = [f"Fabric={default_fabric}"]
+    settings = [f"Fabric={default_fabric}", *write_hosts(plan)]
     for fabric in fabrics.values():
         settings += fabric.start()
 

@@ -1,0 +1,11 @@
+/* The node epilog: the host stays COMPLETING, and so out of reach, until its chips are free. */
+#include "lib/base/chain.h"
+#include "prolog/node_duty.h"
+
+int tpu_node_epilog(struct tpu_duty *duty)
+{
+	/* The site's script goes first, since it may be what ends stray processes. */
+	int chained = tpu_chain_run(duty->config->chain_epilog);
+
+	return tpu_duty_make_ready(duty) ? chained : 1;
+}

@@ -1,0 +1,62 @@
+#include "lib/host/cache.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+
+/* Above the cache itself, a directory or a link that root has made is as good as the user's. */
+static enum tpu_status make_private(const char *path, bool is_cache, struct tpu_error *err)
+{
+	struct stat found;
+
+	if (lstat(path, &found) &&
+	    ((mkdir(path, S_IRWXU) && errno != EEXIST) || lstat(path, &found)))
+		return tpu_fail(err, TPU_IO, "cannot make %s: %s", path, strerror(errno));
+	if (found.st_uid != geteuid() && (is_cache || found.st_uid != 0))
+		return tpu_fail(err, TPU_CONFLICT, "%s belongs to another user", path);
+	if (is_cache && (!S_ISDIR(found.st_mode) || (found.st_mode & (S_IWGRP | S_IWOTH))))
+		return tpu_fail(err, TPU_CONFLICT, "%s is not a directory that only you can write",
+				path);
+	return TPU_OK;
+}
+
+static enum tpu_status make_from(char *path, size_t offset, struct tpu_error *err)
+{
+	for (char *slash = path + offset; (slash = strchr(slash, '/')) && slash[1]; slash++) {
+		enum tpu_status status;
+
+		*slash = '\0';
+		status = make_private(path, false, err);
+		*slash = '/';
+		if (status)
+			return status;
+	}
+	return make_private(path, true, err);
+}
+
+enum tpu_status tpu_cache_directory(const char *setting, const char *user, char **directory,
+				    struct tpu_error *err)
+{
+	const char *mark = strstr(setting, "%u");
+	size_t length = strlen(setting);
+	enum tpu_status status = TPU_OK;
+	char *path;
+
+	while (length && setting[length - 1] == '/')
+		length--;
+	path = mark ? tpu_replace(setting, "%u", user)
+		    : tpu_format("%.*s/%s", (int)length, setting, user);
+	if (!path)
+		return tpu_fail_no_memory(err);
+	if (*path == '/')
+		status = make_from(path, mark ? (size_t)(mark - setting) : length + 1, err);
+	if (status)
+		free(path);
+	else
+		*directory = path;
+	return status;
+}

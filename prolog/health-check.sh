@@ -1,0 +1,3 @@
+#!/bin/sh
+# HealthCheckProgram: drains this host while its TPU chips cannot be used.
+exec "${0%/*}/tpuslice-node" health-check

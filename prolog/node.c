@@ -1,0 +1,11 @@
+/* The node prolog: no job starts on chips that are missing, unbound or in use. */
+#include "lib/base/chain.h"
+#include "prolog/node_duty.h"
+
+int tpu_node_prolog(struct tpu_duty *duty)
+{
+	/* The site's script goes first, since it may be what sets the chips up. */
+	int chained = tpu_chain_run(duty->config->chain_prolog);
+
+	return chained ? chained : !tpu_duty_make_ready(duty);
+}

@@ -1,0 +1,96 @@
+#include "prolog/node_duty.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <syslog.h>
+
+#include "lib/base/clock.h"
+#include "lib/host/release.h"
+#include "lib/slurm/job.h"
+
+#define POLL_MS 200
+
+void tpu_duty_log(const char *message)
+{
+	fprintf(stderr, "tpuslice: %s\n", message);
+	syslog(LOG_DAEMON | LOG_WARNING, "%s", message);
+}
+
+enum tpu_status tpu_duty_inspect(struct tpu_duty *duty, struct tpu_error *err)
+{
+	enum tpu_status status =
+		tpu_chips_find(duty->sysfs_root, duty->pod->generation, &duty->chips, err);
+
+	if (status)
+		return status;
+	return tpu_chips_check(&duty->chips, duty->pod->chips_per_host, duty->device_root, err);
+}
+
+enum tpu_status tpu_duty_release(const struct tpu_duty *duty, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_chips_check_free(&duty->chips, duty->device_root, err);
+
+	return status ? status : tpu_lock_file_clear(duty->lock_file, err);
+}
+
+/* Jobs without a slice can share a host, where the chips may rightly be a neighbour's. */
+static bool may_share_host(const struct tpu_duty *duty)
+{
+	const char *text = getenv("SLURM_JOB_ID");
+	struct tpu_job job;
+	bool has_slice;
+	uint64_t id;
+
+	if (!duty->config->allow_plain_jobs || !text || !tpu_parse_number(text, UINT32_MAX, &id) ||
+	    tpu_job_load(id, &job, NULL))
+		return false;
+	has_slice = job.has_record;
+	tpu_job_clear(&job);
+	return !has_slice;
+}
+
+static enum tpu_status wait_for_release(const struct tpu_duty *duty, struct tpu_error *err)
+{
+	uint32_t timeout_s = duty->config->chip_release_timeout_s;
+	int64_t deadline_ms = tpu_now_ms() + (int64_t)timeout_s * 1000;
+	enum tpu_status status;
+
+	while ((status = tpu_duty_release(duty, err)) == TPU_CONFLICT) {
+		if (tpu_now_ms() >= deadline_ms)
+			return tpu_fail(err, TPU_TIMEOUT, "%s after %u s", err->text, timeout_s);
+		tpu_sleep_ms(POLL_MS);
+	}
+	return status;
+}
+
+bool tpu_duty_make_ready(struct tpu_duty *duty)
+{
+	struct tpu_error fault;
+
+	if (!duty->pod || may_share_host(duty) ||
+	    (!tpu_duty_inspect(duty, &fault) && !wait_for_release(duty, &fault)))
+		return true;
+	tpu_duty_drain(duty, &fault);
+	return false;
+}
+
+static bool may_set_reason(const struct tpu_node *node, const char *reason)
+{
+	return !node->drained || (tpu_starts_with(node->reason, TPU_HOST_CHECK_PREFIX) &&
+				  strcmp(node->reason, reason) != 0);
+}
+
+void tpu_duty_drain(const struct tpu_duty *duty, const struct tpu_error *fault)
+{
+	char reason[sizeof(TPU_HOST_CHECK_PREFIX) + TPU_ERROR_MAX];
+	struct tpu_nodes nodes;
+	struct tpu_error err;
+
+	tpu_duty_log(fault->text);
+	snprintf(reason, sizeof(reason), TPU_HOST_CHECK_PREFIX "%s", fault->text);
+	if (tpu_nodes_load_one(duty->host, &nodes, &err) ||
+	    (may_set_reason(nodes.items, reason) && tpu_nodes_drain(duty->host, reason, &err)))
+		tpu_duty_log(err.text);
+	tpu_nodes_clear(&nodes);
+}

@@ -1,0 +1,11 @@
+/* What a task gets by the site's settings: a place next to its chips, and a compilation cache. */
+#pragma once
+
+#include <slurm/spank.h>
+
+#include "lib/taskenv/taskenv.h"
+
+/* In the task. Does all that it can: an error is only worth a warning. */
+enum tpu_status tpu_site_apply(spank_t spank, const struct tpu_job_record *record,
+			       const struct tpu_seat *seat, struct tpu_variables *variables,
+			       struct tpu_error *err);
