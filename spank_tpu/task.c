@@ -59,11 +59,7 @@ static void add_handed_over(struct task *task)
 	const char *coordinator = tpu_step_variable(task->spank, TPU_COORDINATOR_VARIABLE);
 	const char *reason = tpu_step_variable(task->spank, TPU_REASON_VARIABLE);
 
-	if (task->is_script && task->record.grant.restart_count)
-		dprintf(STDERR_FILENO, "tpuslice: restart %u: %s\n",
-			task->record.grant.restart_count,
-			variable_or_empty(task->spank, "TPUSLICE_RESTART_REASON"));
-	if (reason && task->record.grant.restart_count)
+	if (reason && *reason && task->record.grant.restart_count)
 		tpu_variables_set(&task->variables, "TPUSLICE_RESTART_REASON", "%s", reason);
 	if (!coordinator || task->is_script ||
 	    tpu_step_variable(task->spank, "JAX_COORDINATOR_ADDRESS"))
@@ -73,6 +69,16 @@ static void add_handed_over(struct task *task)
 	if (tpu_starts_with(coordinator, "127."))
 		tpu_variables_default(&task->variables, "JAX_COORDINATOR_BIND_ADDRESS",
 				      coordinator);
+}
+
+/* A restarted job's output should say why it starts over. */
+static void announce_restart(const struct task *task)
+{
+	const char *reason = variable_or_empty(task->spank, "TPUSLICE_RESTART_REASON");
+
+	if (task->is_script && *reason)
+		dprintf(STDERR_FILENO, "tpuslice: restart %u: %s\n", task->record.grant.restart_count,
+			reason);
 }
 
 static void export(spank_t spank, const struct tpu_variables *variables)
@@ -115,6 +121,7 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 	if (tpu_site_apply(task->spank, &task->record, &task->seat, &task->variables, err) &&
 	    task->place.local_rank == 0)
 		tell("warning", err->text);
+	announce_restart(task);
 	add_handed_over(task);
 	*err = task->variables.err;
 	return err->code;

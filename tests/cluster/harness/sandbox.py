@@ -9,7 +9,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -177,6 +177,22 @@ class Sandbox:
 
     def resume(self, hosts: str) -> None:
         self.run("scontrol", "update", f"NodeName={hosts}", "State=RESUME")
+
+    @contextlib.contextmanager
+    def tpuslice_settings(self, *lines: str) -> Iterator[None]:
+        """Adds lines to tpuslice.conf for a while. Nodes see them at once; slurmctld does not."""
+        path = self.control.layout.tpuslice_conf
+        before = path.read_text()
+
+        def replace(text: str) -> None:
+            path.with_suffix(".new").write_text(text)
+            path.with_suffix(".new").replace(path)
+
+        replace(before + "".join(f"{line}\n" for line in lines))
+        try:
+            yield
+        finally:
+            replace(before)
 
     def log(self, daemon: str = "slurmctld") -> str:
         return self.control.layout.log(daemon).read_text(errors="replace")
