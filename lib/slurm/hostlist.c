@@ -151,7 +151,7 @@ enum tpu_status tpu_hostlist_expand(const char *hostlist, size_t max_names, stru
 char *tpu_hostlist_compress(const char *const *names, size_t count)
 {
 	slurm_hostlist list = slurm_hostlist_create(NULL);
-	size_t size = 1;
+	size_t size = sizeof("[0]"); /* libslurm wants room for this after any name */
 	char *shrunk;
 	char *text;
 

@@ -10,6 +10,7 @@ START_TEST(lists_expand_in_written_order_and_compress_back)
 	} cases[] = {
 		{ "", "" },
 		{ "tpu[0008-0010]", "tpu0008 tpu0009 tpu0010 " },
+		{ "c0-tpu", "c0-tpu " },
 		{ "b[9-10,3],a1", "b9 b10 b3 a1 " },
 		{ "c[0-1]-h[0-1]", "c0-h0 c0-h1 c1-h0 c1-h1 " },
 		{ "-, t1,-,-", "- t1 - - " },
