@@ -77,8 +77,8 @@ static void announce_restart(const struct task *task)
 	const char *reason = variable_or_empty(task->spank, "TPUSLICE_RESTART_REASON");
 
 	if (task->is_script && *reason)
-		dprintf(STDERR_FILENO, "tpuslice: restart %u: %s\n", task->record.grant.restart_count,
-			reason);
+		dprintf(STDERR_FILENO, "tpuslice: restart %u: %s\n",
+			task->record.grant.restart_count, reason);
 }
 
 static void export(spank_t spank, const struct tpu_variables *variables)

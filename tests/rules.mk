@@ -61,6 +61,10 @@ test-debian13: dist
 	@tools/setup/install.sh chroot
 	.ci/debian13.sh $(ARCHIVE)
 
+.PHONY: bench-task-start
+bench-task-start: all
+	$(BENCHMARK) tests/bench/task_start.py
+
 bench-startup: all
 	$(BENCHMARK) tests/bench/startup.py
 

@@ -49,6 +49,7 @@ struct tpu_config {
 	uint32_t maintenance_lead_s;
 	uint32_t probation_s;
 	uint32_t max_probation_s;
+
 	bool check_hosts;
 	bool bind_tasks;
 	uint32_t chip_release_timeout_s;

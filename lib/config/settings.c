@@ -57,6 +57,7 @@ static const struct tpu_setting cluster_rows[] = {
 	  .max = 30 * DAY_S },
 	{ CLUSTER("Probation", seconds, probation_s), .initial = "60", .max = 7 * DAY_S },
 	{ CLUSTER("MaxProbation", seconds, max_probation_s), .initial = "86400", .max = 7 * DAY_S },
+
 	{ CLUSTER("CheckHosts", bool, check_hosts), .initial = "yes" },
 	{ CLUSTER("BindTasks", bool, bind_tasks), .initial = "yes" },
 	{ CLUSTER("ChipReleaseTimeout", seconds, chip_release_timeout_s), .initial = "60",

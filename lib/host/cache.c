@@ -26,7 +26,7 @@ static enum tpu_status make_private(const char *path, bool is_cache, struct tpu_
 
 static enum tpu_status make_from(char *path, size_t offset, struct tpu_error *err)
 {
-	for (char *slash = path + offset; (slash = strchr(slash, '/')) && slash[1]; slash++) {
+	for (char *slash = path + offset; (slash = strchr(slash, '/')); slash++) {
 		enum tpu_status status;
 
 		*slash = '\0';
@@ -44,12 +44,15 @@ enum tpu_status tpu_cache_directory(const char *setting, const char *user, char 
 	const char *mark = strstr(setting, "%u");
 	size_t length = strlen(setting);
 	enum tpu_status status = TPU_OK;
+	char *pattern;
 	char *path;
 
+	/* With a slash at its end, a link would be followed. */
 	while (length && setting[length - 1] == '/')
 		length--;
-	path = mark ? tpu_replace(setting, "%u", user)
-		    : tpu_format("%.*s/%s", (int)length, setting, user);
+	pattern = tpu_format("%.*s%s", (int)length, setting, mark ? "" : "/%u");
+	path = pattern ? tpu_replace(pattern, "%u", user) : NULL;
+	free(pattern);
 	if (!path)
 		return tpu_fail_no_memory(err);
 	if (*path == '/')

@@ -16,15 +16,16 @@
 /* Caches and cores take most of the time of a full discovery, and nothing here needs them. */
 static int load_topology(const char *sysfs_root, hwloc_topology_t *topology)
 {
-	unsigned long flags =
-		HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED;
+	unsigned long flags = HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED;
 
 #if HWLOC_API_VERSION >= 0x00020800
 	flags |= HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
 		 HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS;
 #endif
-	if (setenv("HWLOC_FSROOT", sysfs_root, 1) || setenv("HWLOC_COMPONENTS", "linux,stop", 1) ||
-	    setenv("HWLOC_PLUGINS_PATH", "", 1) || hwloc_topology_init(topology))
+	/* Without HWLOC_THISSYSTEM, binding does nothing under another root. */
+	if (setenv("HWLOC_FSROOT", sysfs_root, 1) || setenv("HWLOC_THISSYSTEM", "1", 1) ||
+	    setenv("HWLOC_COMPONENTS", "linux,stop", 1) || setenv("HWLOC_PLUGINS_PATH", "", 1) ||
+	    hwloc_topology_init(topology))
 		return -1;
 	hwloc_topology_set_all_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_NONE);
 	hwloc_topology_set_type_filter(*topology, HWLOC_OBJ_GROUP,

@@ -7,6 +7,7 @@ import pytest
 
 from harness import Sandbox
 from harness.cleanup import Cleanup, diagnosis
+from harness.jax import jax_for_cpu
 
 OWN_SANDBOXES = pytest.StashKey[list]()
 
@@ -49,6 +50,14 @@ def ordinary_user():
     if os.getuid() != 0:
         pytest.skip("acting as another user needs root")
     return "daemon"  # Slurm treats "nobody" as no user at all
+
+
+@pytest.fixture
+def jax():
+    """For tests marked `conda`: run jax.python with env=jax.env. None may ask for metadata."""
+    with jax_for_cpu() as installed:
+        yield installed
+    assert installed.metadata_requests == []
 
 
 def sandboxes_among(fixture_values):

@@ -27,7 +27,9 @@ def assert_whole_slice(tasks, topology, n_hosts):
 
 
 def tpu_variables(task):
-    return [name for name in task if name.startswith(("TPU", "MEGASCALE", "JAX_COORDINATOR"))]
+    """But for those that Slurm has labelled with the component that they belong to."""
+    ours = ("TPU", "MEGASCALE", "JAX_COORDINATOR")
+    return [name for name in task if name.startswith(ours) and "_GROUP_" not in name]
 
 
 @pytest.mark.parametrize("command", ["sbatch", "srun", "salloc"])
@@ -87,8 +89,10 @@ def test_any_option_beats_a_twin(sandbox):
 
 
 def test_the_environment_survives_a_narrow_export(sandbox):
+    # Such a script does not inherit the sandbox's PATH.
+    script = f". {sandbox.dir / 'env'}\n{STEP}"
     jobs = [
-        sandbox.sbatch("--tpu-topology=2x2x4", f"--export={kept}", script=exported_step(sandbox))
+        sandbox.sbatch("--tpu-topology=2x2x4", f"--export={kept}", script=script)
         for kept in ("NONE", "A=1")
     ]
     for job in jobs:
@@ -96,11 +100,6 @@ def test_the_environment_survives_a_narrow_export(sandbox):
         assert_whole_slice(tasks, "2x2x4", 4)
         assert column(tasks, "TPU_HOST_BOUNDS") == ["1,1,4"] * 4
         assert column(tasks, "TPUSLICE_REQUESTED_TOPOLOGY") == ["2x2x4"] * 4
-
-
-def exported_step(sandbox):
-    """Such a script does not inherit the sandbox's PATH."""
-    return f". {sandbox.dir / 'env'}\n{STEP}"
 
 
 @pytest.mark.smoke
@@ -137,7 +136,7 @@ def test_an_option_stays_in_its_component(sandbox):
     ]
     for job in jobs:
         log = sandbox.work / f"slurm-{job}.out"
-        wait_until(lambda log=log: log.exists() and log.read_text().count("\n") >= 3, str(log))
+        wait_until(lambda log=log: log.exists() and log.read_text().count(" cpus=") == 3, str(log))
         outputs.append(log.read_text())
     for output in outputs:
         tasks = environments(output)

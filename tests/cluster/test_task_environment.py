@@ -13,7 +13,7 @@ STRAY = {"MEGASCALE_NUM_SLICES": "3", "TPU_HOST_BOUNDS": "9,9,9", "TPU_VISIBLE_C
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    """As text, c0-h10-tpu sorts before c0-h8-tpu; and JAX's own parser cannot read such names."""
+    """As text, c0-h10-tpu sorts before c0-h8-tpu."""
     return make_sandbox(watch=False, host_format="c{cube}-h{host}-tpu")
 
 

@@ -1,6 +1,6 @@
 """The environments that tasks start with."""
 
-import json
+import re
 import shlex
 import sys
 from typing import Any
@@ -9,15 +9,18 @@ from .sandbox import Sandbox
 
 Environment = dict[str, str]
 
-# One short line in one write, so that the lines of several tasks never mix.
+# A line for each variable, since srun keeps only lines of under 1 KiB from mixing.
 _PROGRAM = """
-import json, os
+import os
 prefixes = ("TPU", "MEGASCALE", "JAX", "PJRT", "CLOUD_TPU", "SLURM_TPUSLICE_GRANT")
-names = ("SLURM_PROCID", "SLURM_JOB_ID", "SLURMD_NODENAME")
+names = ("SLURM_PROCID", "SLURMD_NODENAME")
 shown = {k: v for k, v in os.environ.items() if k.startswith(prefixes) or k in names}
+shown.pop("TPUSLICE_SANDBOX", None)
 shown["cpus"] = " ".join(map(str, sorted(os.sched_getaffinity(0))))
-os.write(1, json.dumps(shown).encode() + b"\\n")
+for name, value in shown.items():
+    os.write(1, f"process {os.getpid()} {name}={value}\\n".encode())
 """
+_LINE = re.compile(r"^process (\d+) (\w+)=(.*)$", re.M)
 
 SHOW = [sys.executable, "-S", "-c", f"exec({_PROGRAM!r})"]
 SHOW_LINE = shlex.join(SHOW)
@@ -25,8 +28,10 @@ SHOW_LINE = shlex.join(SHOW)
 
 def environments(output: str) -> list[Environment]:
     """What SHOW has printed among the lines of output, by rank."""
-    found = [json.loads(line) for line in output.splitlines() if line.startswith('{"')]
-    return sorted(found, key=lambda environment: int(environment.get("SLURM_PROCID", 0)))
+    found: dict[str, Environment] = {}
+    for process, name, value in _LINE.findall(output):
+        found.setdefault(process, {})[name] = value
+    return sorted(found.values(), key=lambda environment: int(environment.get("SLURM_PROCID", 0)))
 
 
 def run_tasks(sandbox: Sandbox, *options: object, **run: Any) -> list[Environment]:
