@@ -10,7 +10,7 @@
 #include "lib/fabric/backend.h"
 
 #define PAGE_ITEMS 256
-#define WATCH_GRACE_MS 5000 /* a watch that outlasts its time by this much has lost its server */
+#define WATCH_GRACE_MS 20000 /* a watch that outlasts its time by this much has lost its server */
 
 enum tpu_status tpu_gke_api_open(struct tpu_gke_api *api, const struct tpu_config *config,
 				 struct tpu_error *err)

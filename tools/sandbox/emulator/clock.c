@@ -60,7 +60,7 @@ bool clock_wait(double deadline)
 	return true;
 }
 
-void timer_cancel(struct timer *timer)
+static void timer_cancel(struct timer *timer)
 {
 	struct timer **link = &timers;
 
@@ -70,18 +70,23 @@ void timer_cancel(struct timer *timer)
 		*link = timer->next;
 }
 
-void timer_start(struct timer *timer, double seconds, void (*fire)(void *subject), void *subject)
+void timer_set(struct timer *timer, double due, void (*fire)(void *subject), void *subject)
 {
 	struct timer **link = &timers;
 
 	timer_cancel(timer);
-	*timer = (struct timer){ .due = clock_now() + seconds, .fire = fire, .subject = subject };
+	*timer = (struct timer){ .due = due, .fire = fire, .subject = subject };
 	while (*link && (*link)->due <= timer->due)
 		link = &(*link)->next;
 	timer->next = *link;
 	*link = timer;
-	if (seconds > 0)
+	if (due > clock_now())
 		pthread_cond_signal(&timer_started);
+}
+
+void timer_start(struct timer *timer, double seconds, void (*fire)(void *subject), void *subject)
+{
+	timer_set(timer, clock_now() + seconds, fire, subject);
 }
 
 void *clock_run(void *unused)

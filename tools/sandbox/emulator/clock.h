@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* Embedded in whatever it serves, which must cancel it before going away. */
+/* Embedded in whatever it serves, which must outlive its firing. Starting it again moves it. */
 struct timer {
 	double due;
 	void (*fire)(void *subject);
@@ -29,7 +29,7 @@ bool clock_wait(double deadline);
 void clock_wake(void);
 
 void timer_start(struct timer *timer, double seconds, void (*fire)(void *subject), void *subject);
-void timer_cancel(struct timer *timer);
+void timer_set(struct timer *timer, double due, void (*fire)(void *subject), void *subject);
 
 /* A thread's body: fires timers until clock_stop, which also ends every clock_wait. */
 void *clock_run(void *unused);

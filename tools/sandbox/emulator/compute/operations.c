@@ -68,7 +68,7 @@ static void start(struct operation *operation)
 	operation->started = clock_now();
 	if (!operation->error.status && operation->mutation->check(operation))
 		operation->mutation->apply(operation);
-	timer_start(&operation->timer, operation->seconds, finish, operation);
+	timer_set(&operation->timer, operation->started + operation->seconds, finish, operation);
 }
 
 void operations_release_held(void)

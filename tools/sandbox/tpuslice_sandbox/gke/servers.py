@@ -100,9 +100,7 @@ class Gke:
     def _apiserver(self, port: int, etcd_url: str) -> Daemon:
         key = self._private / "key.pem"
         command = [
-            _find(
-                self.kube_apiserver, "--kube-apiserver names one (conda-forge: kubernetes-server)"
-            ),
+            _find(self.kube_apiserver, "get conda-forge's kubernetes-server; see --kube-apiserver"),
             f"--etcd-servers={etcd_url}",
             f"--secure-port={port}",
             "--bind-address=127.0.0.1",
