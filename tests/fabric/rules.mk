@@ -6,3 +6,7 @@ $(FABRIC_DRIVER): $(call objects,tests/fabric) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
 
 test-cluster test-conda: $(FABRIC_DRIVER)
+
+.PHONY: bench-fabric
+bench-fabric: all $(FABRIC_DRIVER)
+	$(BENCHMARK) tests/bench/fabric.py
