@@ -17,15 +17,7 @@ struct drafter {
 
 static bool same(const char *a, const char *b)
 {
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
-bool tpu_discovery_covers(const struct tpu_discovery *discovery, enum tpu_fabric_kind kind,
-			  const struct tpu_pod *pod)
-{
-	return pod->fabric == kind &&
-	       (kind != TPU_FABRIC_COMPUTE ||
-		(same(pod->project, discovery->project) && same(pod->zone, discovery->zone)));
+	return a && strcmp(a, b) == 0; /* a is NULL where memory ran out */
 }
 
 static bool is_covered(const struct drafter *drafter, const struct tpu_cube *cube)

@@ -27,10 +27,6 @@ struct tpu_draft {
 	bool failed; /* to allocate */
 };
 
-/* Whether a discovery by this back end, in its project and zone, would list the pod's hosts. */
-bool tpu_discovery_covers(const struct tpu_discovery *discovery, enum tpu_fabric_kind kind,
-			  const struct tpu_pod *pod);
-
 /* Adds the pods of one discovery, whose hosts it reorders. */
 enum tpu_status tpu_draft_add(struct tpu_draft *draft, enum tpu_fabric_kind kind,
 			      struct tpu_discovery *discovery, struct tpu_error *err);

@@ -1,6 +1,7 @@
 #include "lib/fabric/discovery.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/base/text.h"
 
@@ -28,6 +29,15 @@ const struct tpu_generation *tpu_generation_of_machine(const char *machine_type)
 		if (tpu_starts_with(machine_type, families[i].prefix))
 			return tpu_generation_find(families[i].generation);
 	return NULL;
+}
+
+bool tpu_discovery_covers(const struct tpu_discovery *discovery, enum tpu_fabric_kind kind,
+			  const struct tpu_pod *pod)
+{
+	if (pod->fabric != kind || kind != TPU_FABRIC_COMPUTE)
+		return pod->fabric == kind;
+	return discovery->project && strcmp(pod->project, discovery->project) == 0 &&
+	       discovery->zone && strcmp(pod->zone, discovery->zone) == 0;
 }
 
 bool tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host)

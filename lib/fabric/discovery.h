@@ -1,9 +1,7 @@
 /* The hosts that a fabric knows of, before they are sorted into pods, cubes and tree order. */
 #pragma once
 
-#include <time.h>
-
-#include "lib/shape/shape.h"
+#include "lib/inventory/inventory.h"
 
 /* The partitions below a cube have 8, 4, 2 and 1 hosts. */
 #define TPU_TREE_LEVELS 4
@@ -34,6 +32,10 @@ struct tpu_shape tpu_partition_shape(const struct tpu_generation *generation, un
 
 /* From a machine type, such as "tpu7x-standard-4t". NULL unless its hosts form cubes. */
 const struct tpu_generation *tpu_generation_of_machine(const char *machine_type);
+
+/* Whether a discovery by this back end, in its project and zone, would list the pod's hosts. */
+bool tpu_discovery_covers(const struct tpu_discovery *discovery, enum tpu_fabric_kind kind,
+			  const struct tpu_pod *pod);
 
 /* Copies host and reports progress. False when out of memory. */
 bool tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host);

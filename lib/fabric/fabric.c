@@ -11,7 +11,7 @@
 /* Even a form that ran out of time gets this long to find the cause, and as long to roll back. */
 #define GRACE_MS 5000
 
-static const struct tpu_backend *const backends[TPU_FABRIC_EXEC + 1] = {
+static const struct tpu_backend *const backends[] = {
 	[TPU_FABRIC_COMPUTE] = &tpu_compute_backend,
 	[TPU_FABRIC_STATIC] = &tpu_static_backend,
 	[TPU_FABRIC_EXEC] = &tpu_exec_backend,
@@ -52,8 +52,6 @@ static enum tpu_status open_backend(struct tpu_fabric *fabric, size_t kind, stru
 {
 	if (fabric->selves[kind])
 		return TPU_OK;
-	if (!backends[kind])
-		return tpu_fail(err, TPU_BAD_INPUT, "this build has no such back end");
 	return backends[kind]->create(fabric->config, fabric->state_directory,
 				      &fabric->selves[kind], err);
 }

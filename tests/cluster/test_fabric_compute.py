@@ -265,12 +265,8 @@ def test_a_survey_costs_one_request_a_cube_once_it_knows_their_vms(rig):
     first = fabric.must("survey")
     n_earlier = len(rig.traffic())
     assert fabric.must("survey") == first
-    paths = [each["path"].rpartition("/")[2] for each in rig.traffic()[n_earlier:]]
-    assert sorted(paths) == [
-        *["getAvailableAcceleratorTopologies"] * 4,
-        "reservationBlocks",
-        "reservationSubBlocks",
-    ]
+    paths = [each["path"] for each in rig.traffic()[n_earlier:] if "reserv" not in each["path"]]
+    assert [path.rpartition("/")[2] for path in paths] == ["getAvailableAcceleratorTopologies"] * 4
 
 
 def test_surveys_keep_to_the_request_rate(rig):
@@ -290,7 +286,6 @@ def test_a_cube_that_does_not_answer_spoils_only_itself(rig):
 
 def test_notices_of_maintenance_and_preemption_are_seen(rig):
     fabric = rig.driver()
-    fabric.must("survey")
     before = int(time.time())
     rig.emulator.set_host("tpu0020", "maintenance", seconds=7200)
     rig.emulator.set_host("tpu0040", "preempting")
@@ -299,7 +294,7 @@ def test_notices_of_maintenance_and_preemption_are_seen(rig):
     assert before <= survey["cubes"]["c1"]["maintenance"] - 7200 <= time.time() + 1
 
     rig.emulator.set_host("tpu0020", "healthy")
-    assert fabric.must("survey")["cubes"]["c1"]["maintenance"] == 0
+    wait_until(lambda: not fabric.must("survey")["cubes"]["c1"]["maintenance"], "its end")
 
 
 def test_a_survey_needs_no_right_to_read_reservations(rig):

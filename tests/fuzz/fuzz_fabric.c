@@ -27,7 +27,8 @@ static void try_cube(const struct json_object *reply)
 		require(partition->parent >= -1 && partition->parent < view.n_partitions);
 		require(partition->slice.state <= TPU_SLICE_UNKNOWN && partition->slice.message);
 		require(tpu_cube_view_contains(&view, i, i));
-		require(partition->parent < 0 || tpu_cube_view_contains(&view, partition->parent, i));
+		require(partition->parent < 0 ||
+			tpu_cube_view_contains(&view, partition->parent, i));
 		require(!tpu_cube_view_contains(&view, view.n_partitions, i));
 		require(tpu_cube_view_find_owner(&view, partition->owner) <= i ||
 			partition->slice.state == TPU_SLICE_ABSENT);

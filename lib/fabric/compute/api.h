@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/fabric/backend.h"
+#include "lib/fabric/compute/maintenance.h"
 #include "lib/fabric/http.h"
 
 struct tpu_compute {
@@ -9,8 +10,8 @@ struct tpu_compute {
 	struct tpu_http *http;
 	char *endpoint; /* with no closing slash */
 	char *journal_directory;
-	struct tpu_cube_detail *details;  /* one per cube; see detail.h */
-	struct json_object *reservations; /* see maintenance.h */
+	struct tpu_cube_detail *details; /* one per cube; see detail.h */
+	struct tpu_maintenance maintenance;
 };
 
 /* A project and zone. The strings are borrowed. */

@@ -12,7 +12,7 @@ static void destroy(void *self)
 	struct tpu_compute *compute = self;
 
 	tpu_http_destroy(compute->http);
-	json_object_put(compute->reservations);
+	tpu_maintenance_clear(&compute->maintenance);
 	free(compute->details);
 	free(compute->journal_directory);
 	free(compute->endpoint);
@@ -43,9 +43,7 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 	compute->endpoint = strndup(endpoint, length);
 	compute->journal_directory = tpu_format("%s/operations", state_directory);
 	compute->details = calloc(config->inventory.n_cubes + 1, sizeof(*compute->details));
-	compute->reservations = json_object_new_object();
-	if (compute->endpoint && compute->journal_directory && compute->details &&
-	    compute->reservations)
+	if (compute->endpoint && compute->journal_directory && compute->details)
 		status = tpu_http_create(&options, &compute->http, err);
 	else
 		status = tpu_fail_no_memory(err);

@@ -8,9 +8,9 @@
 /* Covers maintenance, the partitions and their health, but not what is formed on them. */
 static uint64_t take_fingerprint(const struct tpu_cube_detail *detail,
 				 const struct tpu_cube_view *view,
-				 const struct tpu_maintenance_notices *notices)
+				 const struct tpu_maintenance *maintenance)
 {
-	uint64_t sum = tpu_maintenance_find(notices, detail->sub_block);
+	uint64_t sum = tpu_maintenance_find(maintenance, detail->sub_block);
 
 	for (int i = 0; i < view->n_partitions; i++)
 		sum += tpu_hash(view->partitions[i].id) *
@@ -43,9 +43,8 @@ static void absorb_instance(struct tpu_cube_detail *detail, const struct tpu_cub
 }
 
 enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
-				   const struct tpu_cube_view *view,
-				   const struct tpu_maintenance_notices *notices,
-				   int64_t deadline_ms, struct tpu_error *err)
+				   const struct tpu_cube_view *view, int64_t deadline_ms,
+				   struct tpu_error *err)
 {
 	const struct tpu_cube *listed = &compute->inventory->cubes[cube];
 	const struct tpu_generation *generation = compute->inventory->pods[listed->pod].generation;
@@ -58,7 +57,8 @@ enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
 	struct tpu_http_call reads[TPU_CUBE_HOSTS] = { 0 };
 	struct tpu_error first = { TPU_OK };
 
-	if (kept->valid && kept->fingerprint == take_fingerprint(kept, view, notices) &&
+	if (kept->valid &&
+	    kept->fingerprint == take_fingerprint(kept, view, &compute->maintenance) &&
 	    (!kept->troubled || fresh.read_ms - kept->read_ms < TROUBLE_LIFE_MS))
 		return TPU_OK;
 	for (unsigned place = 0; place < TPU_CUBE_HOSTS; place++) {
@@ -77,7 +77,7 @@ enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
 		fresh.troubled |= fresh.hosts[place] > TPU_HOST_HEALTHY;
 		tpu_http_call_clear(&reads[place]);
 	}
-	fresh.fingerprint = take_fingerprint(&fresh, view, notices);
+	fresh.fingerprint = take_fingerprint(&fresh, view, &compute->maintenance);
 	if (first.code == TPU_OK)
 		*kept = fresh;
 	return tpu_pass_error(&first, err);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/fabric/compute/maintenance.h"
+#include "lib/fabric/compute/api.h"
 #include "lib/fabric/compute/resources.h"
 
 struct tpu_cube_detail {
@@ -20,9 +20,8 @@ struct tpu_cube_detail {
 
 /* Brings compute->details[cube] up to date. */
 enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
-				   const struct tpu_cube_view *view,
-				   const struct tpu_maintenance_notices *notices,
-				   int64_t deadline_ms, struct tpu_error *err);
+				   const struct tpu_cube_view *view, int64_t deadline_ms,
+				   struct tpu_error *err);
 
 /* The places in the cube of a partition's hosts. */
 uint16_t tpu_detail_places(const struct tpu_cube_detail *detail,

@@ -5,7 +5,9 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/fabric/compute/api.h"
 
+#define NOTICES_LIFE_MS 3000
 #define RESERVATIONS_LIFE_MS 600000
 
 static bool is_announced(const struct json_object *info)
@@ -55,14 +57,14 @@ static enum tpu_status list(struct tpu_compute *compute, char *url, tpu_item_vis
 	return tpu_compute_read_lists(compute, &optional, 1, deadline_ms, err);
 }
 
-/* compute->reservations keeps {"stale_ms", "names"} under the URL of each zone's list. */
 static enum tpu_status find_reservations(struct tpu_compute *compute, struct tpu_place place,
 					 int64_t deadline_ms, struct json_object **names,
 					 struct tpu_error *err)
 {
+	struct json_object *reservations = compute->maintenance.reservations;
 	char *url = tpu_zone_url(compute, place, "reservations");
 	struct json_object *kept =
-		url ? tpu_json_member(compute->reservations, url, json_type_object) : NULL;
+		url ? tpu_json_member(reservations, url, json_type_object) : NULL;
 	enum tpu_status status = TPU_OK;
 
 	*names = tpu_json_member(kept, "names", json_type_array);
@@ -70,7 +72,7 @@ static enum tpu_status find_reservations(struct tpu_compute *compute, struct tpu
 		free(url);
 		return TPU_OK;
 	}
-	kept = url ? tpu_json_add_object(compute->reservations, url) : NULL;
+	kept = url ? tpu_json_add_object(reservations, url) : NULL;
 	*names = tpu_json_add_array(kept, "names");
 	if (!*names) {
 		free(url);
@@ -104,9 +106,9 @@ static enum tpu_status read_reservation(struct tpu_compute *compute, struct tpu_
 	return status;
 }
 
-enum tpu_status tpu_maintenance_read(struct tpu_compute *compute, struct tpu_place place,
-				     int64_t deadline_ms, struct tpu_maintenance_notices *notices,
-				     struct tpu_error *err)
+static enum tpu_status read_zone(struct tpu_compute *compute, struct tpu_place place,
+				 int64_t deadline_ms, struct tpu_maintenance_notices *notices,
+				 struct tpu_error *err)
 {
 	struct json_object *names;
 	enum tpu_status status = find_reservations(compute, place, deadline_ms, &names, err);
@@ -117,10 +119,53 @@ enum tpu_status tpu_maintenance_read(struct tpu_compute *compute, struct tpu_pla
 	return status;
 }
 
-uint64_t tpu_maintenance_find(const struct tpu_maintenance_notices *notices, uint64_t sub_block)
+static bool is_first_in_zone(const struct tpu_pod *pods, uint32_t index)
 {
-	for (size_t i = 0; i < notices->count; i++)
-		if (notices->items[i].sub_block == sub_block)
-			return notices->items[i].summary;
+	const struct tpu_discovery zone = { .project = pods[index].project,
+					    .zone = pods[index].zone };
+
+	for (uint32_t i = 0; i < index; i++)
+		if (tpu_discovery_covers(&zone, TPU_FABRIC_COMPUTE, &pods[i]))
+			return false;
+	return pods[index].fabric == TPU_FABRIC_COMPUTE;
+}
+
+enum tpu_status tpu_maintenance_refresh(struct tpu_compute *compute, int64_t deadline_ms,
+					struct tpu_error *err)
+{
+	struct tpu_maintenance *kept = &compute->maintenance;
+	const struct tpu_pod *pods = compute->inventory->pods;
+	struct tpu_maintenance_notices fresh = { 0 };
+	enum tpu_status status = TPU_OK;
+
+	if (tpu_now_ms() < kept->stale_ms)
+		return TPU_OK;
+	if (!kept->reservations)
+		kept->reservations = json_object_new_object();
+	for (uint32_t i = 0; i < compute->inventory->n_pods && status == TPU_OK; i++)
+		if (is_first_in_zone(pods, i))
+			status = read_zone(compute, tpu_place_of_pod(&pods[i]), deadline_ms, &fresh,
+					   err);
+	kept->stale_ms = tpu_now_ms() + NOTICES_LIFE_MS;
+	if (status != TPU_OK) {
+		free(fresh.items);
+		return status;
+	}
+	free(kept->notices.items);
+	kept->notices = fresh;
+	return TPU_OK;
+}
+
+void tpu_maintenance_clear(struct tpu_maintenance *maintenance)
+{
+	free(maintenance->notices.items);
+	json_object_put(maintenance->reservations);
+}
+
+uint64_t tpu_maintenance_find(const struct tpu_maintenance *maintenance, uint64_t sub_block)
+{
+	for (size_t i = 0; i < maintenance->notices.count; i++)
+		if (maintenance->notices.items[i].sub_block == sub_block)
+			return maintenance->notices.items[i].summary;
 	return 0;
 }

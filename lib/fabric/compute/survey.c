@@ -5,7 +5,6 @@
 
 #include "lib/base/text.h"
 #include "lib/fabric/compute/detail.h"
-#include "lib/fabric/compute/maintenance.h"
 #include "lib/fabric/compute/slice.h"
 
 /* Bounds the memory that parsed replies take. */
@@ -15,35 +14,12 @@ struct surveyor {
 	struct tpu_compute *compute;
 	struct tpu_survey *survey;
 	int64_t deadline_ms;
-	struct tpu_maintenance_notices notices;
-	bool notices_failed;
 	struct tpu_error first;
 };
 
 static const struct tpu_pod *pod_of(const struct tpu_compute *compute, uint32_t cube)
 {
 	return &compute->inventory->pods[compute->inventory->cubes[cube].pod];
-}
-
-static void read_notices(struct surveyor *surveyor, const uint32_t *cubes, size_t n_cubes)
-{
-	for (size_t i = 0; i < n_cubes; i++) {
-		struct tpu_place place = tpu_place_of_cube(surveyor->compute, cubes[i]);
-		bool seen = false;
-		struct tpu_error error;
-
-		for (size_t k = i; k-- && !seen;) {
-			struct tpu_place earlier = tpu_place_of_cube(surveyor->compute, cubes[k]);
-
-			seen = strcmp(earlier.project, place.project) == 0 &&
-			       strcmp(earlier.zone, place.zone) == 0;
-		}
-		if (!seen && tpu_maintenance_read(surveyor->compute, place, surveyor->deadline_ms,
-						  &surveyor->notices, &error) != TPU_OK) {
-			tpu_keep_first_error(&surveyor->first, &error);
-			surveyor->notices_failed = true;
-		}
-	}
 }
 
 /* Sets *detail unless the cube is healthy, has no sub-slice and has no maintenance ahead. */
@@ -53,18 +29,17 @@ static enum tpu_status find_detail(struct surveyor *surveyor, uint32_t cube,
 {
 	struct tpu_cube_detail *kept = &surveyor->compute->details[cube];
 	bool needed = view->unhealthy || view->n_partitions < TPU_CUBE_PARTITIONS;
-	uint64_t maintenance = tpu_maintenance_find(&surveyor->notices, kept->sub_block);
+	const struct tpu_maintenance *maintenance = &surveyor->compute->maintenance;
 
 	for (int i = 0; i < view->n_partitions; i++)
 		needed |= !*view->multi_mig && view->partitions[i].slice.state != TPU_SLICE_ABSENT;
-	needed |= maintenance || (surveyor->notices.count && !kept->sub_block) ||
-		  (surveyor->notices_failed && kept->maintenance_time);
+	needed |= kept->sub_block ? tpu_maintenance_find(maintenance, kept->sub_block) != 0
+				  : maintenance->notices.count > 0;
 	*detail = needed ? kept : NULL;
 	if (needed)
-		return tpu_detail_refresh(surveyor->compute, cube, view, &surveyor->notices,
-					  surveyor->deadline_ms, err);
+		return tpu_detail_refresh(surveyor->compute, cube, view, surveyor->deadline_ms,
+					  err);
 	kept->valid &= !kept->troubled;
-	kept->maintenance_time = 0;
 	return TPU_OK;
 }
 
@@ -153,7 +128,7 @@ static void read_cubes(struct surveyor *surveyor, const uint32_t *cubes, size_t 
 {
 	struct tpu_http_call reads[CUBES_AT_ONCE];
 
-	if (surveyor->notices.count)
+	if (surveyor->compute->maintenance.notices.count)
 		learn_sub_blocks(surveyor, cubes, n_cubes);
 	for (size_t i = 0; i < n_cubes; i++) {
 		reads[i] = tpu_get_cube(surveyor->compute, cubes[i]);
@@ -211,13 +186,14 @@ enum tpu_status tpu_compute_survey(void *self, const uint32_t *cubes, size_t n_c
 				     .survey = survey,
 				     .deadline_ms = deadline_ms };
 	size_t first_slice = survey->n_slices;
+	struct tpu_error error;
 
-	read_notices(&surveyor, cubes, n_cubes);
+	if (tpu_maintenance_refresh(self, deadline_ms, &error) != TPU_OK)
+		surveyor.first = error;
 	for (size_t at = 0; at < n_cubes; at += CUBES_AT_ONCE)
 		read_cubes(&surveyor, &cubes[at], MIN(n_cubes - at, CUBES_AT_ONCE));
 	for (size_t at = first_slice; at < survey->n_slices; at += CUBES_AT_ONCE)
 		read_multi_migs(&surveyor, &survey->slices[at],
 				MIN(survey->n_slices - at, CUBES_AT_ONCE));
-	free(surveyor.notices.items);
 	return tpu_pass_error(&surveyor.first, err);
 }
