@@ -58,7 +58,7 @@ $(BUILD)/bin/tpuslice: $(call objects,tools/tpuslice) \
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
 
 # Plugins take Slurm's symbols from the program that loads them.
-all: $(if $(wildcard spank_tpu/exports.map),$(PLUGINS)/spank_tpu.so)
+all: $(PLUGINS)/spank_tpu.so
 $(PLUGINS)/spank_tpu.so: $(call objects,spank_tpu) $(CORE) spank_tpu/exports.map
 	$(LINK_PLUGIN) $(CORE_LIBS)
 
@@ -66,7 +66,7 @@ $(call objects,select_tpuslice): | slurm-source
 include select_tpuslice/rules.mk
 
 define script
-all: $(if $(wildcard $(2)),$(SCRIPTS)/$(1))
+all: $(SCRIPTS)/$(1)
 $(SCRIPTS)/$(1): $(2)
 	@install -D -m 755 $$< $$@
 endef

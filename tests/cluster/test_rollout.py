@@ -1,6 +1,7 @@
 """Turning tpuslice on and off under running jobs, by the steps of docs/install.md."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import wait_until
 
@@ -14,8 +15,8 @@ done
 
 
 def restart_slurm(sandbox):
-    for host in sandbox.control.hosts:
-        sandbox.restart(host)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(sandbox.restart, sandbox.control.hosts))
     sandbox.restart("slurmctld")
 
 

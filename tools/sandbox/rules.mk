@@ -3,7 +3,7 @@
 SANDBOX_MODULES := $(shell find tools/sandbox/tpuslice_sandbox -name '*.py' -o -name '*.yaml')
 
 all: $(BUILD)/bin/tpuslice-sandbox $(SANDBOX_MODULES:tools/sandbox/%=$(SHARE)/%)
-all: $(if $(wildcard tools/sandbox/emulator/*.c),$(BUILD)/bin/tpuslice-emulator)
+all: $(BUILD)/bin/tpuslice-emulator
 
 $(BUILD)/bin/tpuslice-sandbox: tools/sandbox/tpuslice-sandbox.in $(SETTINGS)
 	$(call step,GEN,$@) sed 's|@SLURM_PREFIX@|$(SLURM_PREFIX)|' $< >$@ && chmod 755 $@

@@ -13,7 +13,7 @@ from .plan import Plan, overridden, write_lines
 
 FRAGMENT = "tpuslice.slurm.conf"
 _HARDWARE = "Sockets=2 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=16000"
-_SCRIPT_SETTING = re.compile(r"(\w+)=\S*/libexec/tpuslice/([\w-]+)")
+_SCRIPT_PATH = re.compile(r"(?<==)\S*/libexec/tpuslice/([\w-]+)")
 
 
 def write_slurm_config(plan: Plan) -> None:
@@ -104,13 +104,8 @@ def _nodes(plan: Plan) -> list[str]:
 
 def _fragment(plan: Plan) -> list[str]:
     """The fragment that sites include, with each script replaced by a wrapper."""
-    lines = []
-    for line in (plan.installation.example_dir / FRAGMENT).read_text().splitlines():
-        if not (setting := _SCRIPT_SETTING.fullmatch(line)):
-            lines.append(line)
-        elif (plan.installation.script_dir / setting[2]).exists():
-            lines.append(f"{setting[1]}={_wrap_script(plan, setting[2])}")
-    return lines
+    text = (plan.installation.example_dir / FRAGMENT).read_text()
+    return _SCRIPT_PATH.sub(lambda path: _wrap_script(plan, path[1]), text).splitlines()
 
 
 def _wrap_script(plan: Plan, name: str) -> str:

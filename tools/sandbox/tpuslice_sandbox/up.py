@@ -3,7 +3,6 @@
 import os
 import pwd
 import shlex
-import subprocess
 from pathlib import Path
 
 from . import SandboxError
@@ -38,7 +37,7 @@ def up(installation: Installation, layout: Layout, options: Options) -> Plan:
                 start_hardware(plan, daemons)
             write_slurm_config(plan)
             start_slurm(plan, daemons)
-            if options.watch and not options.stock and _has_watcher(plan):
+            if options.watch and not options.stock:
                 daemons.start(plan.daemon("watch", "tpuslice", "watch", user=options.slurm_user))
         except BaseException:
             daemons.kill_with_descendants()
@@ -49,18 +48,16 @@ def up(installation: Installation, layout: Layout, options: Options) -> Plan:
 def _make_plan(
     installation: Installation, layout: Layout, options: Options, pods: list[Pod], lease: PortLease
 ) -> Plan:
-    if os.getuid() == 0:
-        # Root's sandbox serves every user, as a real cluster does.
+    is_root, is_aliased = os.getuid() == 0, needs_alias(layout.root, hosts_of(pods))
+    # Root's sandbox serves every user, as a real cluster does.
+    if is_root:
         layout.root.chmod(layout.root.stat().st_mode | 0o055)
-        installation = installation.reachable_by_all(spare_prefix=layout / "installation")
-    aliased = needs_alias(layout.root, hosts_of(pods))
     if options.slurm_user:
-        _check_slurm_user(options.slurm_user, not aliased and is_reachable_by_all(layout.root))
-    if aliased:
-        alias = make_alias(layout)
-        if installation.prefix == layout / "installation":
-            installation = Installation(alias / "installation", installation.slurm_prefix)
-        layout = alias
+        _check_slurm_user(options.slurm_user, not is_aliased and is_reachable_by_all(layout.root))
+    if is_aliased:
+        layout = make_alias(layout)
+    elif is_root:
+        installation = installation.reachable_by_all(spare_prefix=layout / "installation")
     spare_ports, slurm_ports = lease.ports[:_SPARE_PORTS], lease.ports[_SPARE_PORTS:]
     return Plan(options, installation, layout, pods, slurm_ports, iter(spare_ports))
 
@@ -85,13 +82,3 @@ def _write_env(plan: Plan, root: Path) -> None:
             "unset TPUSLICE_CONF",
         ],
     )
-
-
-def _has_watcher(plan: Plan) -> bool:
-    usage = subprocess.run(
-        [plan.installation.program("tpuslice"), "--help"],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    return any(line.split()[:1] == ["watch"] for line in usage.stdout.splitlines())
