@@ -29,7 +29,7 @@ INSTALLED += $(4)
 install-$(1):: all plugin-directory
 	@install -D -m $(2) $(3) $$(DESTDIR)$(4)
 	$(if $(filter %.conf %.service,$(4)),@sed -i -E \
-		's,/usr/(bin|libexec)/tpuslice,$(prefix)/\1/tpuslice,g' $$(DESTDIR)$(4))
+		's:/usr/(bin|libexec|share)/tpuslice:$(prefix)/\1/tpuslice:g' $$(DESTDIR)$(4))
 endef
 under = $(sort $(shell find $(1) -type f $(2) -printf '%P\n' 2>/dev/null))
 

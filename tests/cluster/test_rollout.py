@@ -7,6 +7,7 @@ from harness import wait_until
 
 # Runs a new step each time that it is told to, so a broken cluster shows in the job's output.
 STEPPING = """
+echo ready
 for turn in 1 2; do
     until [ -e go-$turn ]; do sleep 0.2; done
     srun true && echo "step $turn"
@@ -34,7 +35,7 @@ def test_jobs_survive_turning_it_off_and_on(own_sandbox):
     sandbox = own_sandbox()
     slurm_conf, plugstack = sandbox.dir / "slurm.conf", sandbox.dir / "plugstack.conf"
     on = {slurm_conf: slurm_conf.read_text(), plugstack: plugstack.read_text()}
-    cpu_job = sandbox.sbatch("-p", "cpu", "-N2", script=STEPPING).wait_running()
+    cpu_job = sandbox.sbatch("-p", "cpu", "-N2", script=STEPPING).wait_for_output("ready")
     sandbox.sbatch("--tpu-topology=2x2x2", script="true").wait_completed()
     wait_until(lambda: not sandbox.slices(), "deforming")
 
