@@ -8,6 +8,7 @@ import pytest
 
 from harness import wait_until
 from harness.attempts import attempts, event_log, out_of_service, story
+from tpuslice_sandbox.processes import descendants
 
 SITE_SCRIPT = """#!/bin/sh
 echo "$SLURM_SCRIPT_CONTEXT $SLURM_JOB_ID" >>"${0%/*}/ran"
@@ -104,6 +105,24 @@ def test_a_job_cancelled_while_forming_stays_cancelled_and_leaves_nothing(sandbo
     assert job.wait_ended().state == "CANCELLED"
     assert sandbox.slices() == []
     assert story(job) == [("2x2x4", "cancelled")]
+
+
+def test_a_prolog_that_fails_after_a_cancel_does_not_revive_the_job(sandbox):
+    hold(sandbox, "ACTIVATE")
+    job = sandbox.sbatch("--tpu-topology=2x2x1")
+    wait_for_slices(sandbox, "ACTIVATING")
+    # While slurmscriptd is stopped, slurmctld hears nothing of the prolog's end.
+    slurmscriptd = descendants([sandbox.control.daemons.running("slurmctld")])[0]
+    os.kill(slurmscriptd.pid, signal.SIGSTOP)
+    try:
+        kill_script(sandbox, job, "prolog-controller", wrapper_too=False)
+        wait_until(lambda: not any(script_processes(sandbox, job, "prolog-controller")), "its end")
+        job.cancel()
+    finally:
+        os.kill(slurmscriptd.pid, signal.SIGCONT)
+    wait_until(lambda: f"JobId={job} prolog exit status" in sandbox.log(), "Slurm to see it fail")
+    sandbox.emulator.clear_faults()
+    assert job.wait_for("CANCELLED", "PENDING").state == "CANCELLED"
 
 
 @pytest.mark.parametrize("wrapper_too", [False, True])

@@ -104,6 +104,9 @@ void tpu_recovery_job_ends(job_record_t *job)
 	}
 	/* Left set, it would have Slurm requeue a job that was cancelled while forming. */
 	job->prep_prolog_failed = false;
+	/* So would a prolog that is still running, and then fails. */
+	if (ending == TPU_ENDING_CANCELLED && job->details->prolog_running)
+		job->details->requeue = 0;
 	tpu_keeper_plan(job->job_id, 0);
 	tpu_case_close(&self);
 }
