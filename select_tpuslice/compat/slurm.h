@@ -53,9 +53,11 @@ typedef struct job_details job_details_t;
 #define TPU_JOB_MODIFY_PARAMETERS                                                                  \
 	job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message
 #define TPU_JOB_MODIFY_MESSAGE message
+#define TPU_GRES_PREFIX "gres/"
 #else
 #define TPU_JOB_MODIFY_PARAMETERS job_desc_msg_t *update, job_record_t *job, uint32_t uid
 #define TPU_JOB_MODIFY_MESSAGE NULL
+#define TPU_GRES_PREFIX "gres:"
 #endif
 
 /* One call of select_p_job_test. */

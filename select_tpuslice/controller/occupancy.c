@@ -110,7 +110,8 @@ static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now,
 		if (!node)
 			continue;
 		/* As in Slurm, of equal weights a host that is powered up comes first. */
-		weights[place] = (uint64_t)node->weight << 1 | (IS_NODE_POWERED_DOWN(node) != 0);
+		weights[place] =
+			(uint64_t)node->config_ptr->weight << 1 | (IS_NODE_POWERED_DOWN(node) != 0);
 		if (node->extra && *node->extra)
 			add_fabric_state(cluster->board, host, node->extra, last);
 	}

@@ -4,6 +4,8 @@
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/reasons.h"
 
+#define CHIP_GRES "tpuchip"
+
 /* What spank_tpu passed on, or what someone forged in its place. Slurm may add the prefix. */
 static const char *options_text(const job_desc_msg_t *job)
 {
@@ -71,6 +73,15 @@ static void size_job(job_desc_msg_t *job, const struct tpu_job_record *record,
 		job->min_cpus = MIN(n_cpus, INT32_MAX);
 }
 
+/* So that limits in chips see the job at submission, and not only once it has hosts. */
+static void ask_for_chips(job_desc_msg_t *job, const struct tpu_job_record *record)
+{
+	if (xstrstr(slurm_conf.accounting_storage_tres, "gres/" CHIP_GRES) &&
+	    !xstrstr(job->tres_per_node, CHIP_GRES))
+		xstrfmtcat(job->tres_per_node, "%s" TPU_GRES_PREFIX CHIP_GRES ":%u",
+			   job->tres_per_node ? "," : "", record->chips_per_host);
+}
+
 /* A TPU job need not name a partition when only one could serve it. */
 static void route_to_tpus(job_desc_msg_t *job, struct tpu_job_scope *scope)
 {
@@ -109,6 +120,7 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 	if (status != TPU_OK)
 		return status;
 	size_job(job, &record, counts);
+	ask_for_chips(job, &record);
 	tpu_reasons_wanted();
 	return tpu_comment_set_record(&job->admin_comment, &record, err);
 }
