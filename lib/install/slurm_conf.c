@@ -52,7 +52,7 @@ char *tpu_slurm_conf_find(void)
 	for (size_t i = 0; i < TPU_COUNT(usual); i++)
 		if (access(usual[i], F_OK) == 0)
 			return strdup(usual[i]);
-	return NULL;
+	return strdup(usual[0]);
 }
 
 /* Slurm replaces %c by the cluster's name. */

@@ -12,7 +12,7 @@ struct tpu_slurm_conf {
 	size_t n_settings;
 };
 
-/* $SLURM_CONF, else where the libslurm in use keeps it. NULL if not there; the caller frees it. */
+/* $SLURM_CONF, else where the libslurm in use keeps it. The caller frees it. */
 char *tpu_slurm_conf_find(void);
 
 /* Where the libslurm in use is, ending in a slash. The caller frees it; NULL if unknown. */

@@ -5,12 +5,11 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/discovery/draft.h"
+#include "lib/discovery/explore.h"
 #include "lib/fabric/fabric.h"
 #include "lib/install/slurm_conf.h"
 #include "tools/tpuslice/cli.h"
 
-#define PROGRESS_HOSTS 256
 #define HEADING "# Written by \"tpuslice discover\", which keeps names and settings changed here.\n"
 #define NODES_HEADING "# Written by \"tpuslice discover\". Include it after NodeName=DEFAULT.\n"
 
@@ -26,74 +25,9 @@ struct options {
 struct explorer {
 	struct tpu_fabric *fabric;
 	struct tpu_draft draft;
-	int64_t deadline_ms;
 	struct tpu_text inventory;
 	struct tpu_text nodes;
 };
-
-static void show_progress(size_t n_hosts)
-{
-	if (n_hosts % PROGRESS_HOSTS == 0)
-		fprintf(stderr, "  %zu hosts so far\n", n_hosts);
-}
-
-static enum tpu_status explore(struct explorer *explorer, const struct tpu_pod *where,
-			       struct tpu_error *err)
-{
-	struct tpu_discovery discovery = { where->project, where->zone, .progress = show_progress };
-	enum tpu_status status;
-
-	if (where->fabric == TPU_FABRIC_COMPUTE && where->zone)
-		fprintf(stderr, "Listing the TPU hosts of Compute Engine in %s\n", where->zone);
-	else
-		fprintf(stderr, "Listing the TPU hosts of Fabric=%s\n",
-			tpu_fabric_names[where->fabric]);
-	status = tpu_fabric_discover(explorer->fabric, where->fabric, &discovery,
-				     explorer->deadline_ms, err);
-	if (status == TPU_OK) {
-		fprintf(stderr, "  found %zu host%s\n", discovery.n_hosts,
-			tpu_plural(discovery.n_hosts));
-		status = tpu_draft_add(&explorer->draft, where->fabric, &discovery, err);
-	}
-	tpu_discovery_clear(&discovery);
-	return status;
-}
-
-/* Whether where can be listed, and lies apart from the first n_pods pods. */
-static bool is_new_ground(const struct tpu_pod *where, const struct tpu_pod *pods, uint32_t n_pods)
-{
-	const struct tpu_discovery discovery = { .project = where->project, .zone = where->zone };
-
-	for (uint32_t i = 0; i < n_pods; i++)
-		if (tpu_discovery_covers(&discovery, where->fabric, &pods[i]))
-			return false;
-	return where->fabric == TPU_FABRIC_COMPUTE || where->fabric == TPU_FABRIC_GKE;
-}
-
-/* Looks wherever a pod is, and where the cluster's own settings point. */
-static enum tpu_status explore_all(struct explorer *explorer, struct tpu_error *err)
-{
-	const struct tpu_config *config = explorer->draft.config;
-	const struct tpu_inventory *known = &config->inventory;
-	const struct tpu_pod usual = { .fabric = config->fabric,
-				       .project = config->project,
-				       .zone = config->zone };
-	enum tpu_status status = TPU_OK;
-	unsigned n_explored = 0;
-
-	for (uint32_t i = 0; i < known->n_pods && status == TPU_OK; i++)
-		if (is_new_ground(&known->pods[i], known->pods, i)) {
-			status = explore(explorer, &known->pods[i], err);
-			n_explored++;
-		}
-	if (status == TPU_OK && is_new_ground(&usual, known->pods, known->n_pods) &&
-	    (!n_explored || (usual.project && usual.zone)))
-		return explore(explorer, &usual, err);
-	if (!n_explored)
-		return tpu_fail(err, TPU_BAD_INPUT,
-				"only Fabric=compute and Fabric=gke can list their hosts");
-	return status;
-}
 
 static enum tpu_status write_files(const struct explorer *explorer, const struct options *options,
 				   struct tpu_error *err)
@@ -153,10 +87,8 @@ static enum tpu_exit report(const struct explorer *explorer, const struct option
 
 static enum tpu_exit discover(const struct tpu_config *config, const struct options *options)
 {
-	struct explorer explorer = {
-		.draft = { .config = config },
-		.deadline_ms = tpu_now_ms() + 1000LL * options->timeout_s,
-	};
+	struct explorer explorer = { .draft = { .config = config } };
+	int64_t deadline_ms = tpu_now_ms() + 1000LL * options->timeout_s;
 	enum tpu_exit exit_status;
 	struct tpu_error err;
 
@@ -164,7 +96,8 @@ static enum tpu_exit discover(const struct tpu_config *config, const struct opti
 	tpu_text_printf(&explorer.nodes, NODES_HEADING);
 	/* Listing starts no operation, so it needs no state directory. */
 	if (tpu_fabric_create(config, "", &explorer.fabric, &err) != TPU_OK ||
-	    explore_all(&explorer, &err) != TPU_OK ||
+	    tpu_draft_explore(&explorer.draft, explorer.fabric, deadline_ms, true, &err) !=
+		    TPU_OK ||
 	    tpu_draft_write(&explorer.draft, &explorer.inventory, &explorer.nodes, &err) !=
 		    TPU_OK ||
 	    (!options->drift && write_files(&explorer, options, &err) != TPU_OK))
@@ -184,9 +117,9 @@ static enum tpu_status load_config(const struct options *options, struct tpu_con
 				   struct tpu_error *err)
 {
 	char *slurm_conf = tpu_slurm_conf_find();
-	char *path = options->config
-			     ? strdup(options->config)
-			     : tpu_config_path(slurm_conf ? slurm_conf : "/etc/slurm/slurm.conf");
+	char *path = options->config ? strdup(options->config)
+		     : slurm_conf    ? tpu_config_path(slurm_conf)
+				     : NULL;
 	enum tpu_status status =
 		path ? tpu_config_load(path, config, err) : tpu_fail_no_memory(err);
 
