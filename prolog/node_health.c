@@ -1,5 +1,8 @@
 /* The health check: drains a host before a job lands on it, and resumes those that it can. */
+#include <stdlib.h>
+
 #include "lib/base/chain.h"
+#include "lib/install/plugin.h"
 #include "prolog/node_duty.h"
 
 static bool awaits_recheck(const struct tpu_node *node)
@@ -20,6 +23,22 @@ static void resume_if_mended(const struct tpu_duty *duty)
 	tpu_nodes_clear(&nodes);
 }
 
+/* Without it, tasks would start with no TPU environment. Files that cannot be read prove nothing.
+ */
+static bool lacks_spank_plugin(struct tpu_error *fault)
+{
+	struct tpu_slurm_conf conf = { 0 };
+	char *conf_path = tpu_slurm_conf_find();
+	char *plugin = NULL;
+	bool is_missing = conf_path && !tpu_slurm_conf_read(conf_path, &conf, fault) &&
+			  tpu_spank_find(&conf, &plugin, fault) == TPU_NOT_FOUND;
+
+	tpu_slurm_conf_clear(&conf);
+	free(conf_path);
+	free(plugin);
+	return is_missing;
+}
+
 int tpu_node_health_check(struct tpu_duty *duty)
 {
 	int chained = tpu_chain_run(duty->config->chain_health_check);
@@ -27,7 +46,7 @@ int tpu_node_health_check(struct tpu_duty *duty)
 
 	if (!duty->pod)
 		return chained;
-	if (tpu_duty_inspect(duty, &fault)) {
+	if (tpu_duty_inspect(duty, &fault) || lacks_spank_plugin(&fault)) {
 		tpu_duty_drain(duty, &fault);
 		return 1;
 	}

@@ -26,6 +26,7 @@ static const struct {
 	{ "slurmctld", tpu_check_controller, NEEDS_FILES },
 	{ "hosts", tpu_check_nodes, NEEDS_SLURMCTLD },
 	{ "fabric", tpu_check_fabric, NEEDS_ADMIN },
+	{ "watcher", tpu_check_watcher, NEEDS_ADMIN },
 };
 
 struct settings {
@@ -130,10 +131,10 @@ static enum tpu_exit run_checks(struct tpu_check *check, const struct settings *
 
 static enum tpu_exit run(const struct settings *settings)
 {
-	char *found = tpu_slurm_conf_find();
-	const char *slurm_conf_path = found ? found : "/etc/slurm/slurm.conf";
-	char *path = settings->config_path ? strdup(settings->config_path)
-					   : tpu_config_path(slurm_conf_path);
+	char *slurm_conf_path = tpu_slurm_conf_find();
+	char *path = !slurm_conf_path        ? NULL
+		     : settings->config_path ? strdup(settings->config_path)
+					     : tpu_config_path(slurm_conf_path);
 	struct tpu_check check = { .config_path = path, .is_candidate = settings->config_path };
 	enum tpu_exit exit_status = TPU_EXIT_OK;
 	struct tpu_error err;
@@ -150,7 +151,7 @@ static enum tpu_exit run(const struct settings *settings)
 	tpu_slurm_conf_clear(&check.slurm_conf);
 	tpu_config_destroy(check.config);
 	free(path);
-	free(found);
+	free(slurm_conf_path);
 	return exit_status;
 }
 

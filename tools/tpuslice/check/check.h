@@ -61,7 +61,10 @@ void tpu_check_timeouts(struct tpu_check *check);
 void tpu_check_plugins(struct tpu_check *check);
 void tpu_check_files(struct tpu_check *check);
 
-/* live.c: these ask slurmctld and the fabric. */
+/* live.c: these ask slurmctld, or read its state directory. */
 void tpu_check_controller(struct tpu_check *check);
 void tpu_check_nodes(struct tpu_check *check);
+void tpu_check_watcher(struct tpu_check *check);
+
+/* fabric.c */
 void tpu_check_fabric(struct tpu_check *check);

@@ -1,14 +1,12 @@
-/* What slurmctld and the fabric say, held against the configuration. */
+/* What slurmctld and the watcher say, held against the configuration. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/base/clock.h"
-#include "lib/fabric/fabric.h"
+#include "lib/base/timestamp.h"
 #include "lib/install/plugin.h"
+#include "lib/record/heartbeat.h"
 #include "lib/slurm/node.h"
 #include "tools/tpuslice/check/check.h"
-
-#define SURVEY_TIMEOUT_MS 60000
 
 enum node_problem {
 	NODE_UNKNOWN,
@@ -130,49 +128,28 @@ void tpu_check_nodes(struct tpu_check *check)
 	tpu_nodes_clear(&nodes);
 }
 
-static void report_survey(struct tpu_check *check, const struct tpu_survey *survey)
+void tpu_check_watcher(struct tpu_check *check)
 {
-	const struct tpu_inventory *inventory = &check->config->inventory;
-	struct tpu_check_hosts missing = { 0 };
-	struct tpu_check_hosts broken = { 0 };
-
-	for (uint32_t id = 0; survey->cubes && id < inventory->n_cubes * TPU_CUBE_HOSTS; id++) {
-		enum tpu_host_state state =
-			survey->cubes[id / TPU_CUBE_HOSTS].hosts[id % TPU_CUBE_HOSTS];
-
-		if (inventory->hosts[id].name && state > TPU_HOST_HEALTHY &&
-		    state <= TPU_HOST_MISSING)
-			tpu_check_add_host(check, state == TPU_HOST_MISSING ? &missing : &broken,
-					   inventory->hosts[id].name);
-	}
-	tpu_check_report_hosts(
-		check, TPU_VERDICT_WARNING, &missing,
-		"no such VM is running in its cube; start it, or compare with tpuslice discover");
-	tpu_check_report_hosts(check, TPU_VERDICT_WARNING, &broken, "the fabric reports a fault");
-}
-
-void tpu_check_fabric(struct tpu_check *check)
-{
-	uint32_t n_cubes = check->config->inventory.n_cubes;
-	struct tpu_fabric *fabric = NULL;
-	struct tpu_survey survey = { 0 };
+	static const char mend[] = "faults go unnoticed until you start tpuslice-watch.service";
+	struct tpu_heartbeat beat;
 	struct tpu_error err;
-	uint32_t *cubes = calloc(n_cubes + 1, sizeof(*cubes));
+	time_t now = time(NULL);
+	enum tpu_status status = tpu_heartbeat_load(check->controller.state_directory, &beat, &err);
 
-	if (!cubes) {
-		check->out_of_memory = true;
+	if (status != TPU_OK) {
+		tpu_check_report(check, TPU_VERDICT_ERROR, "%s; %s",
+				 status == TPU_NOT_FOUND ? "it has never run" : err.text, mend);
 		return;
 	}
-	for (uint32_t i = 0; i < n_cubes; i++)
-		cubes[i] = i;
-	if (tpu_fabric_create(check->config, check->controller.state_directory, &fabric, &err) !=
-		    TPU_OK ||
-	    tpu_fabric_survey(fabric, cubes, n_cubes, tpu_now_ms() + SURVEY_TIMEOUT_MS, &survey,
-			      &err) != TPU_OK)
-		tpu_check_report(check, TPU_VERDICT_ERROR, "%s", err.text);
-	report_survey(check, &survey);
-	tpu_check_pass(check, "it answers, and reports no host missing or broken");
-	tpu_survey_clear(&survey);
-	tpu_fabric_destroy(fabric);
-	free(cubes);
+	if (!tpu_heartbeat_is_fresh(&beat, now)) {
+		tpu_check_report(check, TPU_VERDICT_ERROR,
+				 "it has stopped or hangs, and was last alive at %s on %s; %s",
+				 tpu_timestamp_format(beat.time).text, beat.host, mend);
+		return;
+	}
+	for (size_t i = 0; i < TPU_TROUBLES; i++)
+		if (beat.troubles[i].code != TPU_OK)
+			tpu_check_report(check, TPU_VERDICT_WARNING, "%s: %s", tpu_trouble_names[i],
+					 beat.troubles[i].text);
+	tpu_check_pass(check, "running on %s as process %u", beat.host, beat.pid);
 }
