@@ -10,7 +10,7 @@ TEST_ENV = TPUSLICE_BUILD=$(BUILD) TPUSLICE_CONDA=$(CONDA_TEST) PYTHONDONTWRITEB
 PYTEST = $(TEST_ENV) $(PYTHON) -m pytest -n $(TEST_WORKERS) --durations=10 $(PYTEST_FLAGS)
 BENCHMARK = $(TEST_ENV) PYTHONPATH=tools/sandbox:tests/cluster $(PYTHON)
 
-.PHONY: test test-all test-conda test-unit test-sanitize test-cluster smoke bench-startup
+.PHONY: test test-all test-conda test-unit test-sanitize test-cluster smoke bench-startup bench-status
 .PHONY: test-packages test-installed test-debian13
 
 test:
@@ -39,7 +39,11 @@ test-unit: $(UNITS)
 test-sanitize:
 	@$(MAKE) $(REMAKE_FLAGS) test-unit BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 
-test-cluster: all
+# Without it, the tests of the metrics and alerts skip their checks by promtool.
+build/tools/promtool:
+	-@tools/setup/promtool.sh $@
+
+test-cluster: all build/tools/promtool
 	@echo "==> Cluster tests"
 	$(PYTEST) -m 'not conda and not packages and not installed'
 
@@ -64,6 +68,9 @@ test-debian13: dist
 .PHONY: bench-task-start
 bench-task-start: all
 	$(BENCHMARK) tests/bench/task_start.py
+
+bench-status: all
+	$(BENCHMARK) tests/bench/status.py
 
 bench-startup: all
 	$(BENCHMARK) tests/bench/startup.py

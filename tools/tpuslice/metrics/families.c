@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/health/outage.h"
+#include "lib/record/heartbeat.h"
 #include "lib/snapshot/capacity.h"
 
 static void expose_offers(struct tpu_exposition *out, const struct tpu_inventory *inventory,
@@ -183,4 +184,27 @@ void tpu_expose_totals(struct tpu_exposition *out, const struct tpu_totals *tota
 		out, "recovery_seconds",
 		"Time from the end of an attempt that a fault cut short until the job ran again.",
 		&totals->timers[TPU_TIME_RECOVERY]);
+}
+
+void tpu_expose_watcher(struct tpu_exposition *out, const struct tpu_snapshot *snapshot)
+{
+	struct tpu_heartbeat beat;
+	struct tpu_error err;
+
+	if (tpu_heartbeat_load(snapshot->controller.state_directory, &beat, &err) != TPU_OK)
+		beat = (struct tpu_heartbeat){ 0 };
+	tpu_expose_single(out, "watcher_up", "gauge", "Whether the watcher's heartbeat is fresh.",
+			  tpu_heartbeat_is_fresh(&beat, snapshot->now));
+	tpu_expose_single(out, "watcher_stalest_seconds", "gauge",
+			  "The longest that any cube has gone without an answer.", beat.stalest_s);
+	tpu_expose_family(out, "watcher_trouble", "gauge",
+			  "Whether something that it needs fails.");
+	for (size_t i = 0; i < TPU_TROUBLES; i++)
+		tpu_expose(out, "", TPU_LABELS("subject", tpu_trouble_names[i]),
+			   beat.troubles[i].code != TPU_OK);
+	tpu_expose_family(out, "watcher_events_total", "counter",
+			  "What it has done since it started.");
+	for (size_t i = 0; i < TPU_TALLIES; i++)
+		tpu_expose(out, "", TPU_LABELS("event", tpu_tally_names[i]),
+			   (double)beat.tallies[i]);
 }

@@ -23,6 +23,7 @@ static enum tpu_status gather(struct tpu_exposition *out, struct tpu_error *err)
 		tpu_expose_pods(out, &snapshot);
 		tpu_expose_jobs(out, &snapshot);
 		tpu_expose_totals(out, &totals);
+		tpu_expose_watcher(out, &snapshot);
 	}
 	tpu_snapshot_clear(&snapshot);
 	return status;

@@ -1,0 +1,64 @@
+# Prometheus alerts on the output of `tpuslice metrics`. Add this file to rule_files.
+groups:
+  - name: tpuslice
+    rules:
+      - alert: TpusliceMetricsStale
+        expr: time() - tpuslice_snapshot_timestamp_seconds > 300 or absent(tpuslice_snapshot_timestamp_seconds)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: tpuslice metrics has not run, or cannot reach slurmctld. Run tpuslice check.
+
+      - alert: TpusliceWatcherDown
+        expr: tpuslice_watcher_up == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The watcher is not running, so broken slices go unnoticed. Start tpuslice-watch.
+
+      - alert: TpusliceWatcherTrouble
+        expr: tpuslice_watcher_trouble == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The watcher has trouble with the {{ $labels.subject }}. Run tpuslice check.
+
+      - alert: TpusliceFormingFails
+        expr: increase(tpuslice_attempts_total{cause="forming"}[30m]) >= 3
+        labels: {severity: critical}
+        annotations:
+          summary: Slices keep failing to form. The causes are in events.log.
+
+      - alert: TpusliceDeformingFails
+        expr: increase(tpuslice_deform_failures_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A slice could not be deformed. The cause is in events.log.
+
+      - alert: TpusliceFormingSlow
+        expr: histogram_quantile(0.9, rate(tpuslice_form_seconds_bucket[1h])) > 120
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One job in ten waits {{ $value | humanizeDuration }} for its slices to form.
+
+      - alert: TpusliceRecoveryStuck
+        expr: tpuslice_jobs{state="recovering"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs have been waiting to restart after a fault. Ask tpuslice why.
+
+      - alert: TpusliceManyHostsOut
+        expr: sum without (state) (tpuslice_hosts{state="out"}) / sum without (state) (tpuslice_hosts) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of pod {{ $labels.tpu_pod }} is out of service. See tpuslice map.'
+
+      - alert: TpusliceGoodputLow
+        expr: avg_over_time(tpuslice_goodput_ratio[6h]) < 0.9
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Started jobs ran on only {{ $value | humanizePercentage }} of the chips they asked for.

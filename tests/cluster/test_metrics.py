@@ -1,0 +1,101 @@
+"""tpuslice metrics, and the alerts and dashboard that read them."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import CHECKOUT, wait_until
+
+MONITORING = CHECKOUT / "etc/monitoring"
+METRIC_NAME = re.compile(r"tpuslice_[a-z_]+")
+
+
+@pytest.fixture(scope="module")
+def sandbox(make_sandbox):
+    return make_sandbox(tpuslice_conf=["FallbackAfter=0", "Probation=0"])
+
+
+@pytest.fixture
+def promtool():
+    program = shutil.which("promtool") or shutil.which(CHECKOUT / "build/tools/promtool")
+    if not program:
+        pytest.skip("promtool is missing; `make test` unpacks it from Debian's package")
+
+    def run(*argv, text=""):
+        result = subprocess.run(
+            [program, *argv], input=text, capture_output=True, text=True, check=False
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+
+    return run
+
+
+def metrics(sandbox):
+    lines = sandbox.output("tpuslice", "metrics").splitlines()
+    samples = (line.removeprefix("tpuslice_").rsplit(" ", 1) for line in lines if line[0] != "#")
+    return {name: float(value) for name, value in samples}
+
+
+def dashboard_queries():
+    panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+    return [target["expr"] for panel in panels for target in panel["targets"]]
+
+
+def test_a_fault_and_its_fallback_are_counted(sandbox):
+    before = metrics(sandbox)
+    assert before['slices_free{tpu_pod="p0",generation="tpu7x",shape="4x4x4"}'] == 1
+    job = sandbox.sbatch("--tpu-topology=4x4x4", script="echo started; sleep infinity")
+    job.wait_for_output("started")
+    assert metrics(sandbox)["goodput_ratio"] == 1
+
+    sandbox.fail("tpu0003")
+    wait_until(lambda: metrics(sandbox)['job_chips{state="running"}'] == 32, "the fallback")
+
+    now = metrics(sandbox)
+    assert now["goodput_ratio"] == 0.5 and now["fallback_chips"] == 32
+    assert now['hosts_out{tpu_pod="p0",cause="chip error"}'] == 1
+    assert now['hosts_stranded{tpu_pod="p0"}'] == 7
+    assert now['slices_free{tpu_pod="p0",generation="tpu7x",shape="2x2x4"}'] == 1
+    expected = {
+        "slices_formed_total": 2,
+        'form_seconds_bucket{le="+Inf"}': 2,
+        "deform_seconds_count": 1,
+        "recovery_seconds_count": 1,
+        "fallbacks_total": 1,
+        'attempts_total{cause="hardware"}': 1,
+    }
+    assert {name: now[name] - before[name] for name in expected} == expected
+
+
+def test_jobs_that_end_together_are_all_counted(sandbox):
+    completed = 'attempts_total{cause="completed"}'
+    before = metrics(sandbox)[completed]
+    sandbox.sbatch("--tpu-topology=2x2x1", "--array=1-12", script="true")
+    wait_until(lambda: not sandbox.queue(), "the jobs to end")
+    wait_until(lambda: metrics(sandbox)[completed] == before + 12, "12 attempts to be counted")
+
+
+def test_the_file_passes_promtool(sandbox, promtool):
+    path = sandbox.work / "tpuslice.prom"
+    assert sandbox.output("tpuslice", "metrics", "--output", path) == ""
+    assert path.stat().st_mode & 0o777 == 0o644
+    assert "tpuslice_hosts{" in path.read_text()
+    promtool("check", "metrics", text=path.read_text())
+
+
+def test_alerts_dashboard_and_manual_name_real_metrics(sandbox):
+    names = {sample["name"] for sample in sandbox.json("tpuslice", "metrics", "--json")}
+    queries = (MONITORING / "alerts.yml").read_text() + " ".join(dashboard_queries())
+    assert set(METRIC_NAME.findall(queries)) <= names
+    families = {re.sub("_(bucket|sum|count)$", "", name) for name in names}
+    assert set(METRIC_NAME.findall((CHECKOUT / "docs/monitoring.md").read_text())) == families
+
+
+def test_alerts_fire_and_dashboard_queries_parse(promtool, tmp_path):
+    promtool("test", "rules", CHECKOUT / "tests/cluster/alerts_test.yml")
+    rules = [{"record": f"q{n}", "expr": query} for n, query in enumerate(dashboard_queries())]
+    (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
+    promtool("check", "rules", tmp_path / "rules")
