@@ -28,7 +28,7 @@ BUSY_SHARE = 0.9
 RESOLUTION_SECONDS = 60
 PLANS_JUDGED = 150
 POD_HOSTS = CUBES_PER_POD * 16
-TORUS_SHAPES = "1x1x1 1x1x2 1x2x2 2x2x2 2x2x4 2x4x4 4x4x4 4x4x8 4x8x8 8x8x8 8x8x16".split()
+TORUS_SHAPES = "1x1x1 1x1x2 1x2x2 2x2x2 2x2x4 2x4x4 4x4x4 4x4x8 4x8x8 8x8x8 8x8x16"
 
 
 class Backfill(NamedTuple):
@@ -74,7 +74,7 @@ def topology_yaml(name: str) -> str:
         "nodes": host_range(0, POD_HOSTS),
         "placements": [
             {"dims": dict(zip("xyz", map(int, shape.split("x")), strict=True))}
-            for shape in TORUS_SHAPES
+            for shape in TORUS_SHAPES.split()
         ],
     }
     bodies = {"block": {"block_sizes": [16], "blocks": cubes}, "torus3d": {"toruses": [torus]}}

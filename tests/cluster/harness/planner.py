@@ -65,7 +65,7 @@ def earliest_start(job: Booking, ahead: Iterable[Booking], n_hosts: int, margin:
 def judge_plan(cluster: StubCluster, depth: int, resolution: int) -> tuple[int, list[int]]:
     """How many plans were judged, and the jobs that are illegal or could have started sooner.
 
-    Backfill rounds both ends of each booking to its resolution, so that much is not held against it.
+    Backfill rounds both ends of a booking to its resolution, which is not held against it.
     """
     running, planned = bookings(cluster)
     planned = planned[:depth]
