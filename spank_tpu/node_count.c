@@ -2,6 +2,7 @@
 
 #include <argz.h>
 #include <limits.h>
+#include <slurm/spank.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,14 +43,15 @@ static void start_over(const struct words *words)
 	free(argv);
 }
 
-void tpu_node_count_supply(uint32_t component, const struct tpu_request *request,
-			   struct tpu_shape shape)
+enum tpu_status tpu_node_count_supply(uint32_t component, const struct tpu_request *request,
+				      struct tpu_shape shape, struct tpu_error *err)
 {
 	uint32_t n_hosts = tpu_shape_hosts(shape, TPU_HOST_CHIPS);
 	uint32_t least = n_hosts * (request->min_slices ? request->min_slices : 1);
 	uint32_t most = n_hosts * (request->max_slices ? request->max_slices : 1);
 	struct words words = { 0 };
 	char option[sizeof("--nodes=4294967295-4294967295")];
+	enum tpu_status status = TPU_OK;
 	char *first = NULL;
 
 	snprintf(option, sizeof(option), "--nodes=%u-%u", least, most);
@@ -57,9 +59,16 @@ void tpu_node_count_supply(uint32_t component, const struct tpu_request *request
 	    (getenv("SLURM_NTASKS_PER_NODE") ||
 	     memmem(words.data, words.length, TASKS_PER_NODE_STEM, strlen(TASKS_PER_NODE_STEM))))
 		first = first_word_of(&words, component);
+	if (first && most > least && spank_context() == S_CTX_LOCAL)
+		status = tpu_fail(
+			err, TPU_BAD_INPUT,
+			"with --ntasks-per-node, srun counts its tasks before it knows how many "
+			"slices it gets; use sbatch or salloc, or --tpu-slices=%u",
+			request->max_slices);
 	/* In front, so that a count of the user's own wins and slurmctld gets to judge it. */
-	if (first && strcmp(first, option) != 0 &&
+	if (!status && first && strcmp(first, option) != 0 &&
 	    argz_insert(&words.data, &words.length, first, option) == 0)
 		start_over(&words);
 	free(words.data);
+	return status;
 }

@@ -7,6 +7,9 @@
 
 #include "lib/request/request.h"
 
-/* Returns only if this component needs no count, has one, or the command cannot be restarted. */
-void tpu_node_count_supply(uint32_t component, const struct tpu_request *request,
-			   struct tpu_shape shape);
+/*
+ * Returns only if this component needs no count, has one, or the command cannot be restarted; or,
+ * with an error, if no count would help.
+ */
+enum tpu_status tpu_node_count_supply(uint32_t component, const struct tpu_request *request,
+				      struct tpu_shape shape, struct tpu_error *err);

@@ -83,8 +83,9 @@ void tpu_submit_component(spank_t spank)
 		end_command(err.text);
 	if (is_sbatch())
 		tpu_options_unset_twins(twin_prefix());
-	else if (!is_step && shape.n_axes)
-		tpu_node_count_supply(component, &request, shape);
+	else if (!is_step && shape.n_axes &&
+		 tpu_node_count_supply(component, &request, shape, &err))
+		end_command(err.text);
 	pass_to_controller(spank, &request);
 	if (is_srun())
 		tpu_handover_add_component(shape, request.framework);

@@ -53,9 +53,10 @@ def compare(sandbox: Sandbox, srun: list[str], rounds: int) -> str:
     added = rpcs["with"] - rpcs["without"]
     # Slurm itself sends a varying number of these.
     del added["REQUEST_STEP_COMPLETE"]
+    cost = f"{with_plugin - without:+.1f} ms, {with_plugin / without:.2f}x"
     return (
-        f"{without:6.1f} ms, with the plugin {with_plugin:6.1f} ms ({with_plugin - without:+.1f} ms,"
-        f" {with_plugin / without:.2f}x); RPCs added: {added.total()} ({', '.join(sorted(added))})"
+        f"{without:6.1f} ms, with the plugin {with_plugin:6.1f} ms ({cost});"
+        f" RPCs added: {added.total()} ({', '.join(sorted(added))})"
     )
 
 

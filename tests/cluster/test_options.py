@@ -114,6 +114,13 @@ def test_tasks_per_node_needs_no_node_count(sandbox):
         assert column(tasks, "TPU_WORKER_ID") == list("00112233")
 
 
+def test_tasks_per_node_with_a_range_of_slices(sandbox):
+    options = ("--tpu-topology=2x2x2", "--tpu-slices=1-2", "--ntasks-per-node=2")
+    tasks = environments(sandbox.output("salloc", *options, "srun", *SHOW))
+    assert column(tasks, "TPU_VISIBLE_CHIPS") == ["0,1", "2,3"] * 4
+    assert "use sbatch or salloc" in sandbox.run("srun", *options, "true", check=False).stderr
+
+
 def test_a_node_count_of_the_users_own_is_still_judged(sandbox):
     options = ("--nodes=1", "--ntasks-per-node=1", "--tpu-topology=2x2x4")
     result = sandbox.run("srun", *options, "true", check=False)
