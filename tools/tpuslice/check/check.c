@@ -48,9 +48,9 @@ static void check_config(struct tpu_check *check)
 	struct tpu_check_hosts ended = { 0 };
 	time_t now = time(NULL);
 
-	for (const char *line = check->config->warnings; *line; line = strchr(line, '\n') + 1)
-		tpu_check_report(check, TPU_VERDICT_WARNING, "%.*s", (int)strcspn(line, "\n"),
-				 line);
+	for (const char *line = check->config->warnings, *end; (end = strchr(line, '\n'));
+	     line = end + 1)
+		tpu_check_report(check, TPU_VERDICT_WARNING, "%.*s", (int)(end - line), line);
 	if (!inventory->n_pods)
 		tpu_check_report(check, TPU_VERDICT_WARNING,
 				 "%s lists no pod; tpuslice discover writes the lines",
