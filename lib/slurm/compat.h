@@ -28,3 +28,17 @@ char *slurm_job_reason_string(enum job_state_reason reason);
 #define compat_job_id(job) ((job)->job_id)
 #define compat_free_conf slurm_free_ctl_conf
 #endif
+
+/* 22.05 does not free a job's AdminComment, so a watcher would keep every record it ever read. */
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0)
+#define compat_free_jobs slurm_free_job_info_msg
+#else
+void slurm_xfree(void **pointer);
+
+static inline void compat_free_jobs(job_info_msg_t *jobs)
+{
+	for (uint32_t i = 0; jobs && i < jobs->record_count; i++)
+		slurm_xfree((void **)&jobs->job_array[i].admin_comment);
+	slurm_free_job_info_msg(jobs);
+}
+#endif

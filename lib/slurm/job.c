@@ -98,7 +98,7 @@ enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error 
 	for (uint32_t i = 0; i < family->record_count && status == TPU_NOT_FOUND; i++)
 		if (compat_job_id(&family->job_array[i]) == id)
 			status = copy_job(&family->job_array[i], job, err);
-	slurm_free_job_info_msg(family);
+	compat_free_jobs(family);
 	if (status == TPU_NOT_FOUND)
 		return tpu_fail(err, status, "slurmctld no longer knows job %u", id);
 	return status;
@@ -132,7 +132,7 @@ static enum tpu_status resolve_task(uint32_t task, uint32_t *id, struct tpu_erro
 			status = TPU_OK;
 		}
 	}
-	slurm_free_job_info_msg(family);
+	compat_free_jobs(family);
 	return status == TPU_OK ? TPU_OK
 				: tpu_fail(err, status, "job %u has no task %u", *id, task);
 }
@@ -197,7 +197,7 @@ static enum tpu_status load_since(time_t since, struct tpu_jobs *jobs, struct tp
 		status = tpu_fail_no_memory(err);
 	for (; status == TPU_OK && jobs->count < all->record_count; jobs->count++)
 		status = copy_job(&all->job_array[jobs->count], &jobs->items[jobs->count], err);
-	slurm_free_job_info_msg(all);
+	compat_free_jobs(all);
 	if (status == TPU_OK)
 		qsort(jobs->items, jobs->count, sizeof(*jobs->items), compare_ids);
 	else
