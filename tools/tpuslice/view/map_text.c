@@ -80,6 +80,8 @@ static struct symbol symbol_of(struct map *map, const struct tpu_partition *part
 static void draw_hosts(struct map *map, uint32_t cube, uint32_t step)
 {
 	const struct tpu_snapshot *snapshot = map->view->snapshot;
+	const struct tpu_inventory *inventory = map->view->inventory;
+	bool is_static = inventory->pods[inventory->cubes[cube].pod].fabric == TPU_FABRIC_STATIC;
 	enum tpu_health warning =
 		snapshot->board->cubes[cube].degraded ? TPU_HEALTH_REROUTED : TPU_HEALTH_GOOD;
 
@@ -90,6 +92,9 @@ static void draw_hosts(struct map *map, uint32_t cube, uint32_t step)
 
 		if (partition.health == TPU_HEALTH_ENDING)
 			warning = TPU_HEALTH_ENDING;
+		/* Fixed slices need not fill a row. */
+		if (is_static && !inventory->hosts[partition.first_host].name)
+			symbol = health_symbols[TPU_HEALTH_GOOD];
 		put_symbol(map, &symbol);
 	}
 	put_symbol(map, &health_symbols[warning]);
