@@ -47,6 +47,8 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("ProgressTime", seconds, progress_time_s), .initial = "600", .max = 7 * DAY_S },
 	{ CLUSTER("CheckpointTime", seconds, checkpoint_time_s), .initial = "60", .max = DAY_S },
 	{ CLUSTER("SpareCubes", number, spare_cubes), .initial = "0", .max = TPU_MAX_POD_CUBES },
+	{ CLUSTER("StarvationAfter", seconds, starvation_after_s), .initial = "86400",
+	  .max = 365 * DAY_S },
 	{ CLUSTER("SliceLinger", seconds, slice_linger_s), .initial = "0", .max = DAY_S },
 
 	{ CLUSTER("ProbeIntervalMs", number, probe_interval_ms), .initial = "500", .min = 100,

@@ -103,7 +103,12 @@ static bool find_holder(const struct inquiry *inquiry, uint32_t host, struct tpu
 	*holder = (struct tpu_obstacle){ .kind = TPU_OBSTACLE_BUSY,
 					 .first_host = host,
 					 .n_hosts = 1 };
-	if (state->busy >> place & 1) {
+	if (tpu_cube_is_closed(state, &inquiry->query) &&
+	    state->closure->until > state->release[TPU_CUBE_HOSTS + place]) {
+		holder->kind = TPU_OBSTACLE_CLAIMED;
+		holder->until = state->closure->until;
+		holder->job_id = job_ids->of_tenant ? state->closure->job_id : 0;
+	} else if (state->busy >> place & 1) {
 		holder->until = state->release[TPU_CUBE_HOSTS + place];
 		if (job_ids->of_tenant && state->tenant[place] != TPU_NO_TENANT)
 			holder->job_id =
@@ -225,7 +230,7 @@ static void count_what_is_free(const struct inquiry *inquiry, uint16_t *usable)
 		if (explanation->cubes_per_slice ? its_pod != pod
 						 : its_pod->generation != pod->generation)
 			usable[cube] = 0;
-		if (usable[cube] && !its_pod->n_fixed &&
+		if (usable[cube] && !its_pod->n_fixed && !tpu_cube_is_closed(state, query) &&
 		    (!find_fault(inquiry, cube, &fault) || fault.kind <= TPU_OBSTACLE_FOREIGN))
 			explanation->n_idle_hosts += __builtin_popcount(
 				usable[cube] & ~(state->busy | state->claimed | state->foreign));

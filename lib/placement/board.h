@@ -21,12 +21,30 @@ struct tpu_claim {
 	time_t until;
 };
 
+/* A pending job's place in line. */
+struct tpu_standing {
+	uint32_t tier;
+	uint32_t priority;
+	time_t since; /* it has been eligible */
+	bool recovering;
+};
+
+/* Keeps jobs off a cube between two times, for the sake of one that is starving. */
+struct tpu_closure {
+	uint32_t job_id;
+	struct tpu_standing standing;
+	time_t from;
+	time_t until;
+	time_t longest_delay_s; /* that it may cause a job of higher priority */
+};
+
 struct tpu_cube_state {
 	/* The owner of the board sets these directly. */
 	uint16_t working;  /* neither down nor drained */
 	uint16_t foreign;  /* in a slice that someone else formed */
 	uint16_t borrowed; /* held by a job that may be preempted */
 	bool degraded;
+	const struct tpu_closure *closure; /* see clearing.h; mostly NULL */
 
 	/* The functions below keep these. */
 	bool spare;

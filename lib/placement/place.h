@@ -20,6 +20,7 @@ struct tpu_query {
 	bool healthy_only;  /* no degraded cubes */
 	bool may_use_spares;
 	uint32_t job_id; /* claims in its name do not stand in its way; 0 for none */
+	struct tpu_standing standing;
 
 	time_t now;
 	time_t not_before; /* 0 for now */
@@ -47,6 +48,33 @@ struct tpu_placement {
  */
 enum tpu_status tpu_place(struct tpu_board *board, const struct tpu_query *query,
 			  struct tpu_placement *placement);
+
+/*
+ * A closure outranks mere age, and even that only for a while. It yields to recovery, to a higher
+ * partition tier, and to a later job that the site's priorities have put ahead.
+ */
+static inline bool tpu_closure_binds(const struct tpu_closure *closure,
+				     const struct tpu_query *query)
+{
+	const struct tpu_standing *ours = &query->standing;
+	const struct tpu_standing *theirs = &closure->standing;
+
+	if (query->job_id == closure->job_id || ours->recovering)
+		return false;
+	if (ours->tier != theirs->tier)
+		return ours->tier < theirs->tier;
+	return ours->priority <= theirs->priority ||
+	       (ours->since <= theirs->since &&
+		query->now - ours->since < closure->longest_delay_s);
+}
+
+/* Whether a closure keeps the job from starting on the cube now. */
+static inline bool tpu_cube_is_closed(const struct tpu_cube_state *state,
+				      const struct tpu_query *query)
+{
+	return state->closure && tpu_closure_binds(state->closure, query) &&
+	       query->now + query->duration_s > state->closure->from;
+}
 
 /* Whether the pod has slices of the query's generation, machine type and shape at all. */
 bool tpu_pod_offers(const struct tpu_inventory *inventory, const struct tpu_pod *pod,

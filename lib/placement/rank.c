@@ -24,9 +24,14 @@ static bool unit_beats(const struct unit *a, const struct unit *b)
 	PREFER_HIGHER(a->required, b->required);
 	PREFER_HIGHER(a->rank.own_claim, b->rank.own_claim);
 	PREFER_LOWER(a->rank.spare, b->rank.spare);
+	PREFER_LOWER(a->rank.overruns_closure, b->rank.overruns_closure);
 	PREFER_LOWER(a->rank.weight, b->rank.weight);
+	/* A plan takes what comes free last, and leaves what would stand idle to backfill. */
+	PREFER_HIGHER(a->ready, b->ready);
 	/* Whole cubes stay whole, and a split cube's jobs end together so that it heals. */
 	PREFER_LOWER(a->rank.wholeness, b->rank.wholeness);
+	/* The cube that will be whole again last. */
+	PREFER_LOWER(a->rank.n_working, b->rank.n_working);
 	PREFER_LOWER(a->rank.drain_growth, b->rank.drain_growth);
 	PREFER_LOWER(a->rank.free_block, b->rank.free_block);
 	PREFER_LOWER(a->rank.wrong_health, b->rank.wrong_health);
@@ -42,6 +47,7 @@ bool tpu_slice_beats(const struct pool *a, const struct pool *b)
 	PREFER_LOWER(a->eviction_cost, b->eviction_cost);
 	PREFER_HIGHER(a->units->rank.own_claim, b->units->rank.own_claim);
 	PREFER_LOWER(worst_of_a->rank.spare, worst_of_b->rank.spare);
+	PREFER_LOWER(worst_of_a->rank.overruns_closure, worst_of_b->rank.overruns_closure);
 	PREFER_LOWER(worst_of_a->rank.weight, worst_of_b->rank.weight);
 	/* A fixed slice serves no other shape. */
 	PREFER_HIGHER(a->fixed, b->fixed);
@@ -71,12 +77,17 @@ static uint16_t free_hosts(const struct tpu_search *search, uint32_t cube)
 	return hosts;
 }
 
-static uint8_t drain_growth(const struct tpu_search *search, const struct tpu_cube_state *state)
+/* How much longer the tree nodes above the unit stay split, summed over them. */
+static uint8_t drain_growth(const struct tpu_search *search, const struct tpu_cube_state *state,
+			    uint32_t node)
 {
 	time_t duration_s = later(search->query->duration_s, 1);
-	time_t growth_s = search->start + duration_s - later(state->release[1], search->start);
+	time_t end = search->start + duration_s;
+	time_t growth_s = 0;
 
-	return (uint8_t)(later(growth_s, 0) * GROWTH_STEPS / duration_s);
+	while ((node /= 2))
+		growth_s += later(end - later(state->release[node], search->start), 0);
+	return (uint8_t)(growth_s * GROWTH_STEPS / duration_s);
 }
 
 /* The size of the largest free tree node around the unit: what placing it there breaks up. */
@@ -97,15 +108,24 @@ static void rank_sub_slice(const struct tpu_search *search, const struct pool *p
 	const struct tpu_cube_state *state =
 		&search->board->cubes[unit->first_host / TPU_CUBE_HOSTS];
 
-	if (!tpu_cube_is_sound(state)) {
+	if (!tpu_cube_is_sound(state))
 		unit->rank.wholeness = CUBE_BROKEN;
-	} else {
+	else
 		unit->rank.wholeness = free_mask == TPU_WHOLE_CUBE ? CUBE_WHOLE : CUBE_SPLIT;
-		unit->rank.drain_growth = drain_growth(search, state);
-	}
+	unit->rank.n_working = (uint8_t)__builtin_popcount(state->working);
+	/* Also on a broken cube, since the repair does not wait for its jobs. */
+	unit->rank.drain_growth =
+		drain_growth(search, state, tree_node(unit->first_host, pool->unit_hosts));
 	unit->rank.free_block = free_block(free_mask, unit->first_host, pool->unit_hosts);
 	/* A degraded cube costs a sub-slice nothing, so healthy ones are left for super-slices. */
 	unit->rank.wrong_health = !state->degraded;
+}
+
+/* Only a job that the closure does not bind can do so, and it does as a last resort. */
+static bool overruns(const struct tpu_search *search, const struct tpu_closure *closure)
+{
+	return closure->job_id != search->query->job_id && search->start < closure->until &&
+	       search->start + search->query->duration_s > closure->from;
 }
 
 static struct rank basic_rank(const struct tpu_search *search, const struct pool *pool,
@@ -118,6 +138,7 @@ static struct rank basic_rank(const struct tpu_search *search, const struct pool
 		.own_claim = state->claimed >> place & 1 &&
 			     state->claim[place].job_id == search->query->job_id,
 		.spare = state->spare,
+		.overruns_closure = state->closure && overruns(search, state->closure),
 		.weight = state->weight[tree_node(first_host, pool->unit_hosts)],
 		.wrong_health = state->degraded,
 	};

@@ -13,7 +13,9 @@
 struct rank {
 	bool own_claim;
 	bool spare;
+	bool overruns_closure;
 	uint8_t wholeness;
+	uint8_t n_working;
 	uint8_t drain_growth;
 	uint8_t free_block;
 	bool wrong_health;

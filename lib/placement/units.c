@@ -34,6 +34,18 @@ static uint16_t usable_hosts(const struct tpu_search *search, uint32_t cube, uin
 	return (query->allowed ? query->allowed[cube] : state->working) & ~state->foreign;
 }
 
+/* A unit has one window: before the closure if the job fits there, else after it. */
+static void avoid_closure(const struct tpu_query *query, const struct tpu_closure *closure,
+			  struct unit *unit)
+{
+	time_t last_start = closure->from - query->duration_s;
+
+	if (unit->ready > last_start)
+		unit->ready = later(unit->ready, closure->until);
+	else if (last_start < unit->last_start)
+		unit->last_start = last_start;
+}
+
 /* Narrows the times at which the unit could start by what one of its cubes says. */
 static void narrow_window(const struct tpu_query *query, const struct tpu_cube_state *state,
 			  uint16_t hosts, uint32_t node, struct unit *unit)
@@ -55,6 +67,8 @@ static void narrow_window(const struct tpu_query *query, const struct tpu_cube_s
 		if (state->end_time[place] - query->duration_s < unit->last_start)
 			unit->last_start = state->end_time[place] - query->duration_s;
 	}
+	if (state->closure && tpu_closure_binds(state->closure, query))
+		avoid_closure(query, state->closure, unit);
 }
 
 /* Adds the unit, all of whose hosts are usable, if it can start in time. */

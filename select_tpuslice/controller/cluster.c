@@ -22,6 +22,7 @@ static void destroy(struct tpu_cluster *cluster)
 	free(cluster->allowed);
 	free(cluster->required);
 	free(cluster->masks);
+	tpu_clearing_destroy(cluster->clearing);
 	tpu_board_destroy(cluster->board);
 	tpu_node_map_destroy(cluster->nodes);
 	tpu_config_destroy(cluster->config);
@@ -39,11 +40,13 @@ static enum tpu_status replace_from(const char *path, struct tpu_error *err)
 		cluster->inventory = &cluster->config->inventory;
 		cluster->nodes = tpu_node_map_create(cluster->inventory);
 		cluster->board = tpu_board_create(cluster->inventory);
+		cluster->clearing = tpu_clearing_create(cluster->inventory,
+							cluster->config->starvation_after_s);
 		cluster->allowed = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
 		cluster->required = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
 		cluster->masks = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
-		if (!cluster->nodes || !cluster->board || !cluster->allowed || !cluster->required ||
-		    !cluster->masks)
+		if (!cluster->nodes || !cluster->board || !cluster->clearing || !cluster->allowed ||
+		    !cluster->required || !cluster->masks)
 			status = tpu_fail_no_memory(err);
 	}
 	if (status != TPU_OK) {

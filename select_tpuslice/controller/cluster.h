@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "lib/placement/board.h"
+#include "lib/placement/clearing.h"
 #include "select_tpuslice/controller/node_map.h"
 
 struct tpu_cluster {
@@ -14,6 +14,7 @@ struct tpu_cluster {
 	const struct tpu_inventory *inventory;
 	struct tpu_node_map *nodes;
 	struct tpu_board *board;
+	struct tpu_clearing *clearing;
 	/* Scratch: one mask per cube each. */
 	uint16_t *allowed;
 	uint16_t *required;

@@ -129,5 +129,6 @@ void tpu_occupancy_refresh(struct tpu_cluster *cluster, time_t now, bool may_reu
 	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++)
 		add_nodes(cluster, cube, now, &last);
 	tpu_board_choose_spares(cluster->board, cluster->config->spare_cubes);
+	tpu_clearing_mark(cluster->clearing, cluster->board);
 	refreshed_at = now;
 }

@@ -1,7 +1,9 @@
 #include "select_tpuslice/controller/query.h"
 
 #include "lib/placement/grant.h"
+#include "select_tpuslice/compat/recovery.h"
 #include "select_tpuslice/controller/job.h"
+#include "select_tpuslice/controller/starvation.h"
 #include "src/slurmctld/node_scheduler.h"
 
 struct tpu_query tpu_job_query(struct tpu_cluster *cluster, job_record_t *job,
@@ -10,6 +12,7 @@ struct tpu_query tpu_job_query(struct tpu_cluster *cluster, job_record_t *job,
 	struct tpu_query query = tpu_query_of_record(record, cluster->config->default_health);
 
 	query.job_id = job->job_id;
+	query.standing = tpu_job_standing(job, record->recovery.phase >= TPU_PHASE_ENDED);
 	query.now = now;
 	query.duration_s = tpu_job_duration_s(job);
 	query.may_use_spares |= cluster->config->spare_cubes && tpu_job_is_preemptable(job);
@@ -42,5 +45,18 @@ bitstr_t *tpu_job_suitable_nodes(job_record_t *job)
 		bit_and_not(nodes, job->details->exc_node_bitmap);
 	if (job_req_node_filter(job, nodes, true) != SLURM_SUCCESS)
 		bit_clear_all(nodes);
+	return nodes;
+}
+
+bitstr_t *tpu_job_unreserved_nodes(job_record_t *job)
+{
+	bitstr_t *unreserved = tpu_slurm_unreserved_nodes(job);
+	bitstr_t *nodes = tpu_job_suitable_nodes(job);
+
+	if (unreserved)
+		bit_and(nodes, unreserved);
+	else
+		bit_clear_all(nodes);
+	FREE_NULL_BITMAP(unreserved);
 	return nodes;
 }

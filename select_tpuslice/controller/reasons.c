@@ -8,6 +8,7 @@
 #include "select_tpuslice/controller/occupancy.h"
 #include "select_tpuslice/controller/query.h"
 #include "select_tpuslice/controller/recovery/keeper.h"
+#include "select_tpuslice/controller/starvation.h"
 #include "select_tpuslice/controller/tenants.h"
 
 #define INTERVAL_MS 1000
@@ -26,7 +27,7 @@ struct pass {
 	struct tpu_cluster *cluster;
 	time_t now;
 	bool any_pending;
-	bool any_end_time;
+	bool limits_matter;
 	struct answer answers[MAX_ANSWERS];
 	size_t n_answers;
 };
@@ -80,7 +81,9 @@ static char *explain(struct pass *pass, job_record_t *job, const struct tpu_job_
 static bool ask_the_same(const struct pass *pass, const job_record_t *a, const job_record_t *b)
 {
 	return a->details->min_nodes == b->details->min_nodes && a->qos_id == b->qos_id &&
-	       (!pass->any_end_time || a->time_limit == b->time_limit) &&
+	       (!pass->limits_matter || a->time_limit == b->time_limit) &&
+	       !tpu_clearing_is_for(pass->cluster->clearing, a->job_id) &&
+	       !tpu_clearing_is_for(pass->cluster->clearing, b->job_id) &&
 	       !xstrcmp(a->admin_comment, b->admin_comment) &&
 	       !xstrcmp(a->partition, b->partition) &&
 	       !xstrcmp(a->details->features, b->details->features) &&
@@ -140,8 +143,10 @@ int64_t tpu_reasons_update(void)
 
 	if (pass.cluster) {
 		tpu_occupancy_refresh(pass.cluster, pass.now, false);
+		tpu_starvation_review(pass.cluster, pass.now);
 		for (uint32_t cube = 0; cube < pass.cluster->inventory->n_cubes; cube++)
-			pass.any_end_time |= pass.cluster->board->cubes[cube].ending != 0;
+			pass.limits_matter |= pass.cluster->board->cubes[cube].ending ||
+					      pass.cluster->board->cubes[cube].closure;
 		list_for_each(job_list, update_reason, &pass);
 	}
 	for (size_t i = 0; i < pass.n_answers; i++)

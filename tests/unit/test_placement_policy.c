@@ -42,6 +42,35 @@ START_TEST(small_jobs_join_the_cube_that_is_busy_as_long_as_they_are)
 }
 END_TEST
 
+START_TEST(small_jobs_gather_on_the_broken_cube_that_will_be_whole_last)
+{
+	struct cluster cluster = cluster_of_cubes(3);
+
+	for (uint32_t cube = 0; cube < 3; cube++)
+		cluster.board->cubes[cube].working = 0x7fff;
+	tpu_board_occupy(cluster.board, 1, 0x0100, 0, NOW + 2 * HOUR);
+	ck_assert_int_eq(first_host(cluster, query_of("tpu7x", "2x4x4")), 16);
+	cluster.board->cubes[2].working = 0x3fff;
+	ck_assert_int_eq(first_host(cluster, query_of("tpu7x", "2x4x4")), 32);
+	cluster_destroy(cluster);
+}
+END_TEST
+
+START_TEST(a_plan_leaves_an_idle_cube_to_backfill_if_it_can)
+{
+	struct cluster cluster = cluster_of_cubes(3);
+	struct tpu_query query = query_of("tpu7x", "4x4x8");
+	struct tpu_placement placement;
+
+	tpu_board_occupy(cluster.board, 1, TPU_WHOLE_CUBE, 0, NOW + HOUR);
+	tpu_board_occupy(cluster.board, 2, TPU_WHOLE_CUBE, 0, NOW + HOUR);
+	ck_assert_int_eq(tpu_place(cluster.board, &query, &placement), TPU_OK);
+	ck_assert_int_eq(placement.start, NOW + HOUR);
+	ck_assert_uint_eq(placement.hosts[0], 16);
+	cluster_destroy(cluster);
+}
+END_TEST
+
 START_TEST(lighter_hosts_come_first)
 {
 	struct cluster cluster = cluster_of_cubes(2);
@@ -126,7 +155,9 @@ START_TEST(a_range_takes_what_is_free_and_evicts_only_for_its_minimum)
 END_TEST
 
 TEST_SUITE("placement policy", sub_slices_take_broken_then_split_then_whole_cubes,
-	   small_jobs_join_the_cube_that_is_busy_as_long_as_they_are, lighter_hosts_come_first,
+	   small_jobs_join_the_cube_that_is_busy_as_long_as_they_are,
+	   small_jobs_gather_on_the_broken_cube_that_will_be_whole_last,
+	   a_plan_leaves_an_idle_cube_to_backfill_if_it_can, lighter_hosts_come_first,
 	   degraded_cubes_go_to_sub_slices_and_to_tolerant_jobs_last,
 	   the_fullest_pod_that_will_do_is_used,
 	   a_spare_cube_moves_to_the_cube_that_is_free_soonest,

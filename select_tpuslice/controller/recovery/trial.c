@@ -7,15 +7,9 @@
 /* What Slurm would offer the job, busy or not. The caller frees it. */
 static bitstr_t *eligible_nodes(job_record_t *job)
 {
-	bitstr_t *unreserved = tpu_slurm_unreserved_nodes(job);
-	bitstr_t *nodes = tpu_job_suitable_nodes(job);
+	bitstr_t *nodes = tpu_job_unreserved_nodes(job);
 
 	bit_and(nodes, avail_node_bitmap);
-	if (unreserved)
-		bit_and(nodes, unreserved);
-	else
-		bit_clear_all(nodes);
-	FREE_NULL_BITMAP(unreserved);
 	return nodes;
 }
 

@@ -1,0 +1,14 @@
+/* Arrays that grow, and their sorting. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* -1, 0 or 1, as qsort wants it. */
+#define TPU_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Makes room for n_items in *items, which starts as NULL. If memory runs out it is untouched. */
+#define tpu_array_reserve(items, capacity, n_items)                                                \
+	tpu_array_grow((items), (capacity), (n_items), sizeof(**(items)))
+
+bool tpu_array_grow(void *items, size_t *capacity, size_t n_items, size_t item_size);
