@@ -75,6 +75,10 @@ bench-status: all
 bench-startup: all
 	$(BENCHMARK) tests/bench/startup.py
 
+.PHONY: bench-simulate
+bench-simulate: $(BUILD)/bin/tpuslice
+	$(BENCHMARK) tests/bench/simulate.py $(ARGS)
+
 SOURCE_DIRS := .ci docs epilog etc lib packaging prolog select_tpuslice spank_tpu tests tools
 files = $(sort $(shell find $(wildcard $(SOURCE_DIRS)) -type f \( $(1) \)))
 C_FILES = $(call files,-name '*.[ch]')

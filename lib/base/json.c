@@ -2,6 +2,15 @@
 
 #include <limits.h>
 
+static size_t line_at(const char *text, size_t offset)
+{
+	size_t line = 1;
+
+	while (offset--)
+		line += text[offset] == '\n';
+	return line;
+}
+
 enum tpu_status tpu_json_parse(const char *text, size_t length, struct json_object **value,
 			       struct tpu_error *err)
 {
@@ -26,7 +35,8 @@ enum tpu_status tpu_json_parse(const char *text, size_t length, struct json_obje
 	*value = NULL;
 	if (problem == json_tokener_continue)
 		return tpu_fail(err, TPU_BAD_INPUT, "JSON is cut short after %zu bytes", length);
-	return tpu_fail(err, TPU_BAD_INPUT, "bad JSON at byte %zu: %s", end,
+	return tpu_fail(err, TPU_BAD_INPUT, "bad JSON at byte %zu, line %zu: %s", end,
+			line_at(text, end),
 			problem ? json_tokener_error_desc(problem) : "expected one value");
 }
 

@@ -21,4 +21,5 @@ int tpu_command_resume(int argc, char **argv);
 int tpu_command_report_fault(int argc, char **argv);
 int tpu_command_watch(int argc, char **argv);
 int tpu_command_discover(int argc, char **argv);
+int tpu_command_simulate(int argc, char **argv);
 int tpu_command_help(int argc, char **argv);

@@ -30,6 +30,7 @@ static const struct command commands[] = {
 	{ "watch", tpu_command_watch, "keep Slurm in step with the fabric's health" },
 	{ "discover", tpu_command_discover,
 	  "write the inventory from the fabric, or show the drift" },
+	{ "simulate", tpu_command_simulate, "replay jobs and faults through the placement code" },
 	{ "help", tpu_command_help, "show this text, or a subcommand's" },
 };
 

@@ -1,0 +1,167 @@
+/* The simulated pod, and how each policy finds hosts in it. */
+#include <stdlib.h>
+
+#include "lib/base/array.h"
+#include "lib/simulate/run.h"
+
+const char *const tpu_policy_names[TPU_POLICIES] = {
+	[TPU_POLICY_TPUSLICE] = "tpuslice",
+	[TPU_POLICY_STATIC_POOLS] = "static-pools",
+	[TPU_POLICY_FIRST_FIT] = "first-fit",
+	[TPU_POLICY_NO_TOPOLOGY] = "no-topology",
+};
+
+/* Largest first, which leaves every slice aligned. */
+static bool fix_slices(struct run *run)
+{
+	double demand[TPU_MAX_SIZES] = { 0 };
+	uint32_t next_host = 0;
+
+	run->inventory.fixed = calloc(run->n_hosts, sizeof(*run->inventory.fixed));
+	if (!run->inventory.fixed)
+		return false;
+	tpu_workload_demand(run->workload, demand);
+	tpu_pools_cut(demand, run->n_hosts, &run->pools);
+	for (uint32_t size = TPU_MAX_SIZES; size--;) {
+		for (uint32_t i = 0; i < run->pools.n_slices[size]; i++) {
+			run->inventory.fixed[run->inventory.n_fixed++] = (struct tpu_fixed_slice){
+				.shape = run->shapes[size],
+				.first_host = next_host,
+				.n_hosts = tpu_size_hosts(size),
+			};
+			next_host += tpu_size_hosts(size);
+		}
+	}
+	run->pod.fabric = TPU_FABRIC_STATIC;
+	run->pod.n_fixed = run->inventory.n_fixed;
+	return true;
+}
+
+/* Weights outrank the rest of the policy, so these turn it into first-fit. */
+static void weigh_by_position(struct run *run)
+{
+	for (uint32_t cube = 0; cube < run->inventory.n_cubes; cube++) {
+		uint64_t weights[TPU_CUBE_HOSTS];
+
+		for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++)
+			weights[place] = cube * TPU_CUBE_HOSTS + place;
+		tpu_board_set_weights(run->board, cube, weights);
+	}
+}
+
+bool tpu_site_build(struct run *run)
+{
+	uint32_t n_cubes = run->scenario->n_cubes;
+
+	run->pod = (struct tpu_pod){
+		.generation = tpu_simulated_generation(),
+		.chips_per_host = TPU_HOST_CHIPS,
+		.max_cubes = n_cubes,
+		.n_cubes = n_cubes,
+	};
+	run->inventory = (struct tpu_inventory){
+		.pods = &run->pod,
+		.n_pods = 1,
+		.cubes = calloc(n_cubes, sizeof(*run->inventory.cubes)),
+		.n_cubes = n_cubes,
+	};
+	run->hosts = calloc(run->n_hosts, sizeof(*run->hosts));
+	if (!run->inventory.cubes || !run->hosts)
+		return false;
+	for (uint32_t cube = 0; cube < n_cubes; cube++)
+		run->inventory.cubes[cube].present = TPU_WHOLE_CUBE;
+	for (uint32_t size = 0; size < TPU_SUB_CUBE_SIZES + n_cubes; size++)
+		tpu_size_shape(size, &run->shapes[size]);
+	if (run->policy == TPU_POLICY_STATIC_POOLS && !fix_slices(run))
+		return false;
+	run->board = tpu_board_create(&run->inventory);
+	run->clearing =
+		tpu_clearing_create(&run->inventory, run->scenario->settings->starvation_after_s);
+	if (run->board && run->policy == TPU_POLICY_FIRST_FIT)
+		weigh_by_position(run);
+	return run->board && run->clearing;
+}
+
+void tpu_site_clear(struct run *run)
+{
+	tpu_clearing_destroy(run->clearing);
+	tpu_board_destroy(run->board);
+	free(run->inventory.cubes);
+	free(run->inventory.fixed);
+	free(run->hosts);
+}
+
+struct tpu_query tpu_site_query(const struct run *run, const struct job *job, uint32_t size)
+{
+	bool pooled = run->policy == TPU_POLICY_STATIC_POOLS;
+
+	return (struct tpu_query){
+		.generation = run->pod.generation,
+		.chips_per_host = TPU_HOST_CHIPS,
+		.shape = run->shapes[pooled ? run->pools.pool_of[size] : size],
+		.min_slices = 1,
+		.max_slices = 1,
+		.may_use_spares = job->recovering || is_preemptible(run, job),
+		.job_id = job->id,
+		.standing = standing_of(job),
+		.now = run->now,
+		.duration_s = tpu_job_limit_s(run, job, size),
+		.eviction_costs = may_preempt(run, job) ? run->eviction_costs : NULL,
+		.n_tenants = run->n_hosts,
+	};
+}
+
+static time_t release_of(const struct tpu_board *board, uint32_t host)
+{
+	return board->cubes[host / TPU_CUBE_HOSTS].release[TPU_CUBE_HOSTS + host % TPU_CUBE_HOSTS];
+}
+
+static int compare_releases(const void *a, const void *b, void *board)
+{
+	return TPU_ORDER(release_of(board, *(const uint32_t *)a),
+			 release_of(board, *(const uint32_t *)b));
+}
+
+/* A plan takes the last hosts to come free in time, which leaves the most for backfill. */
+static bool place_anywhere(struct run *run, const struct tpu_query *query,
+			   struct tpu_placement *placement)
+{
+	uint32_t n_wanted = tpu_shape_hosts(query->shape, TPU_HOST_CHIPS);
+	uint32_t n_hosts = 0;
+	uint32_t end = n_wanted;
+	time_t start = query->now;
+
+	for (uint32_t cube = 0; cube < run->inventory.n_cubes; cube++) {
+		uint16_t usable =
+			query->allowed ? query->allowed[cube] : run->board->cubes[cube].working;
+
+		tpu_for_each_place(place, usable)
+			run->hosts[n_hosts++] = cube * TPU_CUBE_HOSTS + place;
+	}
+	if (n_hosts < n_wanted)
+		return false;
+	if (query->not_after != query->now) {
+		qsort_r(run->hosts, n_hosts, sizeof(*run->hosts), compare_releases, run->board);
+		start = release_of(run->board, run->hosts[end - 1]);
+		while (end < n_hosts && release_of(run->board, run->hosts[end]) == start)
+			end++;
+	}
+	*placement = (struct tpu_placement){
+		.start = start,
+		.n_slices = 1,
+		.hosts_per_slice = n_wanted,
+		.hosts = &run->hosts[end - n_wanted],
+	};
+	return true;
+}
+
+bool tpu_site_place(struct run *run, const struct tpu_query *query, struct tpu_placement *placement)
+{
+	enum tpu_status status;
+
+	if (run->policy == TPU_POLICY_NO_TOPOLOGY)
+		return place_anywhere(run, query, placement);
+	status = tpu_place(run->board, query, placement);
+	run->out_of_memory |= status == TPU_NO_MEMORY;
+	return status == TPU_OK;
+}
