@@ -11,11 +11,11 @@ PYTEST = $(TEST_ENV) $(PYTHON) -m pytest -n $(TEST_WORKERS) --durations=10 $(PYT
 BENCHMARK = $(TEST_ENV) PYTHONPATH=tools/sandbox:tests/cluster $(PYTHON)
 
 .PHONY: test test-all test-conda test-unit test-sanitize test-cluster smoke bench-startup bench-status
-.PHONY: test-packages test-installed test-debian13
+.PHONY: test-programs test-packages test-installed test-debian13
 
 test:
 	@$(SETUP) test suite
-	@$(MAKE) $(REMAKE_FLAGS) all $(UNITS)
+	@$(MAKE) $(REMAKE_FLAGS) test-programs $(UNITS)
 	@$(MAKE) $(REMAKE_FLAGS) test-unit
 	@$(MAKE) $(REMAKE_FLAGS) test-sanitize
 	@$(MAKE) $(REMAKE_FLAGS) test-cluster
@@ -26,8 +26,11 @@ test-all: test
 
 smoke:
 	@$(SETUP) test
-	@$(MAKE) $(REMAKE_FLAGS) all
+	@$(MAKE) $(REMAKE_FLAGS) test-programs
 	$(PYTEST) -m 'smoke and not conda'
+
+# All that the cluster tests run. Other rules.mk add to it.
+test-programs: all
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS) $(shell pkg-config --libs check)
@@ -43,11 +46,11 @@ test-sanitize:
 build/tools/promtool:
 	-@tools/setup/promtool.sh $@
 
-test-cluster: all build/tools/promtool
+test-cluster: test-programs build/tools/promtool
 	@echo "==> Cluster tests"
 	$(PYTEST) -m 'not conda and not packages and not installed'
 
-test-conda: all $(filter build/%,$(CONDA_TEST)/.installed)
+test-conda: test-programs $(filter build/%,$(CONDA_TEST)/.installed)
 	@$(SETUP) test gke
 	@echo "==> Cluster tests that need conda-forge"
 	$(PYTEST) -m conda

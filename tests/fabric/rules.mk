@@ -5,7 +5,7 @@ FABRIC_DRIVER = $(BUILD)/tests/fabric-driver
 $(FABRIC_DRIVER): $(call objects,tests/fabric) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
 
-test-cluster test-conda: $(FABRIC_DRIVER)
+test-programs: $(FABRIC_DRIVER)
 
 .PHONY: bench-fabric
 bench-fabric: all $(FABRIC_DRIVER)

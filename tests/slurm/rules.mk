@@ -5,4 +5,4 @@ SUBMITTER = $(BUILD)/tests/submitter
 $(SUBMITTER): $(BUILD)/obj/tests/slurm/submitter.o
 	$(LINK) $(SLURM_LIBS)
 
-test-cluster smoke: $(SUBMITTER)
+test-programs: $(SUBMITTER)

@@ -19,4 +19,4 @@ $(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpusli
 bench: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/scheduler.py $(BENCH_FLAGS)
 
-test-cluster: $(SCALE_PROGRAMS)
+test-programs: $(SCALE_PROGRAMS)
