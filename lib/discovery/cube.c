@@ -13,6 +13,7 @@
 
 /* The cube's places, before and after. */
 struct seating {
+	const char *cube;
 	const struct tpu_host *known; /* 16 of them */
 	const struct tpu_tree_member *found[TPU_CUBE_HOSTS];
 	uint16_t still_there; /* the places of the known VMs that were found, wherever */
@@ -64,16 +65,16 @@ static void seat(struct tpu_draft *draft, const struct tpu_found_cube *cube,
 	seating->nodes[place] = node;
 	seating->instances[place] = instance;
 	if (vacated && !found)
-		tpu_draft_note(draft, "missing", cube->known->name, "%s has no VM; it was %s", node,
+		tpu_draft_note(draft, "missing", seating->cube, "%s has no VM; it was %s", node,
 			       instance);
 	else if (vacated && found->earlier_place >= 0)
-		tpu_draft_note(draft, "removed", cube->known->name, "%s is no longer in the cube",
+		tpu_draft_note(draft, "removed", seating->cube, "%s is no longer in the cube",
 			       known->name);
 	else if (vacated)
-		tpu_draft_note(draft, "replaced", cube->known->name, "%s is now the VM %s, not %s",
+		tpu_draft_note(draft, "replaced", seating->cube, "%s is now the VM %s, not %s",
 			       node, instance, known->instance);
 	else if (cube->known && found && found->earlier_place < 0)
-		tpu_draft_note(draft, "added", cube->known->name, "%s is a new host", node);
+		tpu_draft_note(draft, "added", seating->cube, "%s is a new host", node);
 }
 
 static void fill_lifetime(struct tpu_draft *draft, const struct tpu_found_cube *cube,
@@ -105,7 +106,7 @@ enum tpu_status tpu_draft_fill_cube(struct tpu_draft *draft, const struct tpu_fo
 {
 	static const struct tpu_host nobody[TPU_CUBE_HOSTS];
 	const struct tpu_inventory *inventory = &draft->config->inventory;
-	struct seating seating = { .known = nobody };
+	struct seating seating = { .cube = entry->name, .known = nobody };
 	struct tpu_tree_member members[TPU_CUBE_HOSTS];
 	bool reordered = false;
 

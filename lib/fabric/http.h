@@ -27,6 +27,7 @@ struct tpu_http_call {
 	size_t max_bytes;   /* of the reply; 0 for 1 MiB */
 	bool background;    /* paced by background_rate, and not retried for long */
 
+	bool reply_lost; /* some try was sent, and neither succeeded nor was refused */
 	/*
 	 * TPU_OK, TPU_NOT_FOUND (404), TPU_CONFLICT (409), TPU_NOT_NOW (rate limit), TPU_BAD_INPUT
 	 * (any other 4xx but 401 and 403), TPU_TIMEOUT or TPU_IO.
@@ -34,7 +35,6 @@ struct tpu_http_call {
 	struct tpu_error error;
 	struct json_object *reply; /* an object if the call succeeded, else NULL */
 	long code;                 /* of the last reply; 0 if there was none */
-	bool reply_lost;           /* some try was sent, and neither succeeded nor was refused */
 };
 
 enum tpu_status tpu_http_create(const struct tpu_http_options *options, struct tpu_http **http,

@@ -96,8 +96,8 @@ def test_a_deform_waits_for_the_operation_of_a_killed_form_even_on_a_full_disk(r
 
 def test_a_request_that_arrives_after_its_deform_does_nothing(rig):
     former = rig.driver()
-    rig.emulator.add_fault(kind="status", status=429, retry_after=100, **ACTIVATE)
-    former.send("form", SUB_SLICE)
+    rig.emulator.add_fault(kind="status", status=429, retry_after=300, **ACTIVATE)
+    former.send("form", SUB_SLICE, seconds=600)
     wait_until(lambda: rig.events("fault"), "the request")
     former.kill()
     (late,) = json.loads(rig.notes()[0].read_text())["requests"]
@@ -271,7 +271,7 @@ def test_a_survey_costs_one_request_a_cube_once_it_knows_their_vms(rig):
 
 def test_surveys_keep_to_the_request_rate(rig):
     fabric, started = rig.driver("FabricRequestRate=5"), time.monotonic()
-    while len(rig.traffic()) < 5 * 5 + 6:
+    while len(rig.traffic()) < 5 * 5 + 8:  # a burst of five seconds, and over a second more
         fabric.must("survey")
     assert time.monotonic() - started >= 1
 

@@ -44,7 +44,7 @@ struct call {
 	const struct tpu_inventory *inventory;
 	struct json_object *request;
 	struct json_object *result;
-	struct tpu_slice *slices;
+	const struct tpu_slice *slices;
 	size_t n_slices;
 	int64_t deadline_ms;
 	struct tpu_error error;
@@ -171,6 +171,8 @@ static enum tpu_status survey(struct call *call)
 
 static enum tpu_status report_fault(struct call *call)
 {
+	if (!call->n_slices)
+		return tpu_fail(&call->error, TPU_BAD_INPUT, "no host is named");
 	return tpu_fabric_report_fault(call->fabric, call->slices[0].hosts[0], "seen by a test",
 				       call->deadline_ms, &call->error);
 }
@@ -196,15 +198,16 @@ static void serve(struct tpu_fabric *fabric, const struct tpu_inventory *invento
 		  const char *line)
 {
 	struct call call = { fabric, inventory, .result = json_object_new_object() };
-	const struct json_object *slices;
+	const struct json_object *described;
+	struct tpu_slice *slices;
 	enum tpu_status status;
 
 	tpu_json_parse(line, strlen(line), &call.request, NULL);
-	slices = tpu_json_member(call.request, "slices", json_type_array);
-	call.n_slices = tpu_json_length(slices);
-	call.slices = allocate(call.n_slices, sizeof(*call.slices));
+	described = tpu_json_member(call.request, "slices", json_type_array);
+	call.n_slices = tpu_json_length(described);
+	call.slices = slices = allocate(call.n_slices, sizeof(*slices));
 	for (size_t i = 0; i < call.n_slices; i++)
-		read_slice(inventory, json_object_array_get_idx(slices, i), &call.slices[i]);
+		read_slice(inventory, json_object_array_get_idx(described, i), &slices[i]);
 	call.deadline_ms = tpu_now_ms() + 1000 * tpu_json_int(call.request, "seconds", 0);
 	status = dispatch(&call);
 	tpu_json_set_string(call.result, "status", status_names[status]);
@@ -212,8 +215,8 @@ static void serve(struct tpu_fabric *fabric, const struct tpu_inventory *invento
 	puts(tpu_json_text(call.result));
 	fflush(stdout);
 	for (size_t i = 0; i < call.n_slices; i++)
-		free(call.slices[i].hosts);
-	free(call.slices);
+		free(slices[i].hosts);
+	free(slices);
 	json_object_put(call.request);
 	json_object_put(call.result);
 }

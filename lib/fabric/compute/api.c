@@ -141,8 +141,7 @@ static enum tpu_status turn_page(const struct tpu_compute_list *listing, struct 
 	free(call->url);
 	call->url = next_url;
 	if (repeated)
-		return tpu_fail(err, TPU_IO, "the list of %s repeats a page",
-				tpu_link_name(listing->url));
+		return tpu_fail(err, TPU_IO, "a list of the fabric's repeats a page");
 	return TPU_OK;
 }
 

@@ -33,7 +33,7 @@ static enum tpu_status read_cube(const struct tpu_http_call *read, struct tpu_cu
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"%s; compare the inventory by \"tpuslice discover --drift\"",
 				read->error.text);
-	if (!read->reply)
+	if (read->error.code != TPU_OK)
 		return tpu_fail(err, read->error.code, "%s", read->error.text);
 	return tpu_cube_view_parse(read->reply, view, err);
 }
