@@ -27,9 +27,11 @@ static enum tpu_status release_slices(const struct tpu_site *site, const struct 
 	tpu_ledger_count_end(site, job);
 	if (status == TPU_OK) {
 		int64_t start_ms = tpu_now_ms();
+		size_t n_deformed;
 
-		status = tpu_slices_deform(site, job, &granted, err);
-		tpu_ledger_count_deform(site, status, tpu_now_ms() - start_ms);
+		status = tpu_slices_release(site, job, &granted, &n_deformed, err);
+		if (status != TPU_OK || n_deformed)
+			tpu_ledger_count_deform(site, status, tpu_now_ms() - start_ms);
 	}
 	if (status != TPU_OK)
 		tpu_site_log(site, job->id, "cannot deform: %s", err->text);

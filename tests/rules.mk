@@ -75,6 +75,10 @@ bench-task-start: all
 bench-status: all
 	$(BENCHMARK) tests/bench/status.py
 
+.PHONY: bench-warm
+bench-warm: all
+	$(BENCHMARK) tests/bench/warm.py
+
 bench-startup: all
 	$(BENCHMARK) tests/bench/startup.py
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/text.h"
 #include "lib/placement/search.h"
 
 struct tpu_board *tpu_board_create(const struct tpu_inventory *inventory)
@@ -100,6 +101,25 @@ void tpu_board_set_end_time(struct tpu_board *board, uint32_t cube, uint16_t hos
 			state->end_time[place] = end_time;
 	}
 	state->ending |= hosts;
+}
+
+void tpu_board_add_node_record(struct tpu_board *board, uint32_t host,
+			       const struct tpu_node_record *record, time_t now)
+{
+	struct tpu_cube_state *state = &board->cubes[host / TPU_CUBE_HOSTS];
+	uint16_t mask = tpu_run_mask(host, 1);
+
+	state->degraded |= record->degraded;
+	if (record->foreign)
+		state->foreign |= mask;
+	if (record->end_time)
+		tpu_board_set_end_time(board, host / TPU_CUBE_HOSTS, mask, record->end_time);
+	if (record->warm.until > now) {
+		state->warm |= mask;
+		state->warmth[host % TPU_CUBE_HOSTS] =
+			(struct tpu_warmth){ tpu_hash(record->warm.name.text) | 1,
+					     record->warm.shape };
+	}
 }
 
 void tpu_board_set_weights(struct tpu_board *board, uint32_t cube,

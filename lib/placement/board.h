@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/inventory/inventory.h"
+#include "lib/record/node.h"
 
 #define TPU_WHOLE_CUBE ((uint16_t)0xffff)
 #define TPU_FOREVER ((time_t)INT64_MAX / 2)
@@ -38,6 +39,12 @@ struct tpu_closure {
 	time_t longest_delay_s; /* that it may cause a job of higher priority */
 };
 
+/* A slice that is still formed, though its job has ended. */
+struct tpu_warmth {
+	uint64_t id; /* never 0 */
+	struct tpu_shape shape;
+};
+
 struct tpu_cube_state {
 	/* The owner of the board sets these directly. */
 	uint16_t working;  /* neither down nor drained */
@@ -51,11 +58,13 @@ struct tpu_cube_state {
 	uint16_t busy;
 	uint16_t claimed;
 	uint16_t ending;
+	uint16_t warm;
 	time_t release[TPU_TREE_SIZE]; /* the latest beneath each node; 0 if all are free */
 	uint64_t weight[TPU_TREE_SIZE];
 	uint32_t tenant[TPU_CUBE_HOSTS];
 	struct tpu_claim claim[TPU_CUBE_HOSTS];
 	time_t end_time[TPU_CUBE_HOSTS];
+	struct tpu_warmth warmth[TPU_CUBE_HOSTS];
 };
 
 struct tpu_board {
@@ -87,6 +96,10 @@ void tpu_board_unclaim(struct tpu_board *board, uint32_t cube, uint16_t hosts);
 /* No job is placed on these hosts unless it can finish by then. The earliest time given stands. */
 void tpu_board_set_end_time(struct tpu_board *board, uint32_t cube, uint16_t hosts,
 			    time_t end_time);
+
+/* Takes up what a node record says of one host: degraded, foreign, maintenance, a warm slice. */
+void tpu_board_add_node_record(struct tpu_board *board, uint32_t host,
+			       const struct tpu_node_record *record, time_t now);
 
 /* Lighter hosts are used first. */
 void tpu_board_set_weights(struct tpu_board *board, uint32_t cube,

@@ -25,7 +25,10 @@ static bool unit_beats(const struct unit *a, const struct unit *b)
 	PREFER_HIGHER(a->rank.own_claim, b->rank.own_claim);
 	PREFER_LOWER(a->rank.spare, b->rank.spare);
 	PREFER_LOWER(a->rank.overruns_closure, b->rank.overruns_closure);
+	/* Going by the id also keeps the cubes of one warm slice together. */
+	PREFER_HIGHER(a->rank.reuses, b->rank.reuses);
 	PREFER_LOWER(a->rank.weight, b->rank.weight);
+	PREFER_LOWER(a->rank.spot, b->rank.spot);
 	/* A plan takes what comes free last, and leaves what would stand idle to backfill. */
 	PREFER_HIGHER(a->ready, b->ready);
 	/* Whole cubes stay whole, and a split cube's jobs end together so that it heals. */
@@ -35,6 +38,7 @@ static bool unit_beats(const struct unit *a, const struct unit *b)
 	PREFER_LOWER(a->rank.drain_growth, b->rank.drain_growth);
 	PREFER_LOWER(a->rank.free_block, b->rank.free_block);
 	PREFER_LOWER(a->rank.wrong_health, b->rank.wrong_health);
+	PREFER_LOWER(a->rank.deforms, b->rank.deforms);
 	return a->first_host < b->first_host;
 }
 
@@ -48,7 +52,9 @@ bool tpu_slice_beats(const struct pool *a, const struct pool *b)
 	PREFER_HIGHER(a->units->rank.own_claim, b->units->rank.own_claim);
 	PREFER_LOWER(worst_of_a->rank.spare, worst_of_b->rank.spare);
 	PREFER_LOWER(worst_of_a->rank.overruns_closure, worst_of_b->rank.overruns_closure);
+	PREFER_LOWER(!worst_of_a->rank.reuses, !worst_of_b->rank.reuses);
 	PREFER_LOWER(worst_of_a->rank.weight, worst_of_b->rank.weight);
+	PREFER_LOWER(worst_of_a->rank.spot, worst_of_b->rank.spot);
 	/* A fixed slice serves no other shape. */
 	PREFER_HIGHER(a->fixed, b->fixed);
 	if (a->unit_hosts >= TPU_CUBE_HOSTS) {
@@ -141,6 +147,7 @@ static struct rank basic_rank(const struct tpu_search *search, const struct pool
 		.overruns_closure = state->closure && overruns(search, state->closure),
 		.weight = state->weight[tree_node(first_host, pool->unit_hosts)],
 		.wrong_health = state->degraded,
+		.spot = search->board->inventory->cubes[first_host / TPU_CUBE_HOSTS].spot,
 	};
 }
 
@@ -184,6 +191,7 @@ void tpu_rank_units(const struct tpu_search *search, struct pool *pool, uint64_t
 		last_cube = cube;
 		rank_sub_slice(search, pool, free_mask, unit);
 	}
+	tpu_rank_warmth(search, pool);
 	if (n_wanted > 1)
 		qsort(pool->units, pool->n_units, sizeof(*pool->units), compare_units);
 	else if (pool->n_units)

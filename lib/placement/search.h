@@ -19,6 +19,9 @@ struct rank {
 	uint8_t drain_growth;
 	uint8_t free_block;
 	bool wrong_health;
+	bool spot;
+	bool deforms;
+	uint64_t reuses; /* the id of the warm slice that it is, or is part of; else 0 */
 	uint64_t weight;
 };
 
@@ -89,6 +92,9 @@ bool tpu_find_earliest(struct tpu_search *search);
 void tpu_rank_units(const struct tpu_search *search, struct pool *pool, uint64_t n_wanted);
 /* Compares the slices that the first units of two pools make. */
 bool tpu_slice_beats(const struct pool *a, const struct pool *b);
+
+/* warm.c. Fills in `reuses` and `deforms`. */
+void tpu_rank_warmth(const struct tpu_search *search, struct pool *pool);
 
 /* evict.c. Moves the units that are cheapest to free to the front, and sets eviction_cost. */
 enum tpu_status tpu_order_by_eviction(const struct tpu_search *search, struct pool *pool);

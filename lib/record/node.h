@@ -9,11 +9,19 @@
 #include "lib/record/owner.h"
 #include "lib/shape/shape.h"
 
+/* A slice that has outlived its job. until is 0 for none. */
+struct tpu_warm_slice {
+	struct tpu_owner_tag name;
+	struct tpu_shape shape;
+	time_t until;
+};
+
 /* A plain value; { 0 } is a host with nothing to report. */
 struct tpu_node_record {
 	bool degraded;   /* its cube's optical links are rerouted */
 	bool foreign;    /* it is in a slice that this cluster did not form */
 	time_t end_time; /* announced maintenance begins; 0 for none */
+	struct tpu_warm_slice warm;
 };
 
 /* extra may be NULL. Anything but a readable record gives { 0 }. */

@@ -1,5 +1,6 @@
 #include "lib/slice/match.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include "lib/placement/board.h"
 #include "lib/recovery/story.h"
 #include "lib/slice/lock.h"
+#include "lib/slice/warm.h"
 
 #define MAX_FORM_TRIES 3
 
@@ -50,10 +52,11 @@ static enum tpu_status deform_unless_wanted(const struct tpu_site *site,
 	tpu_jobs_clear(&jobs);
 	if (status == TPU_OK)
 		status = tpu_fabric_deform(site->fabric, slice, 1, deadline_ms, err);
-	if (status == TPU_OK)
-		tpu_site_log(site, owner.job_id, "deformed %s: its attempt had ended",
-			     slice->owner);
-	return status;
+	if (status != TPU_OK)
+		return status;
+	tpu_slice_forget_warm(site, slice);
+	tpu_site_log(site, owner.job_id, "deformed %s: its attempt had ended", slice->owner);
+	return TPU_OK;
 }
 
 enum tpu_status tpu_slice_remove_orphan(const struct tpu_site *site, const struct tpu_slice *slice,
@@ -152,25 +155,64 @@ enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_jo
 	return status;
 }
 
-enum tpu_status tpu_slices_deform(const struct tpu_site *site, const struct tpu_job *job,
-				  const struct tpu_granted *granted, struct tpu_error *err)
+/*
+ * Copies into cold the slices that must go: not those kept warm, nor one that a later job has taken
+ * over, as can happen when a restart of slurmctld runs an epilog again.
+ */
+static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_job *job,
+				 const struct tpu_granted *granted, struct tpu_slice *cold,
+				 size_t *n_cold, struct tpu_error *err)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+	bool may_linger = !attempt || !tpu_ending_restarts(attempt->ending);
+	struct tpu_jobs jobs = { 0 };
+	enum tpu_status status = TPU_OK;
+
+	for (size_t i = 0; status == TPU_OK && i < granted->n_slices; i++) {
+		const struct tpu_slice *slice = &granted->slices[i];
+
+		if (may_linger && tpu_slice_keep_warm(site, slice)) {
+			tpu_site_log(site, job->id, "kept %s warm for %u s", slice->owner,
+				     site->config->slice_linger_s);
+			continue;
+		}
+		if (site->config->slice_linger_s && !jobs.items)
+			status = tpu_jobs_load(&jobs, err);
+		if (!is_wanted(&jobs, slice->owner, (struct tpu_owner){ 0 }, false))
+			cold[(*n_cold)++] = *slice;
+	}
+	tpu_jobs_clear(&jobs);
+	return status;
+}
+
+enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu_job *job,
+				   const struct tpu_granted *granted, size_t *n_cold,
+				   struct tpu_error *err)
+{
+	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+	struct tpu_slice *cold = calloc(granted->n_slices + 1, sizeof(*cold));
 	int64_t start_ms = tpu_now_ms();
 	int64_t timeout_ms = site->config->deform_timeout_s * 1000LL;
 	int64_t prolog_end_ms = start_ms + site->config->form_timeout_s * 1000LL + timeout_ms;
+	enum tpu_status status;
 	int lock;
-	enum tpu_status status = tpu_slices_lock(site, granted->slices, granted->n_slices,
-						 prolog_end_ms, &lock, err);
 
-	if (status != TPU_OK)
-		return status;
-	status = tpu_fabric_deform(site->fabric, granted->slices, granted->n_slices,
-				   tpu_now_ms() + timeout_ms, err);
-	close(lock);
-	for (size_t i = 0; status == TPU_OK && i < granted->n_slices; i++)
-		tpu_site_log(site, job->id, "deformed %s in %.1f s: %s", granted->slices[i].owner,
+	*n_cold = 0;
+	if (!cold)
+		return tpu_fail_no_memory(err);
+	status = tpu_slices_lock(site, granted->slices, granted->n_slices, prolog_end_ms, &lock,
+				 err);
+	if (status == TPU_OK) {
+		status = find_cold(site, job, granted, cold, n_cold, err);
+		if (status == TPU_OK && *n_cold)
+			status = tpu_fabric_deform(site->fabric, cold, *n_cold,
+						   tpu_now_ms() + timeout_ms, err);
+		close(lock);
+	}
+	for (size_t i = 0; status == TPU_OK && i < *n_cold; i++)
+		tpu_site_log(site, job->id, "deformed %s in %.1f s: %s", cold[i].owner,
 			     seconds_since(start_ms),
 			     attempt ? tpu_attempt_why(attempt) : "the job ended");
+	free(cold);
 	return status;
 }

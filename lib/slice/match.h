@@ -16,9 +16,13 @@ enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_jo
 				const struct tpu_granted *granted, uint16_t *blamed,
 				struct tpu_error *err);
 
-/* For an attempt that has ended. Waits for its prolog, if that is still at work. */
-enum tpu_status tpu_slices_deform(const struct tpu_site *site, const struct tpu_job *job,
-				  const struct tpu_granted *granted, struct tpu_error *err);
+/*
+ * Deforms the slices of an attempt that has ended, or keeps them warm; *n_cold counts the former.
+ * Waits for its prolog, if that is still at work.
+ */
+enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu_job *job,
+				   const struct tpu_granted *granted, size_t *n_cold,
+				   struct tpu_error *err);
 
 /* Whether this cluster formed the slice, and none of the jobs, running or completing, has it. */
 bool tpu_slice_is_orphan(const struct tpu_site *site, const struct tpu_jobs *jobs,

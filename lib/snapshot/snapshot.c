@@ -129,11 +129,7 @@ static void put_on_board(struct tpu_snapshot *snapshot, uint32_t id)
 		state->working &= ~mask;
 	if (!host->node)
 		return;
-	state->degraded |= host->node->record.degraded;
-	if (host->node->record.foreign)
-		state->foreign |= mask;
-	if (host->node->record.end_time)
-		tpu_board_set_end_time(snapshot->board, cube, mask, host->node->record.end_time);
+	tpu_board_add_node_record(snapshot->board, id, &host->node->record, snapshot->now);
 	if (release)
 		tpu_board_occupy(snapshot->board, cube, mask,
 				 host->job ? (uint32_t)(host->job - snapshot->jobs.items)

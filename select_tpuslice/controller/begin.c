@@ -5,6 +5,7 @@
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/reasons.h"
 #include "select_tpuslice/controller/recovery/recovery.h"
+#include "select_tpuslice/controller/warm.h"
 
 /* Reads the slices back from the hosts that Slurm is about to hand out, trusting no earlier step.
  */
@@ -23,8 +24,11 @@ static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *jo
 		    (uint32_t)bit_set_count(job->node_bitmap))
 		return tpu_fail(err, TPU_BAD_INPUT, "its hosts are no legal slices of %s",
 				tpu_shape_name(query.shape).text);
-	return tpu_grant_of_placement(cluster->inventory, &placement, query.shape,
-				      slurm_conf.cluster_name, owner, &record->grant, err);
+	if (tpu_grant_of_placement(cluster->inventory, &placement, query.shape,
+				   slurm_conf.cluster_name, owner, &record->grant, err) != TPU_OK)
+		return err->code;
+	tpu_warm_take_over(cluster, &placement, &record->grant);
+	return TPU_OK;
 }
 
 static void export_grant(job_record_t *job, const struct tpu_job_record *record)

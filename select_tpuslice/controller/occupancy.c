@@ -4,6 +4,8 @@
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/tenants.h"
 
+#define CACHED_NODE_RECORDS 4096
+
 static time_t refreshed_at;
 
 void tpu_occupancy_outdate(void)
@@ -70,28 +72,22 @@ static void add_tenants(struct tpu_cluster *cluster, time_t now)
 	}
 }
 
-/* Neighbours mostly have the same Extra, as when a whole pod is degraded; it is parsed once. */
-struct last_extra {
-	const char *text;
-	struct tpu_node_record record;
-};
-
-static void add_fabric_state(struct tpu_board *board, uint32_t host, const char *extra,
-			     struct last_extra *last)
+/* Most hosts have one of few texts in Extra, and each text lasts for many refreshes. */
+static const struct tpu_node_record *record_of(const char *extra)
 {
-	uint32_t cube = host / TPU_CUBE_HOSTS;
+	static struct parsed {
+		uint64_t hash;
+		struct tpu_node_record record;
+	} cache[CACHED_NODE_RECORDS];
+	uint64_t hash = tpu_hash(extra);
+	struct parsed *entry = &cache[hash % CACHED_NODE_RECORDS];
 
-	if (xstrcmp(extra, last->text) != 0)
-		*last = (struct last_extra){ extra, tpu_node_record_read(extra) };
-	board->cubes[cube].degraded |= last->record.degraded;
-	if (last->record.foreign)
-		board->cubes[cube].foreign |= tpu_run_mask(host, 1);
-	if (last->record.end_time)
-		tpu_board_set_end_time(board, cube, tpu_run_mask(host, 1), last->record.end_time);
+	if (entry->hash != hash)
+		*entry = (struct parsed){ hash, tpu_node_record_read(extra) };
+	return &entry->record;
 }
 
-static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now,
-		      struct last_extra *last)
+static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now)
 {
 	struct tpu_cube_state *state = &cluster->board->cubes[cube];
 	uint64_t weights[TPU_CUBE_HOSTS] = { 0 };
@@ -113,21 +109,20 @@ static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now,
 		weights[place] =
 			(uint64_t)node->config_ptr->weight << 1 | (IS_NODE_POWERED_DOWN(node) != 0);
 		if (node->extra && *node->extra)
-			add_fabric_state(cluster->board, host, node->extra, last);
+			tpu_board_add_node_record(cluster->board, host, record_of(node->extra),
+						  now);
 	}
 	tpu_board_set_weights(cluster->board, cube, weights);
 }
 
 void tpu_occupancy_refresh(struct tpu_cluster *cluster, time_t now, bool may_reuse)
 {
-	struct last_extra last = { 0 };
-
 	if (may_reuse && refreshed_at == now)
 		return;
 	tpu_board_reset(cluster->board);
 	add_tenants(cluster, now);
 	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++)
-		add_nodes(cluster, cube, now, &last);
+		add_nodes(cluster, cube, now);
 	tpu_board_choose_spares(cluster->board, cluster->config->spare_cubes);
 	tpu_clearing_mark(cluster->clearing, cluster->board);
 	refreshed_at = now;

@@ -154,7 +154,38 @@ START_TEST(a_range_takes_what_is_free_and_evicts_only_for_its_minimum)
 }
 END_TEST
 
-TEST_SUITE("placement policy", sub_slices_take_broken_then_split_then_whole_cubes,
+static void warm_cube(struct cluster cluster, uint32_t cube, const char *name, const char *shape)
+{
+	struct tpu_node_record record = { .warm = { .shape = query_of("tpu7x", shape).shape,
+						    .until = NOW + 1 } };
+
+	tpu_copy(record.warm.name.text, sizeof(record.warm.name.text), name);
+	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++)
+		tpu_board_add_node_record(cluster.board, cube * TPU_CUBE_HOSTS + place, &record,
+					  NOW);
+}
+
+START_TEST(a_warm_slice_is_reused_only_whole_and_otherwise_spared)
+{
+	struct cluster cluster = cluster_of_cubes(7);
+	struct tpu_query query = query_of("tpu7x", "4x4x8");
+	struct tpu_placement placement;
+
+	warm_cube(cluster, 0, "a", "4x4x8");
+	warm_cube(cluster, 1, "b", "4x4x8");
+	warm_cube(cluster, 2, "a", "4x4x8");
+	warm_cube(cluster, 3, "b", "4x4x8");
+	tpu_board_occupy(cluster.board, 2, 1, 0, NOW + HOUR);
+	ck_assert_int_eq(tpu_place(cluster.board, &query, &placement), TPU_OK);
+	ck_assert_uint_eq(placement.hosts[0], 16);
+	ck_assert_uint_eq(placement.hosts[16], 48);
+	ck_assert_int_eq(first_host(cluster, query_of("tpu7x", "4x4x12")), 64);
+	cluster_destroy(cluster);
+}
+END_TEST
+
+TEST_SUITE("placement policy", a_warm_slice_is_reused_only_whole_and_otherwise_spared,
+	   sub_slices_take_broken_then_split_then_whole_cubes,
 	   small_jobs_join_the_cube_that_is_busy_as_long_as_they_are,
 	   small_jobs_gather_on_the_broken_cube_that_will_be_whole_last,
 	   a_plan_leaves_an_idle_cube_to_backfill_if_it_can, lighter_hosts_come_first,

@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/slice/fault.h"
+#include "lib/slice/warm.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 #define MAX_CHILDREN 8
@@ -97,27 +98,29 @@ static void start_removal(struct tpu_watcher *watcher, const struct tpu_slice *s
 	removal->retry_ms = tpu_now_ms() + RETRY_MS;
 }
 
-static bool needs_removal(struct tpu_watcher *watcher, const struct tpu_slice *slice)
+static bool needs_removal(struct tpu_watcher *watcher, const struct tpu_seen_slice *seen)
 {
-	return tpu_slice_is_orphan(&watcher->site, &watcher->jobs, slice) &&
-	       find_vacancy(watcher, slice);
+	return tpu_slice_is_orphan(&watcher->site, &watcher->jobs, &seen->slice) &&
+	       (seen->state == TPU_SLICE_FAILED ||
+		!tpu_slice_is_warm(watcher->site.config, &watcher->nodes, &seen->slice)) &&
+	       find_vacancy(watcher, &seen->slice);
 }
 
 /* Only what no job had before the survey or after it: others have just started or ended. */
 void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_survey *survey)
 {
-	const struct tpu_slice **suspects = calloc(survey->n_slices + 1, sizeof(*suspects));
+	const struct tpu_seen_slice **suspects = calloc(survey->n_slices + 1, sizeof(*suspects));
 	size_t n_suspects = 0;
 
 	for (size_t i = 0; suspects && i < survey->n_slices; i++)
-		if (needs_removal(watcher, &survey->slices[i].slice))
-			suspects[n_suspects++] = &survey->slices[i].slice;
-	if (n_suspects && tpu_watch_read_jobs(watcher, true))
+		if (needs_removal(watcher, &survey->slices[i]))
+			suspects[n_suspects++] = &survey->slices[i];
+	if (n_suspects && tpu_watch_read_jobs(watcher, true) && tpu_watch_read_nodes(watcher, true))
 		for (size_t i = 0; i < n_suspects; i++) {
 			if (watcher->once && i % MAX_CHILDREN == 0)
 				tpu_watch_collect_removals(watcher, true);
 			if (needs_removal(watcher, suspects[i]))
-				start_removal(watcher, suspects[i]);
+				start_removal(watcher, &suspects[i]->slice);
 		}
 	free(suspects);
 }
