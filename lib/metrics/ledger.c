@@ -12,7 +12,7 @@
 
 #define LEDGER_NAME "totals.json"
 #define MAX_BYTES 65536
-#define LOCK_WAIT_MS 2000
+#define LOCK_WAIT_MS 10000
 #define RETRY_MS 2
 
 static bool lock(int fd, int kind)

@@ -45,7 +45,7 @@ int tpu_site_open_file(const struct tpu_site *site, const char *name, int flags)
 	if (!path)
 		return -1;
 	flags |= O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-	fd = open(path, flags | O_CREAT | O_EXCL, 0644);
+	fd = open(path, flags | O_CREAT | O_EXCL, 0600);
 	if (fd >= 0 && geteuid() == 0 && fchown(fd, site->controller.slurm_user, -1) != 0) {
 		close(fd);
 		fd = -1;

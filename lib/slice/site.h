@@ -21,7 +21,8 @@ void tpu_site_close(struct tpu_site *site);
 
 /*
  * Opens a file of the state directory for writing, making it if need be. What root makes there is
- * given to SlurmUser. Returns -1 with errno set.
+ * given to SlurmUser. No one else may open it, since a reader could hold its lock. Returns -1 with
+ * errno set.
  */
 int tpu_site_open_file(const struct tpu_site *site, const char *name, int flags);
 

@@ -78,6 +78,12 @@ def test_jobs_that_end_together_are_all_counted(sandbox):
     wait_until(lambda: metrics(sandbox)[completed] == before + 12, "12 attempts to be counted")
 
 
+def test_no_other_user_can_open_and_so_lock_what_the_prolog_locks(sandbox):
+    sandbox.run("srun", "--tpu-topology=2x2x1", "true")
+    for name in ("totals.json", "slices.lock", "events.log"):
+        assert (sandbox.dir / "state/tpuslice" / name).stat().st_mode & 0o077 == 0
+
+
 def test_the_file_passes_promtool(sandbox, promtool):
     path = sandbox.work / "tpuslice.prom"
     assert sandbox.output("tpuslice", "metrics", "--output", path) == ""
