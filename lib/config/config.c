@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "lib/base/array.h"
 #include "lib/base/file.h"
 #include "lib/config/requirements.h"
 #include "lib/config/settings.h"
@@ -16,6 +17,7 @@ struct loader {
 	struct tpu_statement statement;
 	struct tpu_entry *entries;
 	size_t n_entries;
+	size_t capacity;
 	struct tpu_origin *origins; /* where each cluster setting was last given */
 	char *files[TPU_CONFIG_MAX_FILES];
 	size_t n_files;
@@ -57,12 +59,8 @@ static enum tpu_status add_entry(struct loader *loader, enum tpu_entry_kind kind
 	if (n_entries == TPU_MAX_ENTRIES)
 		return tpu_fail(err, TPU_BAD_INPUT, "over the limit of %d pods, cubes and slices",
 				TPU_MAX_ENTRIES);
-	if ((n_entries & (n_entries - 1)) == 0) {
-		entry = reallocarray(loader->entries, 2 * n_entries + 1, sizeof(*entry));
-		if (!entry)
-			return tpu_fail_no_memory(err);
-		loader->entries = entry;
-	}
+	if (!tpu_array_reserve(&loader->entries, &loader->capacity, n_entries + 1))
+		return tpu_fail_no_memory(err);
 	entry = &loader->entries[loader->n_entries++];
 	*entry = (struct tpu_entry){ .kind = kind, .origin = origin, .fabric = FABRIC_UNSET };
 	if (tpu_settings_set_defaults(settings, entry, err) != TPU_OK)

@@ -170,7 +170,7 @@ char *tpu_hostlist_compress(const char *const *names, size_t count)
 
 void tpu_names_clear(struct tpu_names *names)
 {
-	for (size_t i = 0; i < names->count; i++)
+	for (size_t i = 0; names->items && i < names->count; i++)
 		free(names->items[i]);
 	free(names->items);
 	*names = (struct tpu_names){ 0 };

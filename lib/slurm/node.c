@@ -1,5 +1,6 @@
 #include "lib/slurm/node.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,6 +56,9 @@ static enum tpu_status load(const char *name, time_t since, struct tpu_nodes *no
 		status = tpu_rpc_status(tpu_rpc_unless_unchanged(slurm_load_node(
 						since, &all, SHOW_ALL | SHOW_LOCAL)),
 					err, "read the nodes");
+	if (status == TPU_IO && errno == ESLURM_ACCESS_DENIED)
+		return tpu_fail(err, TPU_CONFLICT,
+				"PrivateData=nodes shows the hosts to operators only");
 	if (status != TPU_OK || !all)
 		return status;
 	nodes->update_time = all->last_update;

@@ -32,7 +32,7 @@ struct tpu_nodes {
 	time_t update_time; /* slurmctld's, when it answered */
 };
 
-/* The caller clears nodes after TPU_OK. */
+/* The caller clears nodes after TPU_OK. TPU_CONFLICT if PrivateData hides them. */
 enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err);
 /* Gives exactly one, or TPU_NOT_FOUND. */
 enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes,

@@ -31,7 +31,11 @@ def on_terminal(sandbox, *argv, env):
     leader, follower = pty.openpty()
     try:
         sandbox.run(*argv, stdout=follower, env={"TERM": "xterm", "NO_COLOR": "", **env})
-        return os.read(leader, 65536).decode()
+        os.write(follower, b"END")
+        shown = b""
+        while not shown.endswith(b"END"):
+            shown += os.read(leader, 65536)
+        return shown.decode()
     finally:
         os.close(leader)
         os.close(follower)
@@ -59,7 +63,7 @@ def test_status_and_map_follow_jobs_and_drains(sandbox):
     assert "next_time" in free["4x4x4"] and "next_time" not in free["4x4x8"]
     assert shapes(sandbox, "--soon=1")["4x4x4"]["free_soon"] == 0
     pod_row = sandbox.output("tpuslice", "status").splitlines()[1]
-    assert pod_row.split() == "p0 tpu7x 32 27 27 4 0 1 2x4x4".split()
+    assert " ".join(pod_row.split()) == "p0 tpu7x 32 27 27 4 0 1 2x4x4"
 
     rows = sandbox.output("tpuslice", "map", "--style=rows", env={"COLUMNS": "99"}).splitlines()
     assert rows[1].startswith(f"c0 ....aaaa........  a={job} (train) 2x2x4, ends in ")
@@ -145,3 +149,10 @@ def test_a_full_pod_fits_a_small_screen(sandbox):
 def test_an_unknown_name_is_refused(sandbox):
     result = sandbox.run("tpuslice", "map", "p9", check=False)
     assert result.returncode == 1 and "no pod, cube or host 'p9'" in result.stderr
+
+
+def test_private_nodes_are_refused_with_the_cause(own_sandbox, ordinary_user):
+    private = own_sandbox(watch=False, slurm_conf=["PrivateData=nodes"])
+    result = private.run("tpuslice", "status", check=False, user=ordinary_user)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "PrivateData=nodes" in result.stderr

@@ -110,7 +110,9 @@ void tpu_check_nodes(struct tpu_check *check)
 	struct tpu_error err;
 
 	if (tpu_nodes_load(&nodes, &err) != TPU_OK) {
-		tpu_check_report(check, TPU_VERDICT_ERROR, "%s", err.text);
+		tpu_check_report(check,
+				 err.code == TPU_CONFLICT ? TPU_VERDICT_SKIPPED : TPU_VERDICT_ERROR,
+				 "%s", err.text);
 		return;
 	}
 	for (uint32_t id = 0; id < inventory->n_cubes * TPU_CUBE_HOSTS; id++) {
