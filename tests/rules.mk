@@ -86,6 +86,10 @@ bench-startup: all
 bench-simulate: $(BUILD)/bin/tpuslice
 	$(BENCHMARK) tests/bench/simulate.py $(ARGS)
 
+.PHONY: bench-recovery
+bench-recovery: all
+	$(BENCHMARK) tests/bench/recovery.py $(ARGS)
+
 SOURCE_DIRS := .ci docs epilog etc lib packaging prolog select_tpuslice spank_tpu tests tools
 files = $(sort $(shell find $(wildcard $(SOURCE_DIRS)) -type f \( $(1) \)))
 C_FILES = $(call files,-name '*.[ch]')

@@ -53,6 +53,7 @@ enum tpu_phase {
 struct tpu_recovery {
 	enum tpu_phase phase;
 	time_t due;
+	bool killed;             /* the doomed attempt's tasks */
 	uint32_t n_in_a_row;     /* faults since the job last made progress */
 	uint32_t own_priority;   /* to return to; 0 unless the job has been put first */
 	bool own_priority_fixed; /* by an admin */

@@ -245,16 +245,6 @@ bool tpu_job_holds_hosts(const struct tpu_job *job)
 	return job->state == TPU_JOB_RUNNING || job->state == TPU_JOB_SUSPENDED;
 }
 
-enum tpu_status tpu_job_notify(uint32_t id, const char *message, struct tpu_error *err)
-{
-	enum tpu_status status = tpu_slurm_init(err);
-
-	if (status != TPU_OK)
-		return status;
-	return tpu_rpc_status(slurm_notify_job(compat_job(id), (char *)message), err,
-			      "notify job %u", id);
-}
-
 enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_slurm_init(err);

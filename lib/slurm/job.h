@@ -75,9 +75,6 @@ void tpu_jobs_clear(struct tpu_jobs *jobs);
 /* Running, perhaps still in its prolog, or suspended. */
 bool tpu_job_holds_hosts(const struct tpu_job *job);
 
-/* Shows a line to the job's srun or salloc, or writes it into a running batch job's output. */
-enum tpu_status tpu_job_notify(uint32_t id, const char *message, struct tpu_error *err);
-
 /*
  * For root and SlurmUser. TPU_NOT_FOUND if the job or the attempt has ended; TPU_CONFLICT for a
  * scrontab job.

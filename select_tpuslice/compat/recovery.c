@@ -40,8 +40,12 @@ int tpu_slurm_end_as_node_failure(job_record_t *job)
 #endif
 }
 
-void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, uint16_t signal, bool batch_script)
+void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, enum tpu_signalled whom, uint16_t signal)
 {
+	static const uint16_t flags[] = {
+		[TPU_SIGNAL_STEPS] = KILL_STEPS_ONLY,
+		[TPU_SIGNAL_SHELL] = KILL_JOB_BATCH,
+	};
 	signal_tasks_msg_t *message;
 	node_record_t *node;
 	agent_arg_t *request;
@@ -49,8 +53,8 @@ void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, uint16_t signal, bool 
 	if (bit_ffs(nodes) < 0)
 		return;
 	message = xmalloc(sizeof(*message));
-	message->step_id = step_of(job, batch_script ? SLURM_BATCH_SCRIPT : NO_VAL);
-	message->flags = batch_script ? 0 : KILL_STEPS_ONLY;
+	message->step_id = step_of(job, whom == TPU_SIGNAL_STEPS ? NO_VAL : SLURM_BATCH_SCRIPT);
+	message->flags = flags[whom];
 	message->signal = signal;
 	request = xmalloc(sizeof(*request));
 	request->msg_type = REQUEST_SIGNAL_TASKS;

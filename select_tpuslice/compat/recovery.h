@@ -18,11 +18,14 @@ bool tpu_slurm_in_control(void);
 int tpu_slurm_requeue(job_record_t *job);
 int tpu_slurm_end_as_node_failure(job_record_t *job);
 
-/*
- * Signals the job's steps, or else its batch script's processes, on these nodes, whatever the
- * job's state. Sent once: a retry could hit the next attempt.
- */
-void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, uint16_t signal, bool batch_script);
+enum tpu_signalled {
+	TPU_SIGNAL_STEPS,
+	TPU_SIGNAL_SCRIPT, /* the batch script and all that it started, srun included */
+	TPU_SIGNAL_SHELL,  /* the batch script alone */
+};
+
+/* Works in any state of the job. Sent once: a retry could hit the next attempt. */
+void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, enum tpu_signalled whom, uint16_t signal);
 
 /* The nodes that reservations leave to the job now, or NULL. The caller frees them. */
 bitstr_t *tpu_slurm_unreserved_nodes(job_record_t *job);

@@ -151,3 +151,4 @@ def test_one_task_of_an_array_and_a_whole_heterogeneous_job_restart(sandbox):
         sandbox.fail(sandbox.expand(wait_until(partial(running, name), f"{name} to run"))[0])
         wait_until(lambda name=name: history(name) == ["hardware", "completed"], "its restart")
     assert history(f"{array}_0") == [""]
+    array.cancel()

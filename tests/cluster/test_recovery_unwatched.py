@@ -80,3 +80,18 @@ def test_forming_that_times_out_is_tried_again(own_sandbox):
     sandbox.emulator.clear_faults()
     assert story(job.wait_completed())[0] == ("2x2x2", "forming")
     assert (out_of_service(sandbox), sandbox.slices()) == (set(), [])
+
+
+@pytest.mark.parametrize("victim", [0, 1], ids=["batch host", "worker"])
+def test_a_host_that_fails_its_check_is_swapped_without_a_hold(sandbox, victim):
+    sandbox.drain(",".join(sandbox.hosts[2:]))
+    device = sandbox.dir / "hosts" / sandbox.hosts[victim] / "dev/vfio/8"
+    away = device.rename(sandbox.work / "device")
+    try:
+        job = sandbox.sbatch("--tpu-topology=2x2x2", "--tpu-fallback=none", script="srun true")
+        wait_until(lambda: job["Restarts"] == "1", "the requeue")
+        sandbox.resume(",".join(sandbox.hosts[2:4]))
+        assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
+    finally:
+        away.rename(device)
+    assert attempts(job)[0]["detail"].startswith(f"{sandbox.hosts[victim]} failed its host check")

@@ -8,7 +8,7 @@
 
 /* Above what any priority plugin computes. */
 #define FIRST_PRIORITY 0xffffff00
-/* A live srun collects its tasks' ends at once; without it they retry for seconds. */
+/* From Slurm's SIGTERM to our SIGKILL. */
 #define SCRIPT_GRACE_S 2
 #define SLOW_CLEANUP_S 10
 #define WAITING_POLL_MS 500
@@ -66,6 +66,7 @@ void tpu_restart_prepare(struct tpu_case *self)
 
 	free(recovery->dead_hosts);
 	recovery->dead_hosts = NULL;
+	recovery->killed = false;
 	recovery->phase = TPU_PHASE_ENDED;
 	recovery->due = self->now + SCRIPT_GRACE_S;
 	if (!tpu_job_may_requeue(self->job))

@@ -2,10 +2,12 @@
 
 #include <signal.h>
 
+#include "select_tpuslice/controller/tenants.h"
 #include "src/slurmctld/state_save.h"
 
 /* Of a Spot host's 30 s, some have passed before we hear of them. */
 #define SPOT_CHECKPOINT_S 25
+#define STEPS_GRACE_S 2
 #define PROLOG_POLL_MS 200
 /* Head starts over the message that ends the job, which travels on its own. */
 #define ABORT_LEAD_MS 300
@@ -47,7 +49,7 @@ static int kill_component_steps(void *component, void *dead)
 		if (IS_NODE_DOWN(node))
 			bit_clear(live, i);
 	all_report = bit_equal(live, job->node_bitmap);
-	tpu_slurm_signal(job, live, all_report ? SIGKILL : SIG_ABORT, false);
+	tpu_slurm_signal(job, live, TPU_SIGNAL_STEPS, all_report ? SIGKILL : SIG_ABORT);
 	FREE_NULL_BITMAP(live);
 	return 0;
 }
@@ -64,18 +66,27 @@ void tpu_stop_kill_steps(const struct tpu_case *self)
 	FREE_NULL_BITMAP(dead);
 }
 
-void tpu_stop_kill_script(const struct tpu_case *self)
+static void signal_batch_host(const struct tpu_case *self, enum tpu_signalled whom, uint16_t signal)
 {
 	job_record_t *job = tpu_job_leader(self->job);
 	node_record_t *node = job->batch_host ? find_node_record(job->batch_host) : NULL;
 	bitstr_t *nodes;
 
-	if (!node || !job->node_bitmap_cg || !bit_test(job->node_bitmap_cg, node->index))
+	if (!job->batch_flag || !node || IS_NODE_DOWN(node))
 		return;
-	nodes = bit_alloc(node_record_count);
-	bit_set(nodes, node->index);
-	tpu_slurm_signal(job, nodes, SIGKILL, true);
+	/* Slurm would retry a dead host for long enough to reach it after a quick reboot. */
+	nodes = dead_nodes(self);
+	if (!bit_test(nodes, node->index)) {
+		bit_clear_all(nodes);
+		bit_set(nodes, node->index);
+		tpu_slurm_signal(job, nodes, whom, signal);
+	}
 	FREE_NULL_BITMAP(nodes);
+}
+
+void tpu_stop_kill_script(const struct tpu_case *self)
+{
+	signal_batch_host(self, TPU_SIGNAL_SCRIPT, SIGKILL);
 }
 
 static int is_users_step(void *step, void *unused)
@@ -84,13 +95,17 @@ static int is_users_step(void *step, void *unused)
 	return ((step_record_t *)step)->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID;
 }
 
+static bool has_steps(const job_record_t *job)
+{
+	return list_find_first(job->step_list, is_users_step, NULL);
+}
+
 /* As --signal says. Without it, a shell that waits for srun must outlive the checkpoint. */
 static void warn(job_record_t *job)
 {
-	bool has_steps = list_find_first(job->step_list, is_users_step, NULL);
 	uint16_t flags = job->warn_flags & KILL_JOB_BATCH;
 
-	if (!job->warn_signal && job->batch_flag && !has_steps)
+	if (!job->warn_signal && job->batch_flag && !has_steps(job))
 		flags = KILL_JOB_BATCH | KILL_FULL_JOB;
 	job_signal(job, job->warn_signal ? job->warn_signal : SIGTERM,
 		   flags ? flags : KILL_STEPS_ONLY, 0, false);
@@ -111,7 +126,6 @@ int64_t tpu_stop_doom(struct tpu_case *self, enum tpu_ending ending, const char 
 	struct tpu_recovery *recovery = &self->record.recovery;
 	bool was_doomed = recovery->phase == TPU_PHASE_DOOMED;
 	time_t due = self->now + checkpoint_s(self, ending);
-	int64_t delay_ms = 0;
 
 	/* The first fault stands, and a Spot host that goes as announced is no fault of its own. */
 	if (!was_doomed || self->attempt->ending > TPU_ENDING_SPOT) {
@@ -123,12 +137,11 @@ int64_t tpu_stop_doom(struct tpu_case *self, enum tpu_ending ending, const char 
 	if (*dead_hosts) {
 		free(recovery->dead_hosts);
 		recovery->dead_hosts = strdup(dead_hosts);
-		tpu_stop_kill_steps(self);
-		delay_ms = ABORT_LEAD_MS;
+		recovery->killed = false;
 	}
 	tpu_case_store(self);
 	if (was_doomed)
-		return delay_ms;
+		return 0;
 	info("tpuslice: job %u: ending attempt %u in %ld s: %s", self->job->job_id,
 	     self->attempt->restart_count, (long)(due - self->now), detail);
 	if (tpu_ending_warns(ending)) {
@@ -137,9 +150,9 @@ int64_t tpu_stop_doom(struct tpu_case *self, enum tpu_ending ending, const char 
 		warn(self->job);
 	} else if (!tpu_job_may_requeue(self->job)) {
 		tpu_job_tell(self->job, "%s", detail);
-		delay_ms = MESSAGE_LEAD_MS;
+		return MESSAGE_LEAD_MS;
 	}
-	return delay_ms;
+	return 0;
 }
 
 /* Setting the first one down has Slurm requeue or end the job. */
@@ -182,20 +195,40 @@ void tpu_stop_spare_dead_hosts(const struct tpu_case *self)
 	FREE_NULL_BITMAP(dead);
 }
 
+/*
+ * The steps go first, while srun lives to collect their ends: without it they retry for seconds.
+ * The script is frozen meanwhile, or it would run on as if its step had merely failed.
+ */
+static int64_t kill_tasks(struct tpu_case *self)
+{
+	struct tpu_recovery *recovery = &self->record.recovery;
+
+	if (has_steps(self->job))
+		signal_batch_host(self, TPU_SIGNAL_SHELL, SIGSTOP);
+	tpu_stop_kill_steps(self);
+	recovery->killed = true;
+	recovery->due = self->now;
+	tpu_case_store(self);
+	return recovery->dead_hosts ? ABORT_LEAD_MS : 0;
+}
+
 int64_t tpu_stop_visit(struct tpu_case *self)
 {
+	const struct tpu_recovery *recovery = &self->record.recovery;
 	job_record_t *leader = tpu_job_leader(self->job);
 
-	if (self->now < self->record.recovery.due)
-		return (self->record.recovery.due - self->now) * 1000;
+	if (self->now < recovery->due)
+		return (recovery->due - self->now) * 1000;
 	/* A prolog that failed after the requeue would requeue the next attempt. */
 	if (self->job->details->prolog_running)
 		return PROLOG_POLL_MS;
-	if (self->record.recovery.dead_hosts)
+	if (!recovery->killed)
+		return kill_tasks(self);
+	if (recovery->dead_hosts)
 		set_down_dead_hosts(self);
-	else
-		tpu_stop_kill_steps(self);
-	if ((IS_JOB_RUNNING(self->job) || IS_JOB_SUSPENDED(self->job)) &&
+	else if (has_steps(self->job) && self->now < recovery->due + STEPS_GRACE_S)
+		return 0;
+	if (tpu_job_holds_hosts(self->job) &&
 	    (!tpu_job_may_requeue(leader) || tpu_slurm_requeue(leader) != SLURM_SUCCESS))
 		tpu_slurm_end_as_node_failure(leader);
 	schedule_node_save();
