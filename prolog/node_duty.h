@@ -1,7 +1,7 @@
 /*
  * tpuslice-node does the work of the node prolog, the node epilog and the health check. It is a
- * program of its own because every host runs it twice for each job, and tpuslice takes several
- * times as long to load.
+ * program of its own because every host runs it twice for each job, and tpuslice takes longer
+ * to load than this takes to run.
  */
 #pragma once
 
