@@ -1,6 +1,6 @@
 """What spank_tpu adds to the start of a step, in time and in RPCs to slurmctld.
 
-Runs `srun true` in one allocation with the plugin and, turn about, with an empty plugstack.conf.
+Runs steps in one allocation with the plugin and, turn about, with an empty plugstack.conf.
 The hosts have the 224 CPUs of a tpu7x machine, and tpuslice.conf lists ten full pods.
 """
 
@@ -9,6 +9,7 @@ import collections
 import re
 import shutil
 import statistics
+import sys
 import time
 
 from harness import Sandbox
@@ -18,6 +19,8 @@ from tpuslice_sandbox.synthetic_hosts import MACHINES, write_sysfs
 HOST_CPUS = 224
 PODS, CUBES_PER_POD = 10, 144
 STEPS = [(1, 1), (1, 2), (1, 8), (16, 1)]  # hosts, tasks on each
+# A process keeps its CPU clock across exec, so this counts all that the plugin did in the task.
+SHOW_CPU_TIME = [sys.executable, "-S", "-c", "import time; print(time.process_time())"]
 RPC_LINE = re.compile(r"^\s*(\w+)\s+\(\s*\d+\) count:(\d+)", re.M)
 
 
@@ -36,28 +39,33 @@ def rpc_counts(sandbox: Sandbox) -> collections.Counter[str]:
     return collections.Counter({name: int(count) for name, count in RPC_LINE.findall(by_type)})
 
 
-def compare(sandbox: Sandbox, srun: list[str], rounds: int) -> str:
+def summary(what: str, samples: dict[str, list[float]]) -> str:
+    without, with_plugin = (statistics.median(samples[name]) for name in ("without", "with"))
+    cost = f"{with_plugin - without:+.1f} ms, {with_plugin / without:.2f}x"
+    return f"  {what:<18}{without:6.1f} ms, with the plugin {with_plugin:6.1f} ms ({cost})"
+
+
+def compare(sandbox: Sandbox, srun: list[str], rounds: int) -> None:
     plugstack = sandbox.dir / "plugstack.conf"
     variants = {"without": "", "with": plugstack.read_text()}
-    times: dict[str, list[float]] = {name: [] for name in variants}
+    step_ms: dict[str, list[float]] = {name: [] for name in variants}
+    task_ms: dict[str, list[float]] = {name: [] for name in variants}
     rpcs = {}
     for _ in range(rounds):
         for name, text in variants.items():
             plugstack.write_text(text)
             before = rpc_counts(sandbox)
             started = time.monotonic()
-            sandbox.run(*srun, "true")
-            times[name].append(1000 * (time.monotonic() - started))
+            output = sandbox.output(*srun, *SHOW_CPU_TIME)
+            step_ms[name].append(1000 * (time.monotonic() - started))
+            task_ms[name] += [1000 * float(seconds) for seconds in output.split()]
             rpcs[name] = rpc_counts(sandbox) - before
-    without, with_plugin = (statistics.median(times[name]) for name in variants)
     added = rpcs["with"] - rpcs["without"]
     # Slurm itself sends a varying number of these.
     del added["REQUEST_STEP_COMPLETE"]
-    cost = f"{with_plugin - without:+.1f} ms, {with_plugin / without:.2f}x"
-    return (
-        f"{without:6.1f} ms, with the plugin {with_plugin:6.1f} ms ({cost});"
-        f" RPCs added: {added.total()} ({', '.join(sorted(added))})"
-    )
+    print(summary("the whole step", step_ms))
+    print(summary("CPU of each task", task_ms))
+    print(f"  RPCs added: {added.total()} ({', '.join(sorted(added))})")
 
 
 def main() -> None:
@@ -75,8 +83,8 @@ def main() -> None:
         with sandbox.tpuslice_settings(f"CompilationCache={sandbox.work}", *large_inventory()):
             for hosts, per_host in STEPS:
                 layout = [f"-N{hosts}", f"-n{hosts * per_host}"]
-                result = compare(sandbox, ["srun", f"--jobid={job}", *layout], rounds)
-                print(f"srun {' '.join(layout):<10} {result}")
+                print("srun", *layout)
+                compare(sandbox, ["srun", f"--jobid={job}", *layout], rounds)
 
 
 if __name__ == "__main__":
