@@ -52,13 +52,19 @@ static struct tpu_counts given_counts(const job_desc_msg_t *job)
 	return counts;
 }
 
+static uint32_t min_hosts(const struct tpu_job_record *record)
+{
+	return record->target.min_slices *
+	       tpu_shape_hosts(record->target.shape, record->chips_per_host);
+}
+
 static void size_job(job_desc_msg_t *job, const struct tpu_job_record *record,
 		     struct tpu_counts counts)
 {
 	uint32_t slice_hosts = tpu_shape_hosts(record->target.shape, record->chips_per_host);
 	uint64_t n_cpus;
 
-	job->min_nodes = record->target.min_slices * slice_hosts;
+	job->min_nodes = min_hosts(record);
 	job->max_nodes = record->target.max_slices * slice_hosts;
 	job->shared = JOB_SHARED_NONE;
 	if (counts.tasks_per_node && !counts.n_tasks)
@@ -119,6 +125,12 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 	status = tpu_admit_job(&scope, &request, counts, &record, err);
 	if (status != TPU_OK)
 		return status;
+	/* Unaided by spank_tpu, srun has fixed its task count for one node, and would run short. */
+	if (counts.tasks_per_node && counts.n_tasks == counts.tasks_per_node && !counts.max_nodes &&
+	    min_hosts(&record) > 1)
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"with the request in a comment, --ntasks-per-node needs --nodes=%u",
+				min_hosts(&record));
 	size_job(job, &record, counts);
 	ask_for_chips(job, &record);
 	tpu_reasons_wanted();

@@ -72,6 +72,9 @@ def test_tasks_per_node_without_spank_cannot_crash_the_controller(sandbox):
     options = ["--comment=tpu-topology=2x2x4", "--ntasks-per-node=2"]
     result = sandbox.run("srun", *options, "printenv", "SLURM_PROCID", check=False)
     assert len(result.stdout.split()) == 8 or "--nodes=4" in result.stderr
+    short = ("--comment=tpu-topology=2x2x2", "--ntasks-per-node=2", "printenv", "SLURM_PROCID")
+    result = sandbox.run("srun", *short, check=False)
+    assert len(result.stdout.split()) == 4 or "--nodes=2" in result.stderr
     job = sandbox.sbatch(*options, script="srun printenv SLURM_PROCID")
     assert len(job.wait_completed().output.split()) == 8
 

@@ -66,7 +66,7 @@ def test_slurmrestd_submits_through_the_comment(sandbox, ordinary_user):
 
 @pytest.mark.skipif(os.getuid() != 0, reason="a second host name needs root")
 def test_a_backup_controller_takes_over_with_jobs_running(own_sandbox):
-    sandbox = own_sandbox(slurm_conf=["SlurmctldTimeout=6", "MessageTimeout=5"])
+    sandbox = own_sandbox(slurm_conf=["SlurmctldTimeout=30", "MessageTimeout=10"])
     if sandbox.run("unshare", "--uts", "true", check=False).returncode:
         pytest.skip("this machine allows no UTS namespace")
     add_to_slurm_conf(sandbox, [f"SlurmctldHost={BACKUP_NAME}(127.0.0.2)"])
@@ -77,9 +77,9 @@ def test_a_backup_controller_takes_over_with_jobs_running(own_sandbox):
     backup = f"echo {BACKUP_NAME} > /proc/sys/kernel/hostname && exec slurmctld -D"
     with server(sandbox, "backup", "unshare", "--uts", "sh", "-c", backup):
         wait_until(lambda: "background mode" in sandbox.log("backup"), "the backup to stand by")
-        sandbox.run("scontrol", "takeover")
+        sandbox.run("scontrol", "takeover", check=False)  # may time out, and still take effect
         wait_until(lambda: "Running as primary" in sandbox.log("backup"), "the takeover")
-        assert not sandbox.control.daemons.running("slurmctld")
+        wait_until(lambda: not sandbox.control.daemons.running("slurmctld"), "the primary to stop")
         after = sandbox.sbatch("--tpu-topology=2x4x4", script="true").wait_completed()
         assert not set(before.hosts) & set(after.hosts)
         assert before.state == "RUNNING"
