@@ -12,6 +12,7 @@ struct tpu_partition tpu_partition_of(const struct tpu_snapshot *snapshot, uint3
 		.first_host = first_host,
 		.n_hosts = n_hosts,
 		.use = hosts->use,
+		.warm = true,
 		.job = hosts->job,
 	};
 
@@ -19,6 +20,7 @@ struct tpu_partition tpu_partition_of(const struct tpu_snapshot *snapshot, uint3
 	    snapshot->board->cubes[first_host / TPU_CUBE_HOSTS].degraded)
 		partition.health = TPU_HEALTH_REROUTED;
 	for (uint32_t i = 0; i < n_hosts; i++) {
+		partition.warm &= hosts[i].warm;
 		if (hosts[i].health > partition.health)
 			partition.health = hosts[i].health;
 		if (hosts[i].use != hosts->use || hosts[i].job != hosts->job) {
@@ -92,4 +94,9 @@ const char *tpu_partition_reason(const struct tpu_snapshot *snapshot,
 			return host->node->reason;
 	}
 	return "";
+}
+
+const char *tpu_partition_use_name(const struct tpu_partition *partition)
+{
+	return partition->warm ? "warm" : tpu_use_names[partition->use];
 }

@@ -11,6 +11,7 @@ struct tpu_partition {
 	struct tpu_shape shape;
 	enum tpu_health health;    /* the worst of its hosts' */
 	enum tpu_use use;          /* mixed unless all its hosts have one use, by one job */
+	bool warm;                 /* all its hosts are */
 	const struct tpu_job *job; /* NULL if mixed, hidden or none */
 };
 
@@ -29,3 +30,6 @@ char *tpu_partition_hosts(const struct tpu_snapshot *snapshot,
 /* Why the first host that has the partition's health has it; "" if Slurm gives no reason. */
 const char *tpu_partition_reason(const struct tpu_snapshot *snapshot,
 				 const struct tpu_partition *partition);
+
+/* Its use in a word, which for a warm one is "warm". */
+const char *tpu_partition_use_name(const struct tpu_partition *partition);

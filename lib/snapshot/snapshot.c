@@ -48,8 +48,11 @@ static void view_nodes(struct tpu_snapshot *snapshot)
 		const char *name = inventory->hosts[id].name;
 		const struct tpu_node *node = name ? tpu_nodes_find(&snapshot->nodes, name) : NULL;
 
-		snapshot->hosts[id] =
-			(struct tpu_host_view){ health_of(node), use_of(node), node, NULL };
+		snapshot->hosts[id] = (struct tpu_host_view){
+			.health = health_of(node),
+			.use = use_of(node),
+			.node = node,
+		};
 	}
 }
 
@@ -153,10 +156,14 @@ enum tpu_status tpu_snapshot_derive(struct tpu_snapshot *snapshot, struct tpu_er
 	for (uint32_t id = 0; id < n_ids; id++)
 		put_on_board(snapshot, id);
 	tpu_board_choose_spares(snapshot->board, snapshot->config->spare_cubes);
-	for (uint32_t id = 0; id < n_ids; id++)
-		if (snapshot->board->cubes[id / TPU_CUBE_HOSTS].spare &&
-		    snapshot->hosts[id].use == TPU_USE_FREE)
-			snapshot->hosts[id].use = TPU_USE_SPARE;
+	for (uint32_t id = 0; id < n_ids; id++) {
+		struct tpu_host_view *host = &snapshot->hosts[id];
+
+		if (host->use == TPU_USE_FREE && snapshot->board->cubes[id / TPU_CUBE_HOSTS].spare)
+			host->use = TPU_USE_SPARE;
+		host->warm = host->use == TPU_USE_FREE && host->node &&
+			     host->node->record.warm.until > snapshot->now;
+	}
 	return TPU_OK;
 }
 

@@ -39,6 +39,7 @@ struct tpu_host_view {
 	enum tpu_health health;
 	enum tpu_use use;
 	const struct tpu_node *node; /* NULL if absent */
+	bool warm;                   /* free, and in a slice that has outlived its job */
 	const struct tpu_job *job;   /* NULL if there is none, or PrivateData hides it */
 };
 

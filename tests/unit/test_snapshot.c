@@ -145,6 +145,8 @@ START_TEST(a_partition_has_the_worst_health_and_the_common_use_of_its_hosts)
 	leaving->completing = true;
 	drain("t15");
 	node("t16")->record.degraded = true;
+	node("t16")->record.warm.until = NOW + 1;
+	node("t17")->record.warm.until = NOW;
 	measure();
 	ck_assert_uint_eq(tpu_cube_partitions(&snapshot, 0, partitions), 31);
 	ck_assert(tree[0].health == TPU_HEALTH_DRAINED && tree[0].use == TPU_USE_MIXED);
@@ -155,6 +157,7 @@ START_TEST(a_partition_has_the_worst_health_and_the_common_use_of_its_hosts)
 	ck_assert(tree[4].use == TPU_USE_RELEASING && tree[4].job == leaving);
 	tpu_cube_partitions(&snapshot, 1, partitions);
 	ck_assert(tree[0].health == TPU_HEALTH_REROUTED && tree[1].health == TPU_HEALTH_GOOD);
+	ck_assert(tree[15].warm && !tree[16].warm && !tree[7].warm);
 	finish();
 }
 

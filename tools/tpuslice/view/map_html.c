@@ -34,6 +34,7 @@ static const char head[] =
 	".n2 { grid-column: span 2 } .n4 { grid-column: span 4 }\n"
 	".n8 { grid-column: span 8 } .n16 { grid-column: span 16 }\n"
 	".free { background: #9fd8a6 } .spare { background: #3f9152 }\n"
+	".warm { background: #c9e265 }\n"
 	".reserved { background: #b5a482 } .foreign { background: #6b4f2a }\n"
 	".mixed { background: #8884 } .releasing { background: #8a8f98 }\n"
 	".running { background: hsl(var(--hue, 220) 55% 48%) }\n"
@@ -67,7 +68,7 @@ static void put_tooltip(struct tpu_view *view, const struct tpu_partition *parti
 
 	tpu_text_printf(&text, "%s %s: %s, %s", tpu_shape_name(partition->shape).text,
 			hosts ? hosts : "", tpu_health_names[partition->health],
-			tpu_use_names[partition->use]);
+			tpu_partition_use_name(partition));
 	if (partition->job) {
 		tpu_text_printf(&text, " job ");
 		tpu_view_describe_job(view, partition->job, &text);
@@ -86,7 +87,7 @@ static void put_partition(struct tpu_view *view, const struct tpu_partition *par
 
 	tpu_text_printf(out, "<i class=\"n%u %s %s\" title=\"",
 			partition->n_hosts < TPU_CUBE_HOSTS ? partition->n_hosts : TPU_CUBE_HOSTS,
-			tpu_use_names[partition->use], tpu_health_names[partition->health]);
+			tpu_partition_use_name(partition), tpu_health_names[partition->health]);
 	put_tooltip(view, partition);
 	if (partition->job && tpu_health_is_usable(partition->health))
 		tpu_text_printf(out, "\" style=\"--hue:%u\">%u</i>\n",
@@ -152,6 +153,7 @@ void tpu_draw_cubes_html(struct tpu_view *view)
 			"<small>at %s. A cube's rows are its partitions, from the whole down "
 			"to hosts. Point at one for details.</small></h1>\n<p>\n",
 			tpu_timestamp_format(view->snapshot->now).text);
+	put_legend(out, (const char *[]){ "warm" }, 1);
 	put_legend(out, tpu_use_names, TPU_USE_KINDS);
 	put_legend(out, tpu_health_names + 1, TPU_HEALTH_KINDS - 1);
 	tpu_text_printf(out, "</p>\n");

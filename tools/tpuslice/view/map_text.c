@@ -37,6 +37,7 @@ static const struct symbol health_symbols[TPU_HEALTH_KINDS] = {
 	[TPU_HEALTH_ABSENT] = { "-", "2", "absent" },
 };
 
+static const struct symbol warm_symbol = { ",", "1;32", "free and warm" };
 static const struct symbol job_symbol = { "a", NULL, "a job" };
 
 struct map {
@@ -73,7 +74,7 @@ static struct symbol symbol_of(struct map *map, const struct tpu_partition *part
 		return health_symbols[partition->health];
 	if (partition->use == TPU_USE_RUNNING && partition->job)
 		return letter_of(map, partition->job);
-	return use_symbols[partition->use];
+	return partition->warm ? warm_symbol : use_symbols[partition->use];
 }
 
 /* Ends with one more character, for what ails the cube without stopping it. */
@@ -281,6 +282,7 @@ static void draw_legend(struct map *map)
 
 	map->drawn['a'] = map->n_ranked;
 	explain(map, &job_symbol, &column);
+	explain(map, &warm_symbol, &column);
 	for (size_t i = 0; i < TPU_COUNT(use_symbols); i++)
 		explain(map, &use_symbols[i], &column);
 	for (size_t i = 0; i < TPU_COUNT(health_symbols); i++)

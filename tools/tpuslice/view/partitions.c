@@ -18,7 +18,7 @@ static void add_row(struct tpu_view *view, struct tpu_table *table,
 	tpu_table_cell(table, "%s", tpu_shape_name(partition->shape).text);
 	tpu_table_cell(table, "%s", hosts ? hosts : "");
 	tpu_table_cell(table, "%s", tpu_health_names[partition->health]);
-	tpu_table_cell(table, "%s", tpu_use_names[partition->use]);
+	tpu_table_cell(table, "%s", tpu_partition_use_name(partition));
 	tpu_table_cell(table, "%s", tpu_text_peek(&note));
 	view->out.failed |= !hosts || note.failed;
 	tpu_text_clear(&note);
@@ -57,7 +57,7 @@ static bool add_partition(const struct tpu_snapshot *snapshot, struct json_objec
 		tpu_json_set_string(object, "topology", tpu_shape_name(partition->shape).text) &&
 		tpu_json_set_string(object, "hosts", hosts) &&
 		tpu_json_set_string(object, "health", tpu_health_names[partition->health]) &&
-		tpu_json_set_string(object, "use", tpu_use_names[partition->use]) &&
+		tpu_json_set_string(object, "use", tpu_partition_use_name(partition)) &&
 		(!partition->job || tpu_json_set_int(object, "job", partition->job->id)) &&
 		set_reason(object, tpu_partition_reason(snapshot, partition));
 
