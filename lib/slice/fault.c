@@ -9,6 +9,7 @@
 #include "lib/slice/hosts.h"
 
 #define POST_MORTEM_TIMEOUT_MS 60000
+#define POST_MORTEM_RETRY_MS 1000
 #define NO_HOST_BLAMED "a slice failed"
 
 /* The caller frees the host list, which is NULL if no fault has that outage. */
@@ -121,17 +122,26 @@ enum tpu_status tpu_faults_report(const struct tpu_site *site, const struct tpu_
 	return first_status;
 }
 
-/* An unanswered probe accuses nobody. */
-static bool has_failed_slice(const struct tpu_site *site, const struct tpu_granted *granted,
-			     int64_t deadline_ms)
+/* Deforming destroys the evidence, so ask until the deadline. Even then, silence accuses nobody. */
+static bool has_failed(const struct tpu_site *site, const struct tpu_slice *slice,
+		       int64_t deadline_ms)
 {
 	enum tpu_slice_state state;
 	struct tpu_error err;
 
+	while (tpu_fabric_probe(site->fabric, slice, deadline_ms, &state, &err) != TPU_OK) {
+		if (tpu_now_ms() + POST_MORTEM_RETRY_MS >= deadline_ms)
+			return false;
+		tpu_sleep_ms(POST_MORTEM_RETRY_MS);
+	}
+	return state == TPU_SLICE_FAILED;
+}
+
+static bool has_failed_slice(const struct tpu_site *site, const struct tpu_granted *granted,
+			     int64_t deadline_ms)
+{
 	for (size_t i = 0; i < granted->n_slices; i++)
-		if (tpu_fabric_probe(site->fabric, &granted->slices[i], deadline_ms, &state,
-				     &err) == TPU_OK &&
-		    state == TPU_SLICE_FAILED)
+		if (has_failed(site, &granted->slices[i], deadline_ms))
 			return true;
 	return false;
 }

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import wait_until
-from harness.attempts import attempts, out_of_service, script, story, wait_for_tasks
+from harness.attempts import attempts, event_log, out_of_service, script, story, wait_for_tasks
 
 CRASH_ON_DEMAND = "until [[ -e crash-$SLURM_JOB_ID ]]; do sleep 0.1; done; exit 3"
 
@@ -40,6 +40,15 @@ def test_the_epilog_requeues_a_crash_only_if_the_slice_had_failed(sandbox):
     successor.wait_completed()
     for job, state in ((culprit, "FAILED"), (unwilling, "FAILED"), (cancelled, "CANCELLED")):
         assert (job.wait_ended().state, job["Restarts"]) == (state, "0")
+
+
+def test_a_crashed_job_is_not_lost_to_a_few_unanswered_reads(sandbox):
+    job = start_crashing(sandbox)
+    sandbox.fail(job.hosts[1])
+    sandbox.emulator.add_fault(kind="status", method="GET", path="getAvailable", count=8)
+    crash(job)
+    wait_until(lambda: f"job {job}: deformed" in event_log(sandbox), "the epilog")
+    assert job["Restarts"] == "1"
 
 
 def test_a_node_that_slurm_loses_restarts_the_job(sandbox):
