@@ -15,8 +15,11 @@ $(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpusli
 		$(BUILD)/obj/select_tpuslice/compat/cons_tres.o
 	$(LINK_PLUGIN)
 
-.PHONY: bench
+.PHONY: bench bench-watch
 bench: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/scheduler.py $(BENCH_FLAGS)
+
+bench-watch: all $(SCALE_PROGRAMS)
+	$(BENCHMARK) tests/bench/watch.py $(ARGS)
 
 test-programs: $(SCALE_PROGRAMS)

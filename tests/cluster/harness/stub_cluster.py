@@ -64,6 +64,7 @@ class StubCluster:
         scheduler: str,
         slurm_conf: Sequence[str] = (),
         topology_yaml: str = "",
+        fabric: Sequence[str] = ("Fabric=exec FabricProgram=/bin/false",),
     ) -> None:
         self.hosts = cubes * HOSTS_PER_CUBE
         self.dir = Path(tempfile.mkdtemp(prefix="tpuslice-"))
@@ -76,7 +77,7 @@ class StubCluster:
         }
         try:
             self._write("slurm.conf", [*self._slurm_conf(selector, scheduler), *slurm_conf])
-            self._write("tpuslice.conf", self._inventory())
+            self._write("tpuslice.conf", [*fabric, *self._inventory()])
             if topology_yaml:
                 self._write("topology.yaml", [topology_yaml])
             self._start_daemons(selector)
@@ -159,7 +160,6 @@ class StubCluster:
         (self.dir / name).write_text("".join(f"{line}\n" for line in lines))
 
     def _inventory(self) -> Iterable[str]:
-        yield "Fabric=exec FabricProgram=/bin/false"
         for cube in range(self.hosts // HOSTS_PER_CUBE):
             pod, is_later = divmod(cube, CUBES_PER_POD)
             if not is_later:

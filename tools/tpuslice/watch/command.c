@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "tools/tpuslice/cli.h"
 #include "tools/tpuslice/watch/watcher.h"
 
@@ -66,7 +67,8 @@ static enum tpu_status start(struct tpu_watcher *watcher, struct tpu_error *err)
 	watcher->beat = (struct tpu_heartbeat){ .start_time = time(NULL), .pid = getpid() };
 	gethostname(watcher->beat.host, sizeof(watcher->beat.host) - 1);
 	tpu_watch_load_offences(watcher);
-	tpu_watch_log(watcher, "watching %u cubes%s", watcher->site.config->inventory.n_cubes,
+	tpu_watch_log(watcher, "watching %u cube%s%s", watcher->site.config->inventory.n_cubes,
+		      tpu_plural(watcher->site.config->inventory.n_cubes),
 		      watcher->report_only ? ", changing nothing" : "");
 	return TPU_OK;
 }

@@ -64,8 +64,7 @@ enum tpu_status tpu_watch_configure(struct tpu_watcher *watcher, struct tpu_erro
 		return status;
 	}
 	if (old)
-		tpu_watch_log(watcher, "took up the new configuration, with %u cubes",
-			      site.config->inventory.n_cubes);
+		tpu_watch_log(watcher, "took up the new configuration");
 	carry_offences_over(watcher, &site.config->inventory, tables.offences);
 	tpu_watch_clear(watcher);
 	watcher->site = site;
