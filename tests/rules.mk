@@ -79,6 +79,10 @@ bench-status: all
 bench-warm: all
 	$(BENCHMARK) tests/bench/warm.py
 
+.PHONY: chaos
+chaos: all
+	$(BENCHMARK) -m chaos $(ARGS)
+
 bench-startup: all
 	$(BENCHMARK) tests/bench/startup.py
 
@@ -95,7 +99,8 @@ files = $(sort $(shell find $(wildcard $(SOURCE_DIRS)) -type f \( $(1) \)))
 C_FILES = $(call files,-name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE -m1 '^.!/(bin/|usr/bin/env )(ba)?sh$$' --exclude='*.md' \
 	--exclude='*.py' --exclude='*.[ch]' $(wildcard $(SOURCE_DIRS)))
-TYPED_PYTHON = tools/sandbox/tpuslice_sandbox tests/cluster/harness $(wildcard tests/bench/*.py)
+TYPED_PYTHON = tools/sandbox/tpuslice_sandbox tests/cluster/harness tests/cluster/chaos \
+	$(wildcard tests/bench/*.py)
 RUFF ?= $(CONDA_LINT)/bin/ruff
 NEEDS_RUFF = $(if $(filter build/%,$(RUFF)),$(CONDA_LINT)/.installed)
 

@@ -1,0 +1,201 @@
+"""The faults of a run. Each lasts some seconds, and is mended before its method returns."""
+
+import contextlib
+import os
+import random
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness import Sandbox, wait_until
+from tpuslice_sandbox.processes import Process, descendants
+
+from .checker import Blow, Ledger
+from .disk import filled
+from .workload import Workload
+
+Fault = Callable[[random.Random], None]
+
+FORM_SECONDS = 0.1
+_MUTATIONS = [("POST", "configureAcceleratorTopologies"), ("PATCH", ""), ("POST", "/regions/")]
+_CALLS = [*_MUTATIONS, ("DELETE", ""), ("GET", "/operations/"), ("GET", "")]
+
+
+class Mischief:
+    def __init__(
+        self, sandbox: Sandbox, ledger: Ledger, workload: Workload, disk: Path | None
+    ) -> None:
+        self._sandbox = sandbox
+        self._emulator = sandbox.emulator
+        self._ledger = ledger
+        self._workload = workload
+        self._disk = disk
+        self._locks = {
+            name: threading.Lock() for name in ["slurmctld", "watch", "disk", *sandbox.hosts]
+        }
+
+    def weights(self) -> dict[Fault, int]:
+        weights: dict[Fault, int] = {
+            self.break_host: 25,
+            self.kill_host: 12,
+            self.preempt_host: 3,
+            self.degrade_cube: 3,
+            self.refuse_requests: 12,
+            self.fail_operation: 5,
+            self.spoil_replies: 10,
+            self.hold_operation: 6,
+            self.kill_prolog: 7,
+            self.kill_epilog: 7,
+            self.kill_watcher: 4,
+            self.kill_slurmctld: 3,
+        }
+        return weights | ({self.fill_disk: 3} if self._disk else {})
+
+    def break_host(self, dice: random.Random) -> None:
+        with self._victim(dice) as host:
+            self._emulator.set_host(host, dice.choice(["chip", "hbm", "link"]))
+            time.sleep(dice.uniform(0.2, 6))
+
+    def kill_host(self, dice: random.Random) -> None:
+        with self._victim(dice) as host:
+            self._sandbox.kill(host)
+            time.sleep(dice.uniform(0.2, 6))
+
+    def preempt_host(self, dice: random.Random) -> None:
+        with self._victim(dice) as host:
+            self._emulator.set_host(host, "preempting", seconds=3)
+            time.sleep(3)
+            self._sandbox.kill(host)
+            time.sleep(dice.uniform(0.2, 3))
+
+    def degrade_cube(self, dice: random.Random) -> None:
+        cube = f"c{dice.randrange(len(self._sandbox.hosts) // 16)}"
+        self._emulator.set_cube(cube, degraded=True)
+        time.sleep(dice.uniform(1, 6))
+        self._emulator.set_cube(cube, degraded=False)
+
+    def refuse_requests(self, dice: random.Random) -> None:
+        method, path = dice.choice(_CALLS)
+        status, count = dice.choice([429, 500, 503]), dice.randint(1, 12)
+        self._emulator.add_fault(
+            kind="status", method=method, path=path, status=status, count=count
+        )
+
+    def fail_operation(self, dice: random.Random) -> None:
+        method, path = dice.choice(_MUTATIONS)
+        self._emulator.add_fault(kind="operation-error", method=method, path=path)
+
+    def spoil_replies(self, dice: random.Random) -> None:
+        method, path = dice.choice(_CALLS)
+        kind = dice.choice(["lost-reply", "lost-reply", "garbled", "truncated"])
+        self._emulator.add_fault(kind=kind, method=method, path=path, count=dice.randint(1, 4))
+
+    def hold_operation(self, dice: random.Random) -> None:
+        method, path = dice.choice(_MUTATIONS)
+        self._emulator.add_fault(kind="hold", method=method, path=path, count=dice.randint(1, 3))
+        time.sleep(dice.uniform(2, 6))
+        self._emulator.clear_faults()
+
+    def kill_prolog(self, dice: random.Random) -> None:
+        self._kill_script("prolog-controller", dice)
+
+    def kill_epilog(self, dice: random.Random) -> None:
+        self._kill_script("epilog-controller", dice)
+
+    def kill_watcher(self, dice: random.Random) -> None:
+        with self._locks["watch"]:
+            self._sandbox.stop_daemon("watch")
+            time.sleep(dice.uniform(0, 4))
+            self._sandbox.start_daemon("watch")
+
+    def kill_slurmctld(self, dice: random.Random) -> None:
+        """It forgets what it has not saved, which here is anything but a submission or a launch.
+
+        Slurm itself loses a forgotten submission. It repeats a forgotten launch, whereupon it
+        drains the host ("Duplicate jobid") and holds the job.
+        """
+        with self._locks["slurmctld"], self._no_launches(), self._workload.paused_and_saved():
+            time.sleep(dice.uniform(0, 1))
+            with self._blow():
+                self._sandbox.stop_daemon("slurmctld")
+                time.sleep(dice.uniform(0, 2))
+                self._sandbox.start_daemon("slurmctld")
+
+    def fill_disk(self, dice: random.Random) -> None:
+        assert self._disk
+        with self._locks["disk"], filled(self._disk):
+            time.sleep(dice.uniform(2, 6))
+
+    @contextlib.contextmanager
+    def _no_launches(self) -> Iterator[None]:
+        """No job is given hosts, and those that are forming stay so."""
+        frozen: set[Process] = set()
+
+        def all_frozen() -> bool:
+            for script in set(self._scripts("prolog-controller")) - frozen:
+                _send(script, signal.SIGSTOP)
+                frozen.add(script)
+            forming = {job.id for job in self._sandbox.queue("--states=CONFIGURING")}
+            return forming <= {_job_of(script) for script in frozen}
+
+        self._sandbox.run("scontrol", "update", "PartitionName=tpu", "State=DOWN")
+        try:
+            wait_until(all_frozen, "every prolog to end or be stopped")
+            yield
+        finally:
+            for script in frozen:
+                _send(script, signal.SIGCONT)
+        self._sandbox.run("scontrol", "update", "PartitionName=tpu", "State=UP")
+
+    @contextlib.contextmanager
+    def _blow(self, *hosts: str) -> Iterator[None]:
+        blow = Blow(time.time(), set(hosts))
+        self._ledger.blows.append(blow)
+        yield
+        blow.end = time.time()
+
+    @contextlib.contextmanager
+    def _victim(self, dice: random.Random) -> Iterator[str]:
+        """Most often a host in a slice."""
+        busy = [host for found in self._sandbox.slices() for host in found["hosts"]]
+        host = dice.choice(busy if busy and dice.random() < 0.8 else self._sandbox.hosts)
+        with self._locks[host], self._blow(host):
+            yield host
+            self._sandbox.repair(host)
+
+    def _scripts(self, name: str) -> list[Process]:
+        controller = self._sandbox.control.daemons.running("slurmctld")
+        family = descendants([controller] if controller else [])
+        return [
+            each for each in family if any(word.endswith(name) for word in _read(each, "cmdline"))
+        ]
+
+    def _kill_script(self, name: str, dice: random.Random) -> None:
+        """Its shell, its program or both, as soon as one runs."""
+        deadline = time.monotonic() + 10
+        while not (scripts := self._scripts(name)):
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.1)
+        time.sleep(dice.uniform(0, FORM_SECONDS))
+        for script in dice.sample(scripts, dice.randint(1, len(scripts))):
+            script.kill()
+
+
+def _read(process: Process, name: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{process.pid}/{name}").read_text(errors="replace").split("\0")
+    return []
+
+
+def _job_of(script: Process) -> str:
+    variables = dict(entry.partition("=")[::2] for entry in _read(script, "environ"))
+    return variables.get("SLURM_JOB_ID", "")
+
+
+def _send(process: Process, number: signal.Signals) -> None:
+    if process.is_alive():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process.pid, number)

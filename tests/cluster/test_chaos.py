@@ -1,0 +1,78 @@
+"""A short chaos run, and proof that its checker can object."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from chaos.checker import Checker, Ledger, Submission, overlapping_slices
+from chaos.disk import namespace_prefix
+from chaos.workload import job_script
+from harness import CHECKOUT, wait_until
+from harness.fabric import slice_of
+from harness.watching import by_hand
+
+
+def test_nothing_is_lost_or_leaked_in_a_storm_of_faults():
+    path = os.pathsep.join(str(CHECKOUT / part) for part in ("tools/sandbox", "tests/cluster"))
+    run = subprocess.run(
+        [sys.executable, "-m", "chaos", "--seed=1", "--jobs=60", "--faults=16", "--cubes=2"],
+        env={**os.environ, "PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "60 jobs, 16 faults" in run.stdout
+    if not namespace_prefix():
+        pytest.skip("passed, but with no full disk: this machine allows no mount namespace")
+    assert "fill_disk" in run.stdout
+
+
+def test_checker_objects_to_each_kind_of_harm(own_sandbox):
+    sandbox = own_sandbox(watch=False)
+    ledger = Ledger()
+    checker = Checker(sandbox, ledger)
+
+    def submit(script):
+        job = sandbox.sbatch("--tpu-topology=2x2x1", "--nodelist=tpu0000", script=script)
+        ledger.jobs[job.id] = Submission()
+        return job
+
+    work = job_script(sandbox, 0)
+    submit(work).wait_completed()
+    wait_until(lambda: not checker.check_rest(), "the sandbox to rest")
+    assert checker.check_past() == []
+
+    bare = submit(f"echo up; until [ -e go ]; do sleep 0.1; done; {work}").wait_for_output("up")
+    by_hand(sandbox, "deform", slice_of(sandbox.slices()[0]["owner"], "2x2x1"))
+    (sandbox.work / "go").touch()
+    bare.wait_completed()
+
+    again = submit(f"({work}); echo up; ((SLURM_RESTART_COUNT)) || sleep infinity")
+    sandbox.run("scontrol", "requeue", again.wait_for_output("up"))
+    wait_until(lambda: again.state == "PENDING", "the requeue")
+
+    def has_restarted():
+        sandbox.run("scontrol", "update", f"JobId={again}", "StartTime=now", check=False)
+        return again.state == "COMPLETED"
+
+    wait_until(has_restarted, "the restart")
+    lost = submit("exit 1").wait_ended()
+    by_hand(sandbox, "form", slice_of("stray", "2x2x1", first_host=8))
+    sandbox.drain("tpu0009", "no reason")
+
+    assert set(checker.check_past()) == {
+        f"a task of job {bare} ran unformed on tpu0000: []",
+        f"job {again} was restarted with no fault on its hosts",
+        f"job {lost} is lost: it is FAILED 1",
+    }
+    assert {"slice stray has leaked", "healthy tpu0009 is drained: no reason"} <= {
+        objection.partition(" [")[0] for objection in checker.check_rest()
+    }
+
+
+def test_checker_objects_to_a_host_in_two_slices():
+    slices = [slice_of("a", "2x2x2"), slice_of("b", "2x2x1", first_host=1)]
+    assert list(overlapping_slices(slices)) == ["tpu0001 is in both slice a and slice b"]
