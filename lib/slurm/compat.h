@@ -29,16 +29,34 @@ char *slurm_job_reason_string(enum job_state_reason reason);
 #define compat_free_conf slurm_free_ctl_conf
 #endif
 
-/* 22.05 does not free a job's AdminComment, so a watcher would keep every record it ever read. */
+/* 22.05 forgets to free these members, so a watcher would keep every record it ever read. */
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0)
 #define compat_free_jobs slurm_free_job_info_msg
+#define compat_free_nodes slurm_free_node_info_msg
 #else
-void slurm_xfree(void **pointer);
+void slurm_xfree(void **pointer); /* leaves NULL */
 
 static inline void compat_free_jobs(job_info_msg_t *jobs)
 {
-	for (uint32_t i = 0; jobs && i < jobs->record_count; i++)
-		slurm_xfree((void **)&jobs->job_array[i].admin_comment);
+	for (uint32_t i = 0; jobs && i < jobs->record_count; i++) {
+		slurm_job_info_t *job = &jobs->job_array[i];
+
+		slurm_xfree((void **)&job->admin_comment);
+		slurm_xfree((void **)&job->cluster_features);
+		slurm_xfree((void **)&job->cronspec);
+		slurm_xfree((void **)&job->prefer);
+		slurm_xfree((void **)&job->system_comment);
+	}
 	slurm_free_job_info_msg(jobs);
+}
+
+static inline void compat_free_nodes(node_info_msg_t *nodes)
+{
+	for (uint32_t i = 0; nodes && i < nodes->record_count; i++) {
+		slurm_xfree((void **)&nodes->node_array[i].bcast_address);
+		slurm_xfree((void **)&nodes->node_array[i].comment);
+		slurm_xfree((void **)&nodes->node_array[i].extra);
+	}
+	slurm_free_node_info_msg(nodes);
 }
 #endif

@@ -69,7 +69,7 @@ static enum tpu_status load(const char *name, time_t since, struct tpu_nodes *no
 	for (uint32_t i = 0; copied && i < all->record_count; i++)
 		if (all->node_array[i].name)
 			copied = copy_node(&all->node_array[i], &nodes->items[nodes->count++]);
-	slurm_free_node_info_msg(all);
+	compat_free_nodes(all);
 	if (!copied) {
 		tpu_nodes_clear(nodes);
 		return tpu_fail_no_memory(err);
