@@ -41,7 +41,7 @@ struct tpu_config {
 	uint32_t max_recoveries;
 	uint32_t progress_time_s;
 	uint32_t checkpoint_time_s;
-	uint32_t spare_cubes; /* per pod */
+	uint32_t spare_cubes;        /* per pod */
 	uint32_t starvation_after_s; /* 0 for never */
 	uint32_t slice_linger_s;
 
