@@ -100,7 +100,7 @@ C_FILES = $(call files,-name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE -m1 '^.!/(bin/|usr/bin/env )(ba)?sh$$' --exclude='*.md' \
 	--exclude='*.py' --exclude='*.[ch]' $(wildcard $(SOURCE_DIRS)))
 TYPED_PYTHON = tools/sandbox/tpuslice_sandbox tests/cluster/harness tests/cluster/chaos \
-	$(wildcard tests/bench/*.py)
+	etc/fabric-program.py $(wildcard tests/bench/*.py)
 RUFF ?= $(CONDA_LINT)/bin/ruff
 NEEDS_RUFF = $(if $(filter build/%,$(RUFF)),$(CONDA_LINT)/.installed)
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/array.h"
 #include "lib/config/settings.h"
 #include "lib/discovery/cube.h"
 
@@ -48,7 +49,7 @@ static int compare_cubes(const void *left, const void *right)
 	const struct tpu_found_cube *a = left, *b = right;
 
 	if (a->known && b->known)
-		return (a->known > b->known) - (a->known < b->known);
+		return TPU_ORDER(a->known, b->known);
 	if (a->known || b->known)
 		return a->known ? -1 : 1;
 	return compare_groups(a->hosts, b->hosts);

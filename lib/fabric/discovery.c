@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/array.h"
 #include "lib/base/text.h"
 
 struct tpu_shape tpu_partition_shape(const struct tpu_generation *generation, unsigned level)
@@ -42,16 +43,8 @@ bool tpu_discovery_covers(const struct tpu_discovery *discovery, enum tpu_fabric
 
 bool tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host)
 {
-	if (discovery->n_hosts == discovery->capacity) {
-		size_t capacity = 2 * discovery->capacity + TPU_CUBE_HOSTS;
-		struct tpu_found_host *hosts =
-			reallocarray(discovery->hosts, capacity, sizeof(*hosts));
-
-		if (!hosts)
-			return false;
-		discovery->hosts = hosts;
-		discovery->capacity = capacity;
-	}
+	if (!tpu_array_reserve(&discovery->hosts, &discovery->capacity, discovery->n_hosts + 1))
+		return false;
 	discovery->hosts[discovery->n_hosts++] = *host;
 	if (discovery->progress)
 		discovery->progress(discovery->n_hosts);

@@ -29,6 +29,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.seen.append(self)
         self.server.heard.append(self.headers)
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, body, *headers = self.server.answer(self)
         text = json.dumps(body).encode()
         self.send_response(status)
@@ -37,7 +38,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(text)
 
-    do_CONNECT = do_GET
+    do_CONNECT = do_DELETE = do_PATCH = do_GET
 
     def log_message(self, *_):
         pass
@@ -222,3 +223,21 @@ def test_unknown_states_and_absent_fields_are_no_failure(bench, reply, state):
 def test_a_list_that_never_ends_is_given_up(bench):
     api = bench.serve(lambda _: (200, {"nextPageToken": "a/b c"}))
     assert "repeats a page" in bench.driver(api.url()).call("deform", SLICE)["error"]
+
+
+def test_a_cube_that_points_at_a_deleted_multi_mig_is_freed(bench):
+    detaches = []
+
+    def answer(request):
+        if request.command == "PATCH":
+            detaches.append((request.path.partition("?")[0], json.loads(request.body)))
+            return 200, {"status": "DONE"}
+        if request.path.endswith("getAvailableAcceleratorTopologies"):
+            return 200, {"multiMig": "projects/p/regions/z/multiMigs/job"}
+        return 404, {}
+
+    fabric = bench.driver(bench.serve(answer).url())
+    fabric.must("deform", slice_of("another", "4x4x4"))
+    assert detaches == []
+    fabric.must("deform", SLICE)
+    assert detaches == [("/projects/p/zones/z-a/instanceGroupManagers/c0", {"multiMig": None})]
