@@ -1,40 +1,8 @@
 /* The first moment at which the pools hold enough slices. Exact, and linear in the units. */
+#include "lib/base/array.h"
 #include "lib/placement/search.h"
 
 #define NEVER (TPU_FOREVER + 1)
-
-/* Quickselect: afterwards times[nth] is in its sorted place, with nothing larger before it. */
-static time_t nth_smallest(time_t *times, ptrdiff_t n_times, ptrdiff_t nth)
-{
-	ptrdiff_t first = 0;
-	ptrdiff_t last = n_times - 1;
-
-	while (first < last) {
-		time_t pivot = times[first + (last - first) / 2];
-		ptrdiff_t low = first;
-		ptrdiff_t high = last;
-
-		while (low <= high) {
-			while (times[low] < pivot)
-				low++;
-			while (times[high] > pivot)
-				high--;
-			if (low <= high) {
-				time_t swapped = times[low];
-
-				times[low++] = times[high];
-				times[high--] = swapped;
-			}
-		}
-		if (nth <= high)
-			last = high;
-		else if (nth >= low)
-			first = low;
-		else
-			break;
-	}
-	return times[nth];
-}
 
 /* Writes when the pool has its first, second, ... slice, up to n_wanted. Returns how many. */
 static uint32_t time_slices(const struct tpu_search *search, const struct pool *pool,
@@ -46,8 +14,8 @@ static uint32_t time_slices(const struct tpu_search *search, const struct pool *
 	for (uint32_t i = 0; n_slices && i < pool->n_units; i++)
 		search->unit_times[i] = pool->units[i].ready;
 	for (uint32_t i = 0; i < n_slices; i++)
-		slice_times[i] = nth_smallest(search->unit_times + (size_t)i * size,
-					      pool->n_units - i * size, size - 1);
+		slice_times[i] = tpu_nth_smallest(search->unit_times + (size_t)i * size,
+						  pool->n_units - i * size, size - 1);
 	return n_slices;
 }
 
@@ -79,7 +47,7 @@ static time_t first_fit(const struct tpu_search *search)
 	}
 	if (n_slices < query->min_slices || n_required_slices > query->max_slices)
 		return NEVER;
-	return later(start, nth_smallest(search->slice_times, n_slices, query->min_slices - 1));
+	return later(start, tpu_nth_smallest(search->slice_times, n_slices, query->min_slices - 1));
 }
 
 /* Keeps the units that are ready by ready_by and may still start at search->start. */

@@ -13,14 +13,11 @@ struct tpu_query {
 	struct tpu_shape shape; /* legal for the generation */
 	uint32_t min_slices;    /* at least 1 */
 	uint32_t max_slices;    /* as many as fit at the start of min_slices, up to this */
+	uint32_t job_id;        /* claims in its name do not stand in its way; 0 for none */
+	struct tpu_standing standing;
 
 	const uint16_t *allowed;  /* a mask per cube; NULL for every working host */
 	const uint16_t *required; /* hosts that must be in the answer; may be NULL */
-	bool geometry_only; /* ask whether it could ever fit: ignore all that the board says */
-	bool healthy_only;  /* no degraded cubes */
-	bool may_use_spares;
-	uint32_t job_id; /* claims in its name do not stand in its way; 0 for none */
-	struct tpu_standing standing;
 
 	time_t now;
 	time_t not_before; /* 0 for now */
@@ -30,6 +27,10 @@ struct tpu_query {
 	/* Per tenant, the cost of evicting it, or 0 if it must stay. NULL if all must. */
 	const uint64_t *eviction_costs;
 	uint32_t n_tenants;
+
+	bool geometry_only; /* ask whether it could ever fit: ignore all that the board says */
+	bool healthy_only;  /* no degraded cubes */
+	bool may_use_spares;
 };
 
 /* The arrays belong to the board and hold until its next placement. */

@@ -130,8 +130,9 @@ static void fill_pool(const struct tpu_search *search, const struct tpu_pod *pod
 
 	if (pool->fixed) {
 		for (uint32_t i = pod->first_fixed; i < pod->first_fixed + pod->n_fixed; i++) {
-			if (tpu_shape_equal(fixed[i].shape, search->query->shape) &&
-			    is_usable(search, fixed[i].first_host, size))
+			if (fixed[i].n_hosts == size &&
+			    is_usable(search, fixed[i].first_host, size) &&
+			    tpu_shape_equal(fixed[i].shape, search->query->shape))
 				offer(search, pool, fixed[i].first_host, n_required_hosts);
 		}
 	} else if (size > TPU_CUBE_HOSTS) {

@@ -69,6 +69,7 @@ struct run {
 	struct tpu_clearing *clearing;
 	uint64_t *eviction_costs; /* by tenant */
 	uint32_t *hosts;          /* scratch */
+	time_t *releases;         /* scratch */
 };
 
 /* site.c. The pod, as the policy has it. False when out of memory; clear it either way. */

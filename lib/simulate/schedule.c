@@ -27,34 +27,42 @@ static void take_stock(struct run *run, struct pass *pass)
 		tpu_board_choose_spares(run->board, run->scenario->settings->spare_cubes);
 }
 
+/* To a claim, a spare or a closed cube, which an earlier job of its size may have lacked. */
+static bool has_own_rights(const struct run *run, const struct job *job)
+{
+	return job->has_run || (is_tpuslice(run) && tpu_clearing_is_for(run->clearing, job->id));
+}
+
+static bool is_worth_trying(const struct run *run, const struct pass *pass, const struct job *job)
+{
+	time_t refused_limit_s = pass->refused_limit_s[job->size];
+
+	if (tpu_size_hosts(job->size) > pass->n_idle && !may_preempt(run, job))
+		return false;
+	return !refused_limit_s || job->arrival.limit_s < refused_limit_s ||
+	       has_own_rights(run, job);
+}
+
 static bool place_now(struct run *run, struct pass *pass, const struct job *job,
 		      struct tpu_placement *placement)
 {
 	struct tpu_query query = tpu_site_query(run, job, job->size);
 	bool disturbs = pass->has_plan && run->now + query.duration_s > pass->planned_start;
-	bool may_evict = query.eviction_costs;
-	/* To a claim, a spare or a closed cube, which an earlier job of its size may have lacked.
-	 */
-	bool has_rights = job->has_run || tpu_clearing_is_for(run->clearing, job->id);
-	time_t *refused_limit_s = &pass->refused_limit_s[job->size];
 	uint16_t allowed[TPU_MAX_POD_CUBES];
 
-	if (!has_rights && *refused_limit_s && query.duration_s >= *refused_limit_s)
-		return false;
-	if (!may_evict && tpu_size_hosts(job->size) > pass->n_idle)
-		return false;
 	for (uint32_t cube = 0; cube < run->inventory.n_cubes; cube++) {
 		const struct tpu_cube_state *state = &run->board->cubes[cube];
 
-		allowed[cube] = state->working & (may_evict ? TPU_WHOLE_CUBE : ~state->busy) &
+		allowed[cube] = state->working &
+				(query.eviction_costs ? TPU_WHOLE_CUBE : ~state->busy) &
 				(disturbs ? ~pass->planned[cube] : TPU_WHOLE_CUBE);
 	}
 	query.allowed = allowed;
 	query.not_after = run->now;
 	if (tpu_site_place(run, &query, placement))
 		return true;
-	if (!has_rights)
-		*refused_limit_s = query.duration_s;
+	if (!has_own_rights(run, job))
+		pass->refused_limit_s[job->size] = query.duration_s;
 	return false;
 }
 
@@ -122,7 +130,7 @@ void tpu_schedule(struct run *run)
 
 		if (job->recovering && is_tpuslice(run))
 			tpu_job_recover(run, job);
-		if (!place_now(run, &pass, job, &placement)) {
+		if (!is_worth_trying(run, &pass, job) || !place_now(run, &pass, job, &placement)) {
 			if (!pass.has_plan && !could_backfill(run, &pass, i))
 				return;
 			if (!pass.has_plan)

@@ -66,7 +66,8 @@ bool tpu_site_build(struct run *run)
 		.n_cubes = n_cubes,
 	};
 	run->hosts = calloc(run->n_hosts, sizeof(*run->hosts));
-	if (!run->inventory.cubes || !run->hosts)
+	run->releases = calloc(run->n_hosts, sizeof(*run->releases));
+	if (!run->inventory.cubes || !run->hosts || !run->releases)
 		return false;
 	for (uint32_t cube = 0; cube < n_cubes; cube++)
 		run->inventory.cubes[cube].present = TPU_WHOLE_CUBE;
@@ -89,6 +90,7 @@ void tpu_site_clear(struct run *run)
 	free(run->inventory.cubes);
 	free(run->inventory.fixed);
 	free(run->hosts);
+	free(run->releases);
 }
 
 struct tpu_query tpu_site_query(const struct run *run, const struct job *job, uint32_t size)
@@ -116,20 +118,41 @@ static time_t release_of(const struct tpu_board *board, uint32_t host)
 	return board->cubes[host / TPU_CUBE_HOSTS].release[TPU_CUBE_HOSTS + host % TPU_CUBE_HOSTS];
 }
 
-static int compare_releases(const void *a, const void *b, void *board)
+/* Narrows the listed hosts to those that are free at the earliest start, and returns that. */
+static time_t keep_soonest(struct run *run, uint32_t n_wanted, uint32_t *n_hosts)
 {
-	return TPU_ORDER(release_of(board, *(const uint32_t *)a),
-			 release_of(board, *(const uint32_t *)b));
+	uint32_t n_kept = 0;
+	time_t start;
+
+	for (uint32_t i = 0; i < *n_hosts; i++)
+		run->releases[i] = release_of(run->board, run->hosts[i]);
+	start = tpu_nth_smallest(run->releases, *n_hosts, n_wanted - 1);
+	for (uint32_t i = 0; i < *n_hosts; i++) {
+		if (release_of(run->board, run->hosts[i]) <= start)
+			run->hosts[n_kept++] = run->hosts[i];
+	}
+	*n_hosts = n_kept;
+	return start;
 }
 
-/* A plan takes the last hosts to come free in time, which leaves the most for backfill. */
+/* A plan takes busy hosts before idle ones, which leaves the most for backfill. */
+static void put_busy_first(struct run *run, uint32_t n_hosts)
+{
+	for (uint32_t i = 0, n_busy = 0; i < n_hosts; i++) {
+		uint32_t host = run->hosts[i];
+
+		if (!release_of(run->board, host))
+			continue;
+		run->hosts[i] = run->hosts[n_busy];
+		run->hosts[n_busy++] = host;
+	}
+}
+
 static bool place_anywhere(struct run *run, const struct tpu_query *query,
 			   struct tpu_placement *placement)
 {
 	uint32_t n_wanted = tpu_shape_hosts(query->shape, TPU_HOST_CHIPS);
 	uint32_t n_hosts = 0;
-	uint32_t end = n_wanted;
-	time_t start = query->now;
 
 	for (uint32_t cube = 0; cube < run->inventory.n_cubes; cube++) {
 		uint16_t usable =
@@ -140,18 +163,16 @@ static bool place_anywhere(struct run *run, const struct tpu_query *query,
 	}
 	if (n_hosts < n_wanted)
 		return false;
-	if (query->not_after != query->now) {
-		qsort_r(run->hosts, n_hosts, sizeof(*run->hosts), compare_releases, run->board);
-		start = release_of(run->board, run->hosts[end - 1]);
-		while (end < n_hosts && release_of(run->board, run->hosts[end]) == start)
-			end++;
-	}
 	*placement = (struct tpu_placement){
-		.start = start,
+		.start = query->now,
 		.n_slices = 1,
 		.hosts_per_slice = n_wanted,
-		.hosts = &run->hosts[end - n_wanted],
+		.hosts = run->hosts,
 	};
+	if (query->not_after != query->now) {
+		placement->start = keep_soonest(run, n_wanted, &n_hosts);
+		put_busy_first(run, n_hosts);
+	}
 	return true;
 }
 
