@@ -20,6 +20,12 @@ def sandbox(make_sandbox):
     )
 
 
+@pytest.fixture(autouse=True)
+def active_watcher(sandbox):
+    pid = sandbox.control.daemons.running("watch").pid
+    wait_until(lambda: heartbeat(sandbox).get("pid") == pid, "the watcher to be active")
+
+
 def break_and_repair(sandbox, host):
     sandbox.fail(host)
     wait_for_reasons(sandbox, {host: "tpuslice: chip error"})
