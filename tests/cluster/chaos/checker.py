@@ -145,7 +145,7 @@ class Checker:
 
     def _lost_jobs(self, sightings: list[Json]) -> Iterator[str]:
         endings = {
-            job: state if state == "CANCELLED" else f"{state} {int(status) >> 8}"
+            job: state if state == "CANCELLED" else f"{state} {_exit_status(status)}"
             for job, state, status in self._squeue("all", "JobID", "State", "exit_code")
         }
         n_sightings = Counter(seen["job"] for seen in sightings)
@@ -194,3 +194,9 @@ class Checker:
 def _is_formed_for(seen: Json, found: Json) -> bool:
     same = (found["owner"], found["topology"]) == (seen["owner"], seen["topology"])
     return same and found["state"] in FORMED
+
+
+def _exit_status(shown: str) -> int:
+    """squeue shows STATUS:SIGNAL, or in older releases the wait status."""
+    status, colon, _ = shown.partition(":")
+    return int(status) if colon else int(status) >> 8
