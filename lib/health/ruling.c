@@ -112,5 +112,7 @@ struct tpu_ruling tpu_ruling_reach(const struct tpu_config *config, struct tpu_f
 	/* A prolog or an epilog drained it for something that no survey saw. */
 	if (!offences->out)
 		note_fault(config, shown, finding.spot, now, offences);
+	if (node->invalid)
+		return (struct tpu_ruling){ 0 };
 	return judge_mended(shown, now, offences);
 }

@@ -22,6 +22,7 @@ static bool copy_node(const node_info_t *info, struct tpu_node *node)
 		.down = base == NODE_STATE_DOWN,
 		.drained = info->node_state & (NODE_STATE_DRAIN | NODE_STATE_FAIL),
 		.not_responding = info->node_state & NODE_STATE_NO_RESPOND,
+		.invalid = info->node_state & NODE_STATE_INVALID_REG,
 		.reserved = info->node_state & NODE_STATE_RES,
 		.dormant = base == NODE_STATE_FUTURE || (info->node_state & POWER_SAVING),
 		.reason = tpu_rpc_copy(info->reason, &failed),
@@ -30,7 +31,7 @@ static bool copy_node(const node_info_t *info, struct tpu_node *node)
 		.record = tpu_node_record_read(info->extra),
 	};
 	node->usable = !node->down && !node->drained && !node->not_responding &&
-		       base != NODE_STATE_FUTURE && !(info->node_state & NODE_STATE_INVALID_REG);
+		       base != NODE_STATE_FUTURE && !node->invalid;
 	return !failed;
 }
 

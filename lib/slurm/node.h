@@ -16,6 +16,7 @@ struct tpu_node {
 	bool down;
 	bool drained; /* or draining, or failing */
 	bool not_responding;
+	bool invalid; /* it registered with less than slurm.conf says, and cannot be resumed */
 	bool reserved;
 	bool dormant; /* not meant to be up: future, or powered down by Slurm or on its way there or
 			 back */

@@ -223,7 +223,7 @@ START_TEST(a_dead_host_is_set_down_once_recovery_has_had_its_chance)
 	tpu_config_destroy(bench.config);
 }
 
-START_TEST(unknown_and_powered_down_hosts_are_left_alone)
+START_TEST(unknown_invalid_and_powered_down_hosts_are_left_alone)
 {
 	struct bench bench;
 
@@ -232,6 +232,8 @@ START_TEST(unknown_and_powered_down_hosts_are_left_alone)
 	ck_assert(!observe(&bench, TPU_HOST_MISSING).drain);
 	drain_by_hand(&bench, "tpuslice: chip error");
 	ck_assert(!observe(&bench, TPU_HOST_UNKNOWN).resume);
+	bench.node.invalid = true;
+	ck_assert(!observe(&bench, TPU_HOST_HEALTHY).resume);
 	tpu_config_destroy(bench.config);
 }
 
@@ -371,6 +373,6 @@ TEST_SUITE("health", reasons_name_their_outage, probation_grows_to_its_limit_and
 	   others_drains_are_neither_resumed_nor_renamed,
 	   a_host_that_slurm_timed_out_is_taken_over_only_if_broken,
 	   a_dead_host_is_set_down_once_recovery_has_had_its_chance,
-	   unknown_and_powered_down_hosts_are_left_alone, offences_are_stored_by_name,
+	   unknown_invalid_and_powered_down_hosts_are_left_alone, offences_are_stored_by_name,
 	   a_damaged_fault_history_is_refused, running_cubes_come_first_and_none_starves,
 	   each_kind_of_cube_has_its_pace, the_heartbeat_is_read_as_written)
