@@ -10,11 +10,13 @@
 #include "select_tpuslice/controller/recovery/recovery.h"
 #include "select_tpuslice/controller/submit.h"
 #include "select_tpuslice/controller/tenants.h"
+#include "select_tpuslice/controller/tethers.h"
 
 static void configure(void)
 {
 	tpu_tenants_clear();
 	tpu_cluster_load();
+	tpu_tethers_wanted();
 }
 
 static void nodes_changed(void)

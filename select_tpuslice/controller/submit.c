@@ -3,6 +3,7 @@
 #include "select_tpuslice/controller/admission.h"
 #include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/reasons.h"
+#include "select_tpuslice/controller/tethers.h"
 
 #define CHIP_GRES "tpuchip"
 
@@ -134,6 +135,8 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 	size_job(job, &record, counts);
 	ask_for_chips(job, &record);
 	tpu_reasons_wanted();
+	if (job->comment)
+		tpu_tethers_wanted();
 	return tpu_comment_set_record(&job->admin_comment, &record, err);
 }
 

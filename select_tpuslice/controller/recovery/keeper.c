@@ -7,6 +7,7 @@
 #include "select_tpuslice/compat/recovery.h"
 #include "select_tpuslice/controller/reasons.h"
 #include "select_tpuslice/controller/recovery/recovery.h"
+#include "select_tpuslice/controller/tethers.h"
 
 #define STANDBY_MS 250
 /* Visits share a grid, so that many jobs cost one taking of the locks. */
@@ -76,6 +77,8 @@ static void make_visits(void)
 
 		if (job_id == TPU_PENDING_JOBS)
 			tpu_keeper_plan(job_id, tpu_reasons_update());
+		else if (job_id == TPU_TETHERED_JOBS)
+			tpu_keeper_plan(job_id, tpu_tethers_sweep());
 		else if ((job = find_job_record(job_id)))
 			tpu_keeper_plan(job_id, tpu_recovery_visit(job));
 	}

@@ -9,6 +9,8 @@
 #define TPU_NO_VISIT (-1)
 /* In place of a job id: a visit of tpu_reasons_update. */
 #define TPU_PENDING_JOBS UINT32_MAX
+/* Likewise, of tpu_tethers_sweep. */
+#define TPU_TETHERED_JOBS (UINT32_MAX - 1)
 
 /* Has tpu_recovery_visit called for the job, in place of any visit that was planned. */
 void tpu_keeper_plan(uint32_t job_id, int64_t delay_ms);
