@@ -53,6 +53,16 @@ void tpu_text_printf(struct tpu_text *text, const char *format, ...)
 	text->length += (size_t)length;
 }
 
+void tpu_text_shell_word(struct tpu_text *text, const char *prefix, const char *word)
+{
+	char *escaped = tpu_replace(word, "'", "'\\''");
+
+	if (escaped)
+		tpu_text_printf(text, "%s'%s'", prefix, escaped);
+	text->failed |= !escaped;
+	free(escaped);
+}
+
 const char *tpu_text_peek(const struct tpu_text *text)
 {
 	return text->data ? text->data : "";

@@ -17,6 +17,8 @@ struct tpu_text {
 
 void tpu_text_append(struct tpu_text *text, const char *bytes, size_t n_bytes);
 void tpu_text_printf(struct tpu_text *text, const char *format, ...) TPU_PRINTF(2);
+/* Appends prefix as it is, and then word quoted for /bin/sh. */
+void tpu_text_shell_word(struct tpu_text *text, const char *prefix, const char *word);
 /* The contents so far, never NULL; valid until the next change. */
 const char *tpu_text_peek(const struct tpu_text *text);
 /* Hands the string to the caller, who frees it, and empties the buffer. */

@@ -59,6 +59,12 @@ struct tpu_config {
 	char *libtpu_lock_file;
 	char *compilation_cache;
 
+	char *pathways_launcher;
+	char *pathways_server_image;
+	char *pathways_proxy_image;
+	char *pathways_scratch;
+	char *pathways_flag_names;
+
 	char *chain_prolog;
 	char *chain_epilog;
 	char *chain_prolog_slurmctld;

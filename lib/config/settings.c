@@ -69,6 +69,12 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("LibtpuLockFile", path, libtpu_lock_file), .initial = "/tmp/libtpu_lockfile" },
 	{ CLUSTER("CompilationCache", storage, compilation_cache) },
 
+	{ CLUSTER("PathwaysLauncher", text, pathways_launcher) },
+	{ CLUSTER("PathwaysServerImage", text, pathways_server_image) },
+	{ CLUSTER("PathwaysProxyImage", text, pathways_proxy_image) },
+	{ CLUSTER("PathwaysScratch", storage, pathways_scratch) },
+	{ CLUSTER("PathwaysFlagNames", text, pathways_flag_names) },
+
 	{ CLUSTER("ChainProlog", path, chain_prolog) },
 	{ CLUSTER("ChainEpilog", path, chain_epilog) },
 	{ CLUSTER("ChainPrologSlurmctld", path, chain_prolog_slurmctld) },

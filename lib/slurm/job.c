@@ -1,7 +1,9 @@
 #include "lib/slurm/job.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/slurm/controller.h"
 #include "lib/slurm/rpc.h"
@@ -47,6 +49,9 @@ static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *jo
 		.user = info->user_id,
 		.name = tpu_rpc_copy(info->name, &failed),
 		.partition = tpu_rpc_copy(info->partition, &failed),
+		.account = tpu_rpc_copy(info->account, &failed),
+		.comment = tpu_rpc_copy(info->comment, &failed),
+		.work_dir = tpu_rpc_copy(info->work_dir, &failed),
 		.state = plain_state(info->job_state),
 		.configuring = info->job_state & JOB_CONFIGURING,
 		.completing = info->job_state & JOB_COMPLETING,
@@ -161,6 +166,9 @@ void tpu_job_clear(struct tpu_job *job)
 {
 	free(job->name);
 	free(job->partition);
+	free(job->account);
+	free(job->comment);
+	free(job->work_dir);
 	free(job->reason);
 	free(job->system_comment);
 	free(job->hosts);
@@ -179,7 +187,8 @@ static int compare_ids(const void *left, const void *right)
 }
 
 /* With no change since that time, update_time stays 0. */
-static enum tpu_status load_since(time_t since, struct tpu_jobs *jobs, struct tpu_error *err)
+static enum tpu_status load_since(time_t since, bool only_own, struct tpu_jobs *jobs,
+				  struct tpu_error *err)
 {
 	enum tpu_status status = tpu_slurm_init(err);
 	job_info_msg_t *all = NULL;
@@ -187,8 +196,10 @@ static enum tpu_status load_since(time_t since, struct tpu_jobs *jobs, struct tp
 	*jobs = (struct tpu_jobs){ 0 };
 	if (status != TPU_OK)
 		return status;
-	status = tpu_rpc_status(tpu_rpc_unless_unchanged(slurm_load_jobs(since, &all, SHOW)), err,
-				"read the jobs");
+	status = tpu_rpc_status(
+		only_own ? slurm_load_job_user(&all, getuid(), SHOW)
+			 : tpu_rpc_unless_unchanged(slurm_load_jobs(since, &all, SHOW)),
+		err, "read the jobs");
 	if (status != TPU_OK || !all)
 		return status;
 	jobs->update_time = all->last_update;
@@ -207,13 +218,18 @@ static enum tpu_status load_since(time_t since, struct tpu_jobs *jobs, struct tp
 
 enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err)
 {
-	return load_since(0, jobs, err);
+	return load_since(0, false, jobs, err);
+}
+
+enum tpu_status tpu_jobs_load_own(struct tpu_jobs *jobs, struct tpu_error *err)
+{
+	return load_since(0, true, jobs, err);
 }
 
 enum tpu_status tpu_jobs_refresh(struct tpu_jobs *jobs, bool *changed, struct tpu_error *err)
 {
 	struct tpu_jobs fresh;
-	enum tpu_status status = load_since(jobs->update_time, &fresh, err);
+	enum tpu_status status = load_since(jobs->update_time, false, &fresh, err);
 
 	*changed = fresh.update_time;
 	if (*changed) {
@@ -260,6 +276,17 @@ enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct
 	status = tpu_rpc_status(slurm_update_job(&update), err, "update job %u", id);
 	free(update.admin_comment);
 	return status;
+}
+
+enum tpu_status tpu_job_cancel(uint32_t id, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+
+	if (status != TPU_OK)
+		return status;
+	status = tpu_rpc_status(slurm_kill_job(compat_job(id), SIGKILL, 0), err, "cancel job %u",
+				id);
+	return status == TPU_NOT_FOUND ? TPU_OK : status;
 }
 
 enum tpu_status tpu_job_requeue(uint32_t id, struct tpu_error *err)

@@ -27,6 +27,9 @@ struct tpu_job {
 	uid_t user;
 	char *name;
 	char *partition;
+	char *account;
+	char *comment;
+	char *work_dir;
 	enum tpu_job_state state;
 	bool configuring; /* running, but its controller prolog has not ended */
 	bool completing;  /* also when pending, after a requeue */
@@ -67,6 +70,8 @@ enum tpu_status tpu_job_resolve(const char *text, uint32_t *id, struct tpu_error
 
 /* Every job of this cluster that slurmctld remembers. The caller clears jobs after TPU_OK. */
 enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err);
+/* Likewise, those of the user who runs this process. */
+enum tpu_status tpu_jobs_load_own(struct tpu_jobs *jobs, struct tpu_error *err);
 /* Replaces jobs if any has changed since they were read. After an error they are as before. */
 enum tpu_status tpu_jobs_refresh(struct tpu_jobs *jobs, bool *changed, struct tpu_error *err);
 const struct tpu_job *tpu_jobs_find(const struct tpu_jobs *jobs, uint32_t id);
@@ -80,6 +85,9 @@ bool tpu_job_holds_hosts(const struct tpu_job *job);
  * scrontab job.
  */
 enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err);
+
+/* A job that has ended already is fine. */
+enum tpu_status tpu_job_cancel(uint32_t id, struct tpu_error *err);
 
 /* Revives even a cancelled job: prefer a patch, which slurmctld checks. */
 enum tpu_status tpu_job_requeue(uint32_t id, struct tpu_error *err);

@@ -22,4 +22,7 @@ int tpu_command_report_fault(int argc, char **argv);
 int tpu_command_watch(int argc, char **argv);
 int tpu_command_discover(int argc, char **argv);
 int tpu_command_simulate(int argc, char **argv);
+int tpu_command_elastic(int argc, char **argv);
+int tpu_command_pathways(int argc, char **argv);
+int tpu_command_members(int argc, char **argv);
 int tpu_command_help(int argc, char **argv);

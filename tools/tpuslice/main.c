@@ -31,6 +31,9 @@ static const struct command commands[] = {
 	{ "discover", tpu_command_discover,
 	  "write the inventory from the fabric, or show the drift" },
 	{ "simulate", tpu_command_simulate, "replay jobs and faults through the placement code" },
+	{ "elastic", tpu_command_elastic, "run a head job that outlives its slices" },
+	{ "pathways", tpu_command_pathways, "the same, set up for Pathways" },
+	{ "members", tpu_command_members, "show, or wait for, the slices of such a head" },
 	{ "help", tpu_command_help, "show this text, or a subcommand's" },
 };
 

@@ -1,0 +1,88 @@
+"""However a head ends, so do its slices: the one that runs and the one that is pending."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+from harness.elastic import members
+
+HEAD = """
+    tpuslice elastic --tpu-topology=2x2x1 --tpu-slices=1-2 --worker='exec sleep infinity' \\
+        sh -c 'echo $$ >command-$SLURM_JOB_ID; echo started; exec sleep infinity'
+"""
+
+
+@pytest.fixture(scope="module")
+def sandbox(make_sandbox):
+    return make_sandbox(watch=False)
+
+
+def start_head(sandbox, script=HEAD):
+    """Returns the head's job, its process id and the jobs of its slices."""
+    sandbox.drain("tpu[0001-0015]")
+    head = sandbox.sbatch("--partition=cpu", script=script).wait_for_output("started")
+    seen = members(head)
+    assert sorted(entry["state"] for entry in seen["slices"]) == ["pending", "running"]
+    return head, seen["head"]["pid"], [sandbox.job(entry["job"]) for entry in seen["slices"]]
+
+
+def require_ended(sandbox, slices):
+    for job in slices:
+        job.wait_for("CANCELLED")
+    wait_until(lambda: not sandbox.queue("--partition=tpu"), "no slice to be queued")
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text() != ""
+    except OSError:
+        return False
+
+
+def test_scancel(sandbox):
+    head, _, slices = start_head(sandbox)
+    head.cancel()
+    require_ended(sandbox, slices)
+
+
+def test_sigkill_while_the_script_goes_on(sandbox):
+    head, pid, slices = start_head(sandbox, HEAD + "sleep infinity")
+    command = int((sandbox.work / f"command-{head}").read_text())
+    assert is_alive(command)
+    os.kill(pid, signal.SIGKILL)
+    require_ended(sandbox, slices)
+    wait_until(lambda: not is_alive(command), "the command to end")
+    assert head.state == "RUNNING"
+    assert "no running head" in sandbox.run("tpuslice", "members", head, check=False).stderr
+
+
+def test_death_of_its_node_after_a_restart_of_slurmctld(sandbox):
+    head, _, slices = start_head(sandbox)
+    [node] = head.hosts
+    sandbox.restart("slurmctld")
+    sandbox.kill(node)
+    # As Slurm would after SlurmdTimeout. It requeues the head, so that job has not even ended.
+    sandbox.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=dead")
+    require_ended(sandbox, slices)
+    assert f"job {slices[1]}: cancelled, since its head has ended" in sandbox.log()
+    assert sandbox.run("tpuslice", "members", head, check=False).returncode == 1
+
+
+def test_time_limit(sandbox):
+    head, _, slices = start_head(sandbox)
+    # Slurm refuses a time that has passed when the request arrives.
+    shorten = ("scontrol", "update", f"JobId={head}", "EndTime=now+2")
+    wait_until(lambda: sandbox.run(*shorten, check=False).returncode == 0, "a shorter limit")
+    head.wait_for("TIMEOUT")
+    require_ended(sandbox, slices)
+
+
+def test_a_comment_ties_a_job_to_its_own_user_s_head_only(sandbox, ordinary_user):
+    head = sandbox.sbatch("--partition=cpu").wait_running()
+    options = ("--tpu-topology=2x2x1", "--hold", f"--comment=tpuslice-head=v1:{head}:0:1")
+    own = sandbox.sbatch(*options)
+    sandbox.sbatch(*options, user=ordinary_user).wait_for("CANCELLED")
+    assert (head.state, own.state) == ("RUNNING", "PENDING")

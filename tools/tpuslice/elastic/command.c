@@ -1,0 +1,47 @@
+/* tpuslice elastic: a head job that outlives its slices. */
+#include "tools/tpuslice/elastic/head.h"
+
+static int be_head(const struct tpu_elastic_options *options, const char *worker)
+{
+	static struct tpu_head head; /* too large for the stack */
+	struct tpu_error err;
+	enum tpu_status status = tpu_head_open(&head, options, NULL, &err);
+
+	if (status == TPU_OK)
+		status = tpu_head_gather(&head, worker, &err);
+	if (status == TPU_OK)
+		status = tpu_head_work(&head, &err);
+	return tpu_head_close(&head, status, &err);
+}
+
+int tpu_command_elastic(int argc, char **argv)
+{
+	const char *worker = "";
+	const struct tpu_cli_option own[] = {
+		{ "worker", "COMMAND", "the shell command for every host of every slice",
+		  .text = &worker },
+	};
+	const struct tpu_cli_usage usage = {
+		.operands = "[COMMAND]...",
+		.description =
+			"Keep MIN to MAX slices running, each as a job of its own, and run "
+			"COMMAND\n"
+			"once MIN do. A lost slice comes back under its id while COMMAND goes on.\n"
+			"When the head ends, so do the slices. Inside a job this process is the\n"
+			"head; elsewhere it submits one.",
+		.examples =
+			"tpuslice elastic --tpu-topology=4x4x4 --tpu-slices=2-4 \\\n"
+			"    --worker='python worker.py' python head.py\n"
+			"tpuslice elastic --tpu-topology=2x2x1 --tpu-slices=1-8 --worker=./serve\n",
+		.options = own,
+		.n_options = TPU_COUNT(own),
+	};
+	struct tpu_elastic_options options;
+	enum tpu_exit exit_status;
+
+	if (!tpu_elastic_parse(argc, argv, &usage, &options, &exit_status))
+		return exit_status;
+	if (!*worker)
+		return tpu_cli_usage_error(argv[0], "--worker must say what the slices run");
+	return tpu_head_is_here() ? be_head(&options, worker) : (int)tpu_submit_head(&options);
+}

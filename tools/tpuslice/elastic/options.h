@@ -1,0 +1,27 @@
+/* The options that tpuslice elastic and tpuslice pathways share. */
+#pragma once
+
+#include "lib/elastic/roster.h"
+#include "tools/tpuslice/cli.h"
+
+/* A string that was not given is NULL. */
+struct tpu_elastic_options {
+	struct tpu_request request; /* of one slice */
+	struct tpu_roster_limits limits;
+	const char *job_name;
+	const char *time;
+	const char *account;
+	const char *partition;
+	const char *head_partition;
+	const char *slice_options; /* shell words */
+	const char *head_options;
+	const char *members_file;
+	bool parsable;
+	char **command; /* of the head; NULL for none */
+	int argc;       /* the whole command line, from the subcommand's name on */
+	char **argv;
+};
+
+/* Like tpu_cli_parse; the shared options come before those of usage. */
+bool tpu_elastic_parse(int argc, char **argv, const struct tpu_cli_usage *usage,
+		       struct tpu_elastic_options *options, enum tpu_exit *exit_status);

@@ -1,0 +1,30 @@
+/*
+ * Submits heads and slices. This alone goes through sbatch instead of libslurm, so that the site's
+ * client-side plugins apply and the user can give any of its options.
+ */
+#pragma once
+
+#include "lib/elastic/tether.h"
+#include "lib/slurm/job.h"
+#include "tools/tpuslice/elastic/options.h"
+
+/* What the slices of one head share. */
+struct tpu_slice_order {
+	const struct tpu_elastic_options *options;
+	const char *worker;         /* a shell command */
+	const struct tpu_job *head; /* NULL before there is one */
+	struct tpu_tether tether;
+};
+
+enum tpu_status tpu_submit_slice(const struct tpu_slice_order *order, uint32_t id, uint32_t *job_id,
+				 struct tpu_error *err);
+
+/*
+ * Learns whether slurmctld takes such a slice, and what it makes of it, from a held job that is
+ * cancelled at once. The caller clears job after TPU_OK.
+ */
+enum tpu_status tpu_submit_trial(const struct tpu_slice_order *order, struct tpu_job *job,
+				 struct tpu_error *err);
+
+/* Becomes the sbatch that submits this command line as a job. Returns only to fail. */
+enum tpu_exit tpu_submit_head(const struct tpu_elastic_options *options);

@@ -1,0 +1,195 @@
+/* tpuslice pathways: an elastic head that runs the resource manager and the proxy of Pathways. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/base/file.h"
+#include "lib/pathways/pathways.h"
+#include "lib/slurm/controller.h"
+#include "tools/tpuslice/elastic/head.h"
+
+/* Only slurmctld knows which generation, and which kind of host, the request comes to. */
+static enum tpu_status learn_hardware(const struct tpu_head *head, struct tpu_pathways *pathways,
+				      struct tpu_error *err)
+{
+	struct tpu_job trial;
+
+	if (tpu_submit_trial(&head->order, &trial, err))
+		return err->code;
+	pathways->head = head->address;
+	pathways->generation = trial.record.request.generation;
+	pathways->shape = trial.record.target.shape;
+	pathways->chips_per_host = trial.record.chips_per_host;
+	tpu_job_clear(&trial);
+	return TPU_OK;
+}
+
+/* Frees script. */
+static enum tpu_status serve(struct tpu_head *head, const char *name, char *script, uint32_t port,
+			     struct tpu_error *err)
+{
+	enum tpu_status status =
+		script ? tpu_head_serve(head, name, script, port, err) : tpu_fail_no_memory(err);
+
+	free(script);
+	return status;
+}
+
+static enum tpu_status start_services(struct tpu_head *head, struct tpu_pathways *pathways,
+				      struct tpu_error *err)
+{
+	struct tpu_name type;
+
+	if (learn_hardware(head, pathways, err) ||
+	    tpu_pathways_instance_type(pathways, &type, err) ||
+	    serve(head, "the resource manager", tpu_pathways_manager(pathways, type.text),
+		  pathways->ports[TPU_PATHWAYS_MANAGER], err))
+		return err->code;
+	return serve(head, "the proxy", tpu_pathways_proxy(pathways),
+		     pathways->ports[TPU_PATHWAYS_PROXY], err);
+}
+
+static enum tpu_status write_env_file(const struct tpu_pathways_variable *variables,
+				      const char *env_file, struct tpu_error *err)
+{
+	struct tpu_text text = { 0 };
+	enum tpu_status status;
+
+	tpu_text_printf(&text, "# tpuslice pathways, version 1\n");
+	for (size_t i = 0; i < TPU_PATHWAYS_CLIENT_VARIABLES; i++) {
+		tpu_text_printf(&text, "export %s", variables[i].name);
+		tpu_text_shell_word(&text, "=", variables[i].value);
+		tpu_text_printf(&text, "\n");
+	}
+	status = text.failed ? tpu_fail_no_memory(err)
+			     : tpu_file_replace(env_file, text.data, 0644, err);
+	tpu_text_clear(&text);
+	if (status == TPU_OK)
+		fprintf(stderr, "tpuslice: Pathways is ready; a client sources %s\n", env_file);
+	return status;
+}
+
+/* The variables go to the client alone: a slice that is submitted later must not inherit them. */
+static enum tpu_status admit_client(struct tpu_head *head, const struct tpu_pathways *pathways,
+				    const char *env_file, struct tpu_error *err)
+{
+	struct tpu_pathways_variable client[TPU_PATHWAYS_CLIENT_VARIABLES];
+	struct tpu_variables variables = { 0 };
+	enum tpu_status status;
+
+	tpu_pathways_client(pathways, client);
+	for (size_t i = 0; i < TPU_COUNT(client); i++)
+		tpu_variables_set(&variables, client[i].name, "%s", client[i].value);
+	head->command.variables = &variables;
+	status = variables.err.code ? tpu_fail_no_memory(err)
+				    : write_env_file(client, env_file, err);
+	if (status == TPU_OK)
+		status = tpu_head_work(head, err);
+	head->command.variables = NULL;
+	tpu_variables_clear(&variables);
+	return status;
+}
+
+static int be_head(const struct tpu_elastic_options *options, struct tpu_pathways *pathways,
+		   const char *env_file)
+{
+	static struct tpu_head head; /* too large for the stack */
+	char default_file[64];
+	enum tpu_status status;
+	struct tpu_error err;
+	char *worker = NULL;
+
+	snprintf(default_file, sizeof(default_file), "./pathways-%s.env", getenv("SLURM_JOB_ID"));
+	if (!env_file)
+		env_file = default_file;
+	status = tpu_head_open(&head, options, env_file, &err);
+	if (status == TPU_OK)
+		status = start_services(&head, pathways, &err);
+	if (status == TPU_OK && !(worker = tpu_pathways_worker(pathways)))
+		status = tpu_fail_no_memory(&err);
+	if (status == TPU_OK)
+		status = tpu_head_gather(&head, worker, &err);
+	if (status == TPU_OK)
+		status = admit_client(&head, pathways, env_file, &err);
+	free(worker);
+	return tpu_head_close(&head, status, &err);
+}
+
+static int run(struct tpu_elastic_options *options, struct tpu_pathways *pathways,
+	       const char *env_file)
+{
+	struct tpu_controller controller;
+	struct tpu_config *config = NULL;
+	struct tpu_error err;
+	int exit_status;
+
+	options->request.framework = TPU_FRAMEWORK_PATHWAYS;
+	if (!options->head_options)
+		options->head_options = "--exclusive";
+	pathways->min_slices = options->limits.min_slices;
+	pathways->max_slices = options->limits.max_slices;
+	if (tpu_controller_load(&controller, &err))
+		return tpu_cli_fail(&err);
+	if (tpu_controller_config(&controller, &config, &err) ||
+	    tpu_pathways_settle(pathways, config, &err))
+		exit_status = tpu_cli_fail(&err);
+	else if (tpu_head_is_here())
+		exit_status = be_head(options, pathways, env_file);
+	else
+		exit_status = tpu_submit_head(options);
+	tpu_config_destroy(config);
+	tpu_controller_clear(&controller);
+	return exit_status;
+}
+
+static const char description[] =
+	"Run Pathways on MIN to MAX slices, as 'tpuslice elastic' keeps them: the\n"
+	"resource manager and the proxy on the head, and a worker on every host.\n"
+	"Once MIN run, write the client's environment to a file and run COMMAND in\n"
+	"it. With no COMMAND, serve until cancelled.";
+
+int tpu_command_pathways(int argc, char **argv)
+{
+	struct tpu_pathways pathways = { .ports = { [TPU_PATHWAYS_PROXY] = 29000,
+						    [TPU_PATHWAYS_MANAGER] = 29001,
+						    [TPU_PATHWAYS_WORKER] = 29005,
+						    [TPU_PATHWAYS_SIDECAR] = 50051 } };
+	const char **flags = pathways.extra_flags;
+	uint32_t *ports = pathways.ports;
+	const char *env_file = NULL;
+	const struct tpu_cli_option own[] = {
+		{ "scratch", "URL", "gs://... for Pathways' own files", .text = &pathways.scratch },
+		{ "env-file", "FILE", "for clients (pathways-JOB.env)", .text = &env_file },
+		{ "server-image", "IMAGE", "of the resource manager and the workers",
+		  .text = &pathways.server_image },
+		{ "proxy-image", "IMAGE", "of the proxy", .text = &pathways.proxy_image },
+		{ "sidecar-image", "IMAGE", "run colocated Python beside each worker",
+		  .text = &pathways.sidecar_image },
+		{ "launcher", "WORDS", "runs the image %i", .text = &pathways.launcher },
+		{ "flag-names", "OLD=NEW", "renames flags", .text = &pathways.flag_names },
+		{ "manager-flags", "WORDS", "more flags", .text = &flags[TPU_PATHWAYS_MANAGER] },
+		{ "proxy-flags", "WORDS", "more flags", .text = &flags[TPU_PATHWAYS_PROXY] },
+		{ "worker-flags", "WORDS", "more flags", .text = &flags[TPU_PATHWAYS_WORKER] },
+		{ "proxy-port", "PORT", "(29000)", .number = &ports[TPU_PATHWAYS_PROXY] },
+		{ "manager-port", "PORT", "(29001)", .number = &ports[TPU_PATHWAYS_MANAGER] },
+		{ "worker-port", "PORT", "(29005)", .number = &ports[TPU_PATHWAYS_WORKER] },
+		{ "sidecar-port", "PORT", "(50051)", .number = &ports[TPU_PATHWAYS_SIDECAR] },
+	};
+	const struct tpu_cli_usage usage = {
+		.operands = "[COMMAND]...",
+		.description = description,
+		.examples =
+			"tpuslice pathways --tpu-topology=8x8x8 --tpu-slices=3-4 python train.py\n"
+			"tpuslice pathways --tpu-type=v6e-16 --env-file=pathways.env\n",
+		.options = own,
+		.n_options = TPU_COUNT(own),
+	};
+	struct tpu_elastic_options options;
+	enum tpu_exit exit_status;
+
+	if (!tpu_elastic_parse(argc, argv, &usage, &options, &exit_status))
+		return exit_status;
+	if (options.request.framework && options.request.framework != TPU_FRAMEWORK_PATHWAYS)
+		return tpu_cli_usage_error(argv[0],
+					   "the framework is pathways; drop --tpu-framework");
+	return run(&options, &pathways, env_file);
+}
