@@ -51,7 +51,7 @@ test-cluster: test-programs build/tools/promtool
 	$(PYTEST) -m 'not conda and not packages and not installed'
 
 test-conda: test-programs $(filter build/%,$(CONDA_TEST)/.installed)
-	@$(SETUP) test gke
+	@$(SETUP) test gke notebook
 	@echo "==> Cluster tests that need conda-forge"
 	$(PYTEST) -m conda
 
@@ -71,6 +71,10 @@ test-debian13: dist
 .PHONY: bench-task-start
 bench-task-start: all
 	$(BENCHMARK) tests/bench/task_start.py
+
+.PHONY: bench-elastic
+bench-elastic: all $(filter build/%,$(CONDA_TEST)/.installed)
+	$(BENCHMARK) tests/bench/elastic.py
 
 bench-status: all
 	$(BENCHMARK) tests/bench/status.py
