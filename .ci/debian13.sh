@@ -18,13 +18,14 @@ if [ -z "$mirror" ]; then
 	exit 1
 fi
 
+# unshare, not chroot: slurmstepd writes to /proc/self, and mmdebstrap's /proc is read-only.
 # shellcheck disable=SC2016
 env -u MAKEFLAGS -u MAKELEVEL -u CC -u BUILD -u SLURM_PREFIX -u SLURM_SRC \
 	mmdebstrap --mode=root --variant=apt --include=make --format=null \
 	--dpkgopt=force-unsafe-io \
 	--customize-hook='cp /etc/hosts "$1/etc/hosts"' \
 	--customize-hook="tar --extract --file='$archive' --directory=\"\$1/root\"" \
-	--customize-hook='chroot "$1" sh -ec "
+	--customize-hook='unshare --root="$1" --pid --fork --mount-proc sh -ec "
 		cd /root/tpuslice-*
 		make smoke deb
 		apt-get -q install -y ./build/*.deb
