@@ -35,7 +35,8 @@ tpuslice ($version+slurm$(echo "$slurm_version" | tr ':-' '..')) unstable; urgen
  -- $(sed -n 's/^Maintainer: //p' debian/control)  $(date --rfc-email)
 END
 
-env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u CFLAGS SLURM_PREFIX=/usr SLURM_SRC="$slurm_src" \
+env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u CFLAGS -u WERROR \
+	SLURM_PREFIX=/usr SLURM_SRC="$slurm_src" \
 	SLURM_DEPENDS="$slurm_package (= $slurm_version)" \
 	SLURMCTLD_DEPENDS="${daemon_prefix}slurmctld (= $slurm_version)" \
 	SLURMD_DEPENDS="${daemon_prefix}slurmd (= $slurm_version)" \
