@@ -7,6 +7,15 @@
 
 #define MAX_LISTED_HOSTS (1U << 20)
 
+/* A job that regrows is restarted too, but because its owner asked for that. */
+static bool has_lost_hardware(const struct tpu_job_record *record)
+{
+	const struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
+
+	return record->recovery.phase >= TPU_PHASE_ENDED &&
+	       !(attempt && attempt->ending == TPU_ENDING_REGROW);
+}
+
 struct tpu_query tpu_query_of_record(const struct tpu_job_record *record,
 				     enum tpu_health_choice default_health)
 {
@@ -20,7 +29,7 @@ struct tpu_query tpu_query_of_record(const struct tpu_job_record *record,
 		.min_slices = record->target.min_slices,
 		.max_slices = record->target.max_slices,
 		.healthy_only = health == TPU_HEALTH_HEALTHY,
-		.may_use_spares = record->recovery.phase >= TPU_PHASE_ENDED,
+		.may_use_spares = has_lost_hardware(record),
 	};
 }
 

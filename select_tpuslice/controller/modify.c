@@ -5,6 +5,7 @@
 #include "select_tpuslice/controller/occupancy.h"
 #include "select_tpuslice/controller/reasons.h"
 #include "select_tpuslice/controller/recovery/recovery.h"
+#include "select_tpuslice/controller/recovery/restart.h"
 #include "select_tpuslice/controller/resize.h"
 
 static struct tpu_job_scope scope_after(const job_desc_msg_t *update, const job_record_t *job)
@@ -53,6 +54,8 @@ static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
 	record.request = admitted.request;
 	record.chips_per_host = admitted.chips_per_host;
 	record.target = admitted.target;
+	/* The priority, the held hosts and the spares were for the request that met the fault. */
+	tpu_restart_settle(job, &record);
 	status = tpu_job_store(job, &record, err);
 	if (status == TPU_OK) {
 		tpu_slurm_make_exclusive(job);
@@ -122,6 +125,7 @@ static enum tpu_status modify(job_desc_msg_t *update, job_record_t *job,
 
 int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message)
 {
+	bool is_stranger = uid != job->user_id && !validate_operator(uid);
 	struct tpu_request request = { 0 };
 	bool has_request = false;
 	struct tpu_patch patch;
@@ -142,9 +146,10 @@ int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char
 	if (update->comment &&
 	    tpu_request_parse(&request, update->comment, &has_request, &err) != TPU_OK)
 		return tpu_refuse(&err, message);
-	if (has_request && uid != job->user_id && !validate_operator(uid))
+	/* Slurm has yet to check whose job it is, and the cause of a refusal names its shape. */
+	if (has_request && is_stranger)
 		return ESLURM_ACCESS_DENIED;
 	if (modify(update, job, has_request ? &request : NULL, &err) != TPU_OK)
-		return tpu_refuse(&err, message);
+		return is_stranger ? ESLURM_ACCESS_DENIED : tpu_refuse(&err, message);
 	return SLURM_SUCCESS;
 }

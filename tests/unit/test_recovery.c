@@ -1,3 +1,4 @@
+#include "lib/placement/grant.h"
 #include "lib/record/patch.h"
 #include "lib/recovery/ladder.h"
 #include "lib/recovery/story.h"
@@ -212,8 +213,22 @@ START_TEST(a_bad_patch_is_refused)
 }
 END_TEST
 
+START_TEST(spare_cubes_are_for_a_fault_and_not_for_regrowing)
+{
+	struct tpu_job_record record = { .recovery.phase = TPU_PHASE_WAITING };
+	struct tpu_attempt *attempt = tpu_history_add(&record.history);
+
+	attempt->ending = TPU_ENDING_HARDWARE;
+	ck_assert(tpu_query_of_record(&record, TPU_HEALTH_UNSET).may_use_spares);
+	attempt->ending = TPU_ENDING_REGROW;
+	ck_assert(!tpu_query_of_record(&record, TPU_HEALTH_UNSET).may_use_spares);
+	tpu_job_record_clear(&record);
+}
+END_TEST
+
 TEST_SUITE("recovery", the_ladder_descends_from_the_request,
 	   the_choice_of_rung_follows_what_can_be_had, a_job_regrows_only_to_more_chips,
 	   only_faults_in_a_row_without_progress_hold_a_job,
 	   history_version_1_is_read_written_and_told, the_history_keeps_the_latest_attempts,
-	   patch_version_1_is_read_and_written, a_bad_patch_is_refused)
+	   patch_version_1_is_read_and_written, a_bad_patch_is_refused,
+	   spare_cubes_are_for_a_fault_and_not_for_regrowing)
