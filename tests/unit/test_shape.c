@@ -51,7 +51,7 @@ START_TEST(a_refusal_gives_the_cause_and_the_nearest_shape)
 		{ "v5p", "16x16x28", "at most 6144", "did you mean 16x16x24?" },
 		{ "v6e", "4x4x4", "two axes", "did you mean 8x8?" },
 		{ "v6e", "2x8", "1x1, 2x2, 2x4, 4x4, 4x8, 8x8, 8x16, 16x16", "did you mean 2x4?" },
-		{ "v2", "4x8", "2x2, 4x4, 8x8, 8x16, 16x16;", "did you mean 4x4?" },
+		{ "v2", "2x4", "2x2, 4x4, 4x8, 8x8, 8x16, 16x16;", "did you mean 2x2?" },
 		{ "any", "8x4", "not a legal shape", "did you mean 4x8?" },
 	};
 
