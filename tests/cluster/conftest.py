@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pwd
 
 import pytest
 
@@ -44,12 +45,18 @@ def own_sandbox(request):
         yield make_and_remember
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def ordinary_user():
     """The name of a user without privileges, for `user=`."""
     if os.getuid() != 0:
         pytest.skip("acting as another user needs root")
     return "daemon"  # Slurm treats "nobody" as no user at all
+
+
+@pytest.fixture(scope="session")
+def slurm_user(ordinary_user):
+    """Another such name, for the option `slurm_user=`."""
+    return "slurm" if "slurm" in (entry.pw_name for entry in pwd.getpwall()) else "bin"
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """make install and the packages: the result runs jobs from outside the checkout."""
 
 import os
-import pwd
 import shutil
 import subprocess
 import tempfile
@@ -71,8 +70,9 @@ def test_install_stays_in_its_prefix_and_uninstall_undoes_it(tmp_path):
     assert files_under(tmp_path) == []
 
 
-def test_unprivileged_controller_runs_jobs_of_ordinary_users(own_sandbox, ordinary_user):
-    slurm_user = "slurm" if "slurm" in (entry.pw_name for entry in pwd.getpwall()) else "bin"
+def test_unprivileged_controller_runs_jobs_of_ordinary_users(
+    own_sandbox, slurm_user, ordinary_user
+):
     sandbox = own_sandbox(cubes=2, slurm_user=slurm_user)
     job = run_job_on_a_slice(sandbox, "4x4x8", 32, user=ordinary_user)
     assert job["UserId"].startswith(f"{ordinary_user}(")
