@@ -10,7 +10,7 @@ TEST_ENV = TPUSLICE_BUILD=$(BUILD) TPUSLICE_CONDA=$(CONDA_TEST) PYTHONDONTWRITEB
 PYTEST = $(TEST_ENV) $(PYTHON) -m pytest -n $(TEST_WORKERS) --durations=10 $(PYTEST_FLAGS)
 BENCHMARK = $(TEST_ENV) PYTHONPATH=tools/sandbox:tests/cluster $(PYTHON)
 
-.PHONY: test test-all test-conda test-unit test-sanitize test-cluster smoke bench-startup bench-status
+.PHONY: test test-all test-conda test-unit test-sanitize test-cluster smoke bench-startup
 .PHONY: test-programs test-packages test-installed test-debian13
 
 test:
@@ -75,9 +75,6 @@ bench-task-start: all
 .PHONY: bench-elastic
 bench-elastic: all $(filter build/%,$(CONDA_TEST)/.installed)
 	$(BENCHMARK) tests/bench/elastic.py
-
-bench-status: all
-	$(BENCHMARK) tests/bench/status.py
 
 .PHONY: bench-warm
 bench-warm: all

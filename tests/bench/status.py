@@ -1,71 +1,49 @@
-"""How long status and map take on a real slurmctld with 23,040 hosts, beside sinfo and squeue.
-
-All cubes but one are cloud nodes that never boot: jobs hold them, and nothing runs there.
-"""
+"""How long status and map take on a real slurmctld with 23,040 hosts, beside sinfo and squeue."""
 
 import argparse
-import re
 import statistics
 import time
-from pathlib import Path
 
-from harness import Sandbox, reserve_ports, wait_until
+from harness import wait_until
+from harness.stub_cluster import CUBES_PER_POD, TPUSLICE, StubCluster, Submission
+from tpuslice_sandbox.cluster import HOSTS_PER_CUBE
 
-POD_CUBES = 144
-SHAPES = ("2x2x1", "2x2x2", "2x2x4", "2x4x4", "4x4x4", "4x4x8")
+RUNNING_HOSTS = (1, 2, 4, 8, 16, 32)
+RUNNING_JOBS_PER_POD = 120
+POD_HOSTS = CUBES_PER_POD * HOSTS_PER_CUBE
 COMMANDS = (("sinfo",), ("squeue",), ("tpuslice", "status"), ("tpuslice", "map"))
 
 
-def append(path: Path, lines: list[str]) -> None:
-    path.write_text(path.read_text() + "\n".join(lines) + "\n")
-
-
-def add_pods(sandbox: Sandbox, pods: int, closed_port: int) -> None:
-    cubes = [f"h[{16 * cube:05}-{16 * cube + 15:05}]" for cube in range(pods * POD_CUBES)]
-    address = f"NodeAddr={','.join(['127.0.0.1'] * 16)} Port={closed_port}"
-    append(
-        sandbox.dir / "slurm.conf",
-        [f"NodeName={hosts} {address} State=CLOUD" for hosts in cubes]
-        + [f"PartitionName=big Nodes=h[00000-{16 * len(cubes) - 1:05}]"],
-    )
-    append(
-        sandbox.dir / "tpuslice.conf",
-        [f"Pod=b{pod} Generation=tpu7x" for pod in range(pods)]
-        + [f"Cube=b{n} Pod=b{n // POD_CUBES} Nodes={hosts}" for n, hosts in enumerate(cubes)],
-    )
-    # The emulator knows nothing of these pods.
-    fragment = sandbox.dir / "tpuslice.slurm.conf"
-    fragment.write_text(re.sub(r"(?m)^\w+Slurmctld=.*\n", "", fragment.read_text()))
+def fill(cluster: StubCluster, pods: int, n_pending: int) -> None:
+    # A drained host in each pod keeps the jobs that want a whole one waiting.
+    first_hosts = ",".join(f"h{pod * POD_HOSTS:05d}" for pod in range(pods))
+    cluster.output("scontrol", "update", f"NodeName={first_hosts}", "State=DRAIN", "Reason=bench")
+    sizes = RUNNING_HOSTS * (pods * RUNNING_JOBS_PER_POD // len(RUNNING_HOSTS))
+    cluster.submit(Submission(hosts, 10 + index % 60) for index, hosts in enumerate(sizes))
+    wait_until(lambda: cluster.count_jobs("RUNNING") == len(sizes), "the jobs to start")
+    cluster.submit([Submission(POD_HOSTS, 60)] * n_pending)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pods", type=int, default=10)
+    parser.add_argument("--pending", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
-    cloud = ["SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "PrivateData=cloud"]
-    cloud += ["SuspendTime=60000", "ResumeTimeout=60000", "SlurmdTimeout=0"]
-    lease = reserve_ports(1)
-    jobs_per_shape = 20 * arguments.pods
+    times: dict[tuple[str, ...], list[float]] = {command: [] for command in COMMANDS}
 
-    with Sandbox(watch=False, slurm_conf=cloud) as sandbox:
-        sandbox.stop_daemon("slurmctld")
-        add_pods(sandbox, arguments.pods, lease.ports[0])
-        sandbox.start_daemon("slurmctld")
-        for shape in SHAPES:
-            sandbox.sbatch(
-                "-pbig", f"--tpu-topology={shape}", f"--array=1-{jobs_per_shape}", "-t60"
-            )
-        wait_until(lambda: not sandbox.queue("--states=PENDING"), "the jobs to start")
-        print(sandbox.output("sinfo", "--version"), f"with {len(sandbox.queue())} jobs")
-        print(sandbox.output("tpuslice", "status"), end="\n\n")
-        times: dict[tuple[str, ...], list[float]] = {command: [] for command in COMMANDS}
+    cubes = arguments.pods * CUBES_PER_POD
+    with StubCluster(TPUSLICE, cubes, scheduler="default_queue_depth=10000") as cluster:
+        fill(cluster, arguments.pods, arguments.pending)
+        print(
+            f"{cluster.output('sinfo', '--version').strip()} with {cluster.hosts} hosts,",
+            f"{cluster.count_jobs('RUNNING')} jobs running and {cluster.count_jobs('PD')} pending",
+        )
         for _ in range(arguments.rounds):
             for command, seconds in times.items():
                 started = time.monotonic()
-                sandbox.run(*command)
+                cluster.output(*command)
                 seconds.append(time.monotonic() - started)
-        sandbox.stop_daemon("slurmctld")
 
     sinfo = statistics.median(times[COMMANDS[0]])
     for command, seconds in times.items():

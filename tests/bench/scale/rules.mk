@@ -15,9 +15,15 @@ $(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpusli
 		$(BUILD)/obj/select_tpuslice/compat/cons_tres.o
 	$(LINK_PLUGIN)
 
-.PHONY: bench bench-watch
+.PHONY: bench bench-leak bench-status bench-watch
 bench: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/scheduler.py $(BENCH_FLAGS)
+
+bench-leak: all $(SCALE_PROGRAMS)
+	$(BENCHMARK) tests/bench/leak.py $(ARGS)
+
+bench-status: all $(SCALE_PROGRAMS)
+	$(BENCHMARK) tests/bench/status.py $(ARGS)
 
 bench-watch: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/watch.py $(ARGS)

@@ -20,6 +20,8 @@ static struct counters {
 	int64_t backfill_calls;
 	int64_t backfill_select_ns;
 	int64_t other_select_ns;
+	int64_t heap_bytes; /* measured by the next job test after the reader has zeroed it */
+	int64_t leak_bytes; /* lost at each start of a job, if the reader sets it */
 } * counters;
 
 static int64_t thread_cpu_ns(void)
@@ -57,7 +59,8 @@ int select_p_node_init(void)
 	close(fd);
 	if (counters == MAP_FAILED)
 		return SLURM_ERROR;
-	counters->start_up_heap_bytes = heap_bytes() - heap_before;
+	counters->heap_bytes = heap_bytes();
+	counters->start_up_heap_bytes = counters->heap_bytes - heap_before;
 	return result;
 }
 
@@ -67,6 +70,8 @@ int tpu_select_job_test(const struct tpu_job_test *test)
 	int result = test->ask_cons_tres(test);
 	int64_t spent_ns = thread_cpu_ns() - started_ns;
 
+	if (!counters->heap_bytes)
+		counters->heap_bytes = heap_bytes();
 	if (test->job->bit_flags & BACKFILL_TEST) {
 		counters->backfill_calls++;
 		counters->backfill_select_ns += spent_ns;
@@ -83,6 +88,8 @@ int select_p_reconfigure(void)
 
 int select_p_job_begin(job_record_t *job)
 {
+	if (counters->leak_bytes)
+		(void)xmalloc(counters->leak_bytes);
 	return tpu_cons_tres_job_begin(job);
 }
 

@@ -10,7 +10,7 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +42,11 @@ class Counters(NamedTuple):
     backfill_calls: int
     backfill_select_ns: int
     other_select_ns: int
+    heap_bytes: int
+    leak_bytes: int
+
+
+_COUNTERS = struct.Struct(f"{len(Counters._fields)}q")
 
 
 def host_range(first: int, count: int) -> str:
@@ -64,6 +69,7 @@ class StubCluster:
         scheduler: str,
         slurm_conf: Sequence[str] = (),
         topology_yaml: str = "",
+        env: Mapping[str, str] | None = None,
         fabric: Sequence[str] = ("Fabric=exec FabricProgram=/bin/false",),
     ) -> None:
         self.hosts = cubes * HOSTS_PER_CUBE
@@ -74,6 +80,7 @@ class StubCluster:
             "PATH": installation().search_path,
             "SLURM_CONF": str(self.dir / "slurm.conf"),
             "SLURM_TIME_FORMAT": "%s",
+            **(env or {}),
         }
         try:
             self._write("slurm.conf", [*self._slurm_conf(selector, scheduler), *slurm_conf])
@@ -131,7 +138,12 @@ class StubCluster:
 
     @property
     def counters(self) -> Counters:
-        return Counters(*struct.unpack("4q", (self.dir / "counters").read_bytes()))
+        return Counters(*_COUNTERS.unpack((self.dir / "counters").read_bytes()))
+
+    def set_counter(self, name: str, value: int) -> None:
+        with (self.dir / "counters").open("r+b") as counters:
+            counters.seek(Counters._fields.index(name) * struct.calcsize("q"))
+            counters.write(struct.pack("q", value))
 
     @property
     def _process(self) -> Path:
@@ -211,7 +223,7 @@ class StubCluster:
     def _start_daemons(self, selector: str) -> None:
         (self.dir / "munge.key").touch(0o600)
         (self.dir / "munge.key").write_bytes(secrets.token_bytes(128))
-        (self.dir / "counters").write_bytes(bytes(struct.calcsize("4q")))
+        (self.dir / "counters").write_bytes(bytes(_COUNTERS.size))
         (self.dir / "slurmctld.log").touch()
         files = (f"--{name}-file={self.dir}/munge.{name}" for name in ("key", "pid", "seed"))
         socket_option = f"--socket={self.dir / 'munge.socket'}"
