@@ -83,6 +83,7 @@ $(SHARE)/etc/%: etc/%
 include tools/setup/rules.mk
 include tools/sandbox/rules.mk
 include tools/demo/rules.mk
+include tools/manual/rules.mk
 include tests/rules.mk
 include tests/fuzz/rules.mk
 include tests/slurm/rules.mk

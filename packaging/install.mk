@@ -35,8 +35,7 @@ under = $(sort $(shell find $(1) -type f $(2) -printf '%P\n' 2>/dev/null))
 
 # $(call installs_manuals,PART,PAGES)
 installs_manuals = $(foreach page,$(2),\
-	$(call installs,$(1),644,docs/man,$(mandir)/man$(subst .,,$(suffix $(page))),$(page)))
-MANUALS := $(call under,docs/man)
+	$(call installs,$(1),644,$(MANUAL_DIR),$(mandir)/man$(subst .,,$(suffix $(page))),$(page)))
 SANDBOX_MANUALS := $(filter tpuslice-sandbox.% tpuslice-emulator.%,$(MANUALS))
 
 # Up to Slurm 24.11, slurmd and every Slurm command load the select plugin too.

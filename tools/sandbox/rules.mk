@@ -5,8 +5,9 @@ SANDBOX_MODULES := $(shell find tools/sandbox/tpuslice_sandbox -name '*.py' -o -
 all: $(BUILD)/bin/tpuslice-sandbox $(SANDBOX_MODULES:tools/sandbox/%=$(SHARE)/%)
 all: $(BUILD)/bin/tpuslice-emulator
 
-$(BUILD)/bin/tpuslice-sandbox: tools/sandbox/tpuslice-sandbox.in $(SETTINGS)
-	$(call step,GEN,$@) sed 's|@SLURM_PREFIX@|$(SLURM_PREFIX)|' $< >$@ && chmod 755 $@
+$(BUILD)/bin/tpuslice-sandbox: tools/sandbox/tpuslice-sandbox.in $(SETTINGS) lib/base/version.h
+	$(call step,GEN,$@) sed 's|@SLURM_PREFIX@|$(SLURM_PREFIX)|; s|@VERSION@|$(VERSION)|' \
+		$< >$@ && chmod 755 $@
 
 $(SHARE)/tpuslice_sandbox/%: tools/sandbox/tpuslice_sandbox/%
 	@install -D -m 644 $< $@

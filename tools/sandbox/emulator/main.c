@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/base/version.h"
 #include "tools/sandbox/emulator/http/server.h"
 #include "tools/sandbox/emulator/values.h"
 
@@ -18,7 +19,10 @@ enum {
 
 static const char usage[] =
 	"usage: tpuslice-emulator --world FILE --token-file FILE --port-file FILE [--port N]\n"
-	"                         [--form-seconds S] [--deform-seconds S] [--record FILE]\n";
+	"                         [--form-seconds S] [--deform-seconds S] [--record FILE]\n"
+	"       tpuslice-emulator --help | --version\n\n"
+	"example:\n"
+	"  tpuslice-emulator --world world.json --token-file token --port-file port\n";
 
 struct files {
 	const char *world;
@@ -48,6 +52,7 @@ static void parse_arguments(int argc, char **argv, struct files *files, struct s
 		{ "deform-seconds", required_argument, NULL, 'd' },
 		{ "record", required_argument, NULL, 'r' },
 		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
 
@@ -67,7 +72,10 @@ static void parse_arguments(int argc, char **argv, struct files *files, struct s
 		else if (option == 'd')
 			server->world->deform_seconds =
 				number_up_to(MAX_SECONDS, "--deform-seconds");
-		else {
+		else if (option == 'V') {
+			puts("tpuslice-emulator " TPU_VERSION);
+			exit(EXIT_SUCCESS);
+		} else {
 			fputs(usage, option == 'h' ? stdout : stderr);
 			exit(option == 'h' ? EXIT_SUCCESS : EXIT_USAGE);
 		}

@@ -32,8 +32,8 @@ _EXAMPLE = """example:
 """
 
 
-def main(prefix: Path, slurm_prefix: Path) -> int:
-    arguments = _parser().parse_args()
+def main(prefix: Path, slurm_prefix: Path, version: str) -> int:
+    arguments = _parser(version).parse_args()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
@@ -64,13 +64,14 @@ def _print_slices(control: Control, _: argparse.Namespace) -> None:
     print(json.dumps(Emulator(control.layout).slices(), indent=2))
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(version: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tpuslice-sandbox",
         description="A private Slurm cluster of real daemons, on emulated TPU hardware.",
         epilog=_EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     parser.set_defaults(dir=os.environ.get("TPUSLICE_SANDBOX"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
