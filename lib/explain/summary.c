@@ -99,10 +99,10 @@ static void add_need(const struct tpu_explanation *explanation, struct tpu_text 
 		tpu_text_printf(text, TPU_SUMMARY_START "%u slice%s of %s", query->min_slices,
 				tpu_plural(query->min_slices), tpu_shape_name(query->shape).text);
 	if (!explanation->pod)
-		tpu_text_printf(text, ", which no %s pod in its partition has",
+		tpu_text_printf(text, ", but no %s host in its partition suits the job",
 				query->generation->name);
 	else if (explanation->earliest_start == query->now)
-		tpu_text_printf(text, ", free now but kept for a job ahead or a reservation");
+		tpu_text_printf(text, ", free now, so it waits for Slurm's own reason");
 	else
 		tpu_text_printf(text, ", %u free%s", explanation->n_free,
 				query->required ? ", and the hosts of --nodelist" : "");

@@ -86,5 +86,9 @@ void tpu_slurm_note_choice(job_record_t *job, bitstr_t *nodes);
 
 void tpu_slurm_make_exclusive(job_record_t *job);
 
+/* A list of node counts, as in --nodes=2,6. cons_tres refuses every count that is not in it. */
+bool tpu_slurm_lists_sizes(const job_desc_msg_t *submission);
+void tpu_slurm_forget_sizes(job_record_t *job);
+
 /* The caller frees *nodes even if a name is unknown, which gives false. */
 bool tpu_slurm_parse_nodes(char *names, bitstr_t **nodes);

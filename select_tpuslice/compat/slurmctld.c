@@ -28,6 +28,25 @@ void tpu_slurm_make_exclusive(job_record_t *job)
 	job->details->whole_node = WHOLE_NODE_REQUIRED;
 }
 
+bool tpu_slurm_lists_sizes(const job_desc_msg_t *submission)
+{
+#if TPU_SLURM_SINCE(24, 11)
+	return submission->job_size_str;
+#else
+	(void)submission;
+	return false;
+#endif
+}
+
+void tpu_slurm_forget_sizes(job_record_t *job)
+{
+#if TPU_SLURM_SINCE(24, 11)
+	FREE_NULL_BITMAP(job->details->job_size_bitmap);
+#else
+	(void)job;
+#endif
+}
+
 bool tpu_slurm_parse_nodes(char *names, bitstr_t **nodes)
 {
 #if TPU_SLURM_SINCE(24, 11)

@@ -102,6 +102,13 @@ static enum tpu_status admit_to_nodes(struct tpu_cluster *cluster,
 	bitstr_t *required = listed_nodes(scope->required_nodes);
 	enum tpu_status status;
 
+	if (required && !bit_super_set(required, cluster->nodes->tpu_nodes)) {
+		FREE_NULL_BITMAP(excluded);
+		FREE_NULL_BITMAP(required);
+		return tpu_fail(err, TPU_NEVER_FITS,
+				"--nodelist names a host without TPUs; give it a component of its "
+				"own in a heterogeneous job, or drop it");
+	}
 	pthread_mutex_lock(&scratch_lock);
 	tpu_masks_of_nodes(cluster->nodes, nodes, cluster->masks);
 	if (excluded)
@@ -136,6 +143,11 @@ enum tpu_status tpu_admit_job(const struct tpu_job_scope *scope, const struct tp
 		return tpu_fail(err, TPU_NOT_NOW,
 				"TPU jobs cannot run until an admin mends this: %s",
 				tpu_cluster_problem());
+	/* From 24.11 cons_tres reads a task count per listed host, for every host that it is given.
+	 */
+	if ((scope->distribution & SLURM_DIST_STATE_BASE) == SLURM_DIST_ARBITRARY)
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"a slice's tasks follow its hosts; drop --distribution=arbitrary");
 	nodes = partition_nodes(scope);
 	if (!nodes)
 		return tpu_fail(err, TPU_NOT_FOUND, "there is no partition '%s'; sinfo lists them",

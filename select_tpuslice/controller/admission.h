@@ -10,6 +10,7 @@ struct tpu_job_scope {
 	char *reservation;
 	char *excluded_nodes;
 	char *required_nodes;
+	uint32_t distribution;
 };
 
 enum tpu_partition_kind {

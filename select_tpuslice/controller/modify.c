@@ -14,7 +14,32 @@ static struct tpu_job_scope scope_after(const job_desc_msg_t *update, const job_
 		.partitions = update->partition ? update->partition : job->partition,
 		.excluded_nodes = update->exc_nodes ? update->exc_nodes : job->details->exc_nodes,
 		.required_nodes = update->req_nodes ? update->req_nodes : job->details->req_nodes,
+		.distribution = job->details->task_dist,
 	};
+}
+
+/* A new task count must agree with the tasks per host that the job has. */
+static struct tpu_counts counts_after(const job_desc_msg_t *update, const job_record_t *job)
+{
+	struct tpu_counts counts = tpu_counts_of(update);
+
+	if (counts.n_tasks && !counts.tasks_per_node)
+		counts.tasks_per_node = tpu_job_tasks_per_host(job);
+	return counts;
+}
+
+/* Slurm applies the rest of an update after this plugin, and could undo what makes a slice. */
+static enum tpu_status guard_settings(const job_desc_msg_t *update, bool reshapes,
+				      struct tpu_error *err)
+{
+	if ((update->shared != NO_VAL16 && update->shared != JOB_SHARED_NONE) ||
+	    (update->contiguous != NO_VAL16 && update->contiguous))
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"a slice's hosts are exclusive and need not be contiguous");
+	if (reshapes && update->ntasks_per_node != NO_VAL16 && update->num_tasks == NO_VAL)
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"with a new TPU request, TasksPerNode needs NumTasks too");
+	return TPU_OK;
 }
 
 /* The new options go on top of the old, but a new size replaces the old one in either spelling. */
@@ -46,7 +71,7 @@ static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
 		return tpu_fail(err, TPU_BAD_INPUT, "only a pending job's TPU request can change");
 	status = merge_request(job, update->comment, request, err);
 	if (status == TPU_OK)
-		status = tpu_admit_job(&scope, request, tpu_counts_of(update), &admitted, err);
+		status = tpu_admit_job(&scope, request, counts_after(update, job), &admitted, err);
 	if (status == TPU_OK && tpu_job_record_present(job->admin_comment))
 		status = tpu_job_record_read(job->admin_comment, &record, err);
 	if (status != TPU_OK)
@@ -70,7 +95,7 @@ static enum tpu_status guard_slice(const job_desc_msg_t *update, const job_recor
 				   const struct tpu_job_record *record, struct tpu_error *err)
 {
 	struct tpu_job_scope scope = scope_after(update, job);
-	struct tpu_counts counts = tpu_counts_of(update);
+	struct tpu_counts counts = counts_after(update, job);
 	struct tpu_request request = record->request;
 	struct tpu_job_record admitted;
 	bool resizes = update->min_nodes != NO_VAL || update->max_nodes != NO_VAL;
@@ -88,10 +113,6 @@ static enum tpu_status guard_slice(const job_desc_msg_t *update, const job_recor
 		return tpu_fail(
 			err, TPU_BAD_INPUT,
 			"the node count follows from the shape; set Comment=tpu-topology=SHAPE");
-	if ((update->shared != NO_VAL16 && update->shared != JOB_SHARED_NONE) ||
-	    (update->contiguous != NO_VAL16 && update->contiguous))
-		return tpu_fail(err, TPU_BAD_INPUT,
-				"a slice's hosts are exclusive and need not be contiguous");
 	if (!counts.n_tasks && !counts.tasks_per_node && !update->partition && !update->exc_nodes &&
 	    !update->req_nodes)
 		return TPU_OK;
@@ -111,12 +132,17 @@ static enum tpu_status modify(job_desc_msg_t *update, job_record_t *job,
 	const struct tpu_job_record *record;
 	enum tpu_status status = TPU_OK;
 
+	if ((request || tpu_job_peek(job)) && guard_settings(update, request, err) != TPU_OK)
+		return err->code;
 	if (request)
 		status = reshape(update, job, request, err);
 	else if ((record = tpu_job_peek(job)))
 		status = guard_slice(update, job, record, err);
 	else if (update->partition && !tpu_job_record_present(job->admin_comment))
 		status = tpu_admit_plain_job(&scope, err);
+	/* The new request has taken up NumNodes, which may be wider than the shape allows. */
+	if (request)
+		update->min_nodes = update->max_nodes = NO_VAL;
 	/* An admin's new AdminComment replaces the site's part of it, and never the record. */
 	if (status == TPU_OK && update->admin_comment)
 		status = tpu_comment_set_record(&update->admin_comment, tpu_job_peek(job), err);

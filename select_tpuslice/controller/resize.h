@@ -9,3 +9,6 @@ void tpu_job_fit_tasks(job_record_t *job, uint32_t n_hosts);
 
 /* Sizes the job for record's target, keeping its tasks per host, and updates its TRES. */
 void tpu_job_resize(job_record_t *job, const struct tpu_job_record *record);
+
+/* As --ntasks-per-node gave it; 0 if it did not. */
+uint32_t tpu_job_tasks_per_host(const job_record_t *job);

@@ -102,7 +102,7 @@ static void route_to_tpus(job_desc_msg_t *job, struct tpu_job_scope *scope)
 static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 {
 	struct tpu_job_scope scope = { job->partition, job->reservation, job->exc_nodes,
-				       job->req_nodes };
+				       job->req_nodes, job->task_dist };
 	struct tpu_counts counts = given_counts(job);
 	struct tpu_request request = { 0 };
 	struct tpu_job_record record;
@@ -123,6 +123,9 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 	if (job->contiguous && job->contiguous != NO_VAL16)
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"a slice is joined whatever its hosts' names; drop --contiguous");
+	if (tpu_slurm_lists_sizes(job))
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"a TPU job takes no list in --nodes; write --tpu-slices=MIN-MAX");
 	status = tpu_admit_job(&scope, &request, counts, &record, err);
 	if (status != TPU_OK)
 		return status;

@@ -62,10 +62,53 @@ def test_a_launcher_that_always_asks_for_one_node_is_told_both_numbers(sandbox, 
         (["--tpu-topology=4x4x4", "--exclude=tpu0000,tpu0016"], "--exclude leaves"),
         (["--tpu-topology=2x2x2", "--nodelist=tpu0001,tpu0002"], "--nodelist"),
         (["--tpu-topology=4x4x8", "--contiguous"], "drop --contiguous"),
+        (["--tpu-topology=2x2x2", "--nodelist=cpu0"], "a host without TPUs"),
+        (["--tpu-topology=2x2x1", "-m", "arbitrary", "-w", "tpu0000"], "drop --distribution"),
     ],
 )
 def test_what_can_never_run_is_refused(sandbox, options, cause):
     assert cause in refusal(sandbox, "sbatch", *options, "--wrap=true")
+
+
+@pytest.mark.smoke
+def test_a_list_of_node_counts_is_refused_but_a_range_is_not(sandbox):
+    request = ("--tpu-topology=2x2x2", "--tpu-slices=1-20")
+    result = sandbox.run("sbatch", *request, "--nodes=2,40", "--wrap=true", check=False)
+    assert result.returncode != 0
+    # Slurm 22.05 has no such lists.
+    assert "takes no list" in result.stderr or "not a valid node count" in result.stderr
+    assert len(sandbox.sbatch(*request, "--nodes=2-4").wait_running().hosts) == 4
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["NumTasks=16"],
+        ["ReqNodeList=cpu0"],
+        ["Comment=tpu-topology=2x2x4", "NumTasks=16"],
+        ["Comment=tpu-topology=2x2x4", "TasksPerNode=1"],
+        ["Comment=tpu-topology=2x2x4", "OverSubscribe=yes"],
+        ["Comment=tpu-topology=2x2x4", "Contiguous=yes"],
+    ],
+    ids=" ".join,
+)
+def test_an_update_that_spoils_the_slice_is_refused_and_changes_nothing(sandbox, settings):
+    job = sandbox.sbatch("--hold", "--tpu-topology=2x2x2", "--ntasks-per-node=2")
+    before = job.record, job["NumNodes"], job["NumTasks"]
+    assert sandbox.run("scontrol", "update", f"JobId={job}", *settings, check=False).returncode
+    assert (job.record, job["NumNodes"], job["NumTasks"]) == before
+
+
+def test_a_node_range_beside_a_new_shape_does_not_widen_it(sandbox):
+    job = sandbox.sbatch("--hold", "--tpu-topology=2x2x1")
+    sandbox.run("scontrol", "update", f"JobId={job}", "Comment=tpu-topology=2x2x4", "NumNodes=1-9")
+    assert job["NumNodes"] in ("4", "4-4")
+
+
+def test_a_huge_task_count_does_not_wrap_around_with_a_new_shape(sandbox):
+    job = sandbox.sbatch("--hold", "--tpu-topology=2x2x1", "--overcommit", f"--ntasks={2**30}")
+    sandbox.run("scontrol", "update", f"JobId={job}", "Comment=tpu-topology=2x2x4")
+    assert int(job["NumTasks"]) >= 2**30
 
 
 def test_tasks_per_node_without_spank_cannot_crash_the_controller(sandbox):

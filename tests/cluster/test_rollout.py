@@ -46,6 +46,7 @@ def test_jobs_survive_turning_it_off_and_on(own_sandbox):
     assert selector(sandbox) == "select/cons_tres"
     three_hosts = sandbox.sbatch("-w", "tpu[0000-0002]", script=STEPPING)
     pending = sandbox.sbatch("-p", "cpu", "--exclusive", script="true")
+    shapeless = sandbox.sbatch("--hold", "-N4", script="true")
     take_turn(sandbox, [cpu_job, three_hosts], 1)
 
     for path, text in on.items():
@@ -55,6 +56,10 @@ def test_jobs_survive_turning_it_off_and_on(own_sandbox):
     assert selector(sandbox) == "select/tpuslice"
     sliced = sandbox.sbatch("--tpu-topology=2x4x4", script="true").wait_completed()
     assert sliced.hosts == sandbox.hosts[8:]
+    sandbox.run("scontrol", "release", shapeless)
+    wait_until(lambda: shapeless["Reason"] == "BadConstraints", "the job with no shape to be held")
+    sandbox.run("scontrol", "update", f"JobId={shapeless}", "Comment=tpu-topology=2x2x4")
+    sandbox.run("scontrol", "release", shapeless)
     take_turn(sandbox, [cpu_job, three_hosts], 2)
-    for job in (cpu_job, three_hosts, pending):
+    for job in (cpu_job, three_hosts, pending, shapeless):
         assert job.wait_completed()["Restarts"] == "0"

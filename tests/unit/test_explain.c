@@ -40,9 +40,8 @@ START_TEST(it_names_the_broken_cube_the_job_in_the_way_and_a_shape_that_fits)
 		       "14:46; 4x4x8 would start now");
 	assert_summary(cluster, query_of("tpu7x", "4x8x8"), true,
 		       "needs 4 whole cubes in p0, 2 free; c3 lacks h51; 4x4x8 would start now");
-	assert_summary(
-		cluster, query_of("tpu7x", "2x2x4"), true,
-		"needs 1 slice of 2x2x4, free now but kept for a job ahead or a reservation");
+	assert_summary(cluster, query_of("tpu7x", "2x2x4"), true,
+		       "needs 1 slice of 2x2x4, free now, so it waits for Slurm's own reason");
 	cluster_destroy(cluster);
 }
 END_TEST
