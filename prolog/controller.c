@@ -1,6 +1,6 @@
 /*
- * PrologSlurmctld: forms a job's slices. slurmctld counts the prolog of such a job as failed until
- * it is told that they are active, so no way of dying lets a task start.
+ * PrologSlurmctld: forms a job's slices. slurmctld starts no task until it is told that they are
+ * active, however this program ends.
  */
 #include <stdlib.h>
 

@@ -57,6 +57,11 @@ int select_p_select_nodeinfo_set(job_record_t *job)
 	return tpu_cons_tres_nodeinfo_set(job);
 }
 
+int select_p_job_ready(job_record_t *job)
+{
+	return controller && controller->job_is_forming(job) ? 0 : tpu_cons_tres_job_ready(job);
+}
+
 int select_p_job_fini(job_record_t *job)
 {
 	if (controller)

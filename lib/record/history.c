@@ -127,6 +127,8 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 				  tpu_json_string(object, "phase", "")),
 		.due = tpu_read_time(reader, object, "due"),
 		.killed = tpu_json_bool(object, "killed"),
+		.epilog_in_doubt = tpu_json_bool(object, "epilog_in_doubt"),
+		.n_reruns = tpu_read_number(reader, object, "reruns", 0, UINT16_MAX),
 		.n_in_a_row = tpu_read_number(reader, object, "in_a_row", 0, UINT16_MAX),
 		.own_priority = tpu_read_number(reader, object, "priority", 0, UINT32_MAX),
 		.own_priority_fixed = tpu_json_bool(object, "priority_fixed"),
@@ -139,12 +141,15 @@ bool tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 {
 	struct json_object *object;
 
-	if (recovery->phase == TPU_PHASE_STEADY && !recovery->n_in_a_row)
+	if (recovery->phase == TPU_PHASE_STEADY && !recovery->n_in_a_row && !recovery->due &&
+	    !recovery->epilog_in_doubt)
 		return true;
 	object = tpu_json_add_object(body, "recovery");
 	return tpu_write_text(object, "phase", phase_names[recovery->phase]) &&
 	       tpu_write_number(object, "due", recovery->due) &&
 	       tpu_write_flag(object, "killed", recovery->killed) &&
+	       tpu_write_flag(object, "epilog_in_doubt", recovery->epilog_in_doubt) &&
+	       tpu_write_number(object, "reruns", recovery->n_reruns) &&
 	       tpu_write_number(object, "in_a_row", recovery->n_in_a_row) &&
 	       tpu_write_number(object, "priority", recovery->own_priority) &&
 	       tpu_write_flag(object, "priority_fixed", recovery->own_priority_fixed) &&

@@ -44,7 +44,7 @@ struct tpu_history {
 };
 
 enum tpu_phase {
-	TPU_PHASE_STEADY,
+	TPU_PHASE_STEADY,  /* while slices form, the user is next told so at due */
 	TPU_PHASE_DOOMED,  /* the attempt has a cause, and is ended at due */
 	TPU_PHASE_ENDED,   /* Slurm cleans up; a script that is left at due is killed */
 	TPU_PHASE_WAITING, /* it is first in the queue, on the best shape there is */
@@ -54,6 +54,8 @@ struct tpu_recovery {
 	enum tpu_phase phase;
 	time_t due;
 	bool killed;             /* the doomed attempt's tasks */
+	bool epilog_in_doubt;    /* it may have been killed along with the prolog */
+	uint32_t n_reruns;       /* of this attempt's prolog */
 	uint32_t n_in_a_row;     /* faults since the job last made progress */
 	uint32_t own_priority;   /* to return to; 0 unless the job has been put first */
 	bool own_priority_fixed; /* by an admin */

@@ -9,6 +9,7 @@
 	X(int, tpu_cons_tres_node_init, node_init, (void), ())                                     \
 	X(int, tpu_cons_tres_reconfigure, reconfigure, (void), ())                                 \
 	X(int, tpu_cons_tres_job_begin, job_begin, (job_record_t * a), (a))                        \
+	X(int, tpu_cons_tres_job_ready, job_ready, (job_record_t * a), (a))                        \
 	X(int, tpu_cons_tres_job_fini, job_fini, (job_record_t * a), (a))                          \
 	X(int, tpu_cons_tres_nodeinfo_set, select_nodeinfo_set, (job_record_t * a), (a))
 
@@ -17,7 +18,6 @@
 
 // clang-format off
 #define IN_EVERY_RELEASE(X) \
-	AS_IS(X, int, job_ready, (job_record_t *a), (a)) \
 	AS_IS(X, int, job_expand, (job_record_t *a, job_record_t *b), (a, b)) \
 	AS_IS(X, int, job_resized, (job_record_t *a, node_record_t *b), (a, b)) \
 	AS_IS(X, int, job_suspend, (job_record_t *a, bool b), (a, b)) \

@@ -6,8 +6,10 @@
 #include "src/slurmctld/locks.h"
 
 #if TPU_SLURM_SINCE(24, 11)
+#include "src/interfaces/prep.h"
 #include "src/stepmgr/srun_comm.h"
 #else
+#include "src/common/prep.h"
 #include "src/slurmctld/srun_comm.h"
 #endif
 

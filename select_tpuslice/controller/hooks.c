@@ -57,6 +57,7 @@ const struct tpu_controller_hooks tpu_controller_hooks = {
 	.job_test = tpu_choose_nodes,
 	.job_begin = tpu_job_begin,
 	.job_seen = job_seen,
+	.job_is_forming = tpu_recovery_job_is_forming,
 	.job_ended = job_ended,
 	.job_submit = tpu_job_submit,
 	.job_modify = tpu_job_modify,

@@ -5,6 +5,8 @@ import pytest
 from harness import wait_until
 from harness.attempts import script, story, wait_for_tasks
 
+IDLE = {"idle", "planned"}
+
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
@@ -29,8 +31,10 @@ def test_no_slice_is_leaked_or_booked_twice(sandbox, how):
     sandbox.fail(waiting_hosts[0])
     wait_until(lambda: waiting.record.get("recovery", {}).get("phase") == "waiting", "a requeue")
     sandbox.emulator.add_fault(kind="hold", body='"DEACTIVATE"')
+    freed = deforming.hosts
     deforming.cancel()
-    deforming.wait_for("COMPLETING")
+    wait_until(lambda: {sandbox.node_states()[host] for host in freed} <= IDLE, "its tasks to end")
+    assert deforming.state == "COMPLETING"
 
     if how == "restart":
         sandbox.restart("slurmctld")
@@ -41,7 +45,7 @@ def test_no_slice_is_leaked_or_booked_twice(sandbox, how):
         sandbox.emulator.clear_faults()
         assert reconfigure.wait() == 0
 
-    forming.wait_for_output("up")
+    assert story(forming.wait_for_output("up")) == [("2x2x2", "")]
     assert story(waiting.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
     wait_until(lambda: states(sandbox) == ["ACTIVE"] * 2, "only the running jobs' slices")
     assert sorted(each["hosts"] for each in sandbox.slices()) == sorted(

@@ -103,6 +103,7 @@ def test_a_job_cancelled_while_forming_stays_cancelled_and_leaves_nothing(sandbo
     wait_until(lambda: any(script_processes(sandbox, job, "epilog-controller")), "the epilog")
     sandbox.emulator.clear_faults()
     assert job.wait_ended().state == "CANCELLED"
+    wait_until(lambda: f"job {job}: deformed" in event_log(sandbox), "deforming")
     assert sandbox.slices() == []
     assert story(job) == [("2x2x4", "cancelled")]
 
@@ -125,16 +126,31 @@ def test_a_prolog_that_fails_after_a_cancel_does_not_revive_the_job(sandbox):
     assert job.wait_for("CANCELLED", "PENDING").state == "CANCELLED"
 
 
-@pytest.mark.parametrize("wrapper_too", [False, True])
-def test_a_killed_prolog_is_no_success(sandbox, wrapper_too):
+def test_a_crashed_prolog_is_no_success(sandbox):
     hold(sandbox, "ACTIVATE")
     job = sandbox.sbatch("--tpu-topology=2x2x1", script="echo attempt ${SLURM_RESTART_COUNT:-0}")
     wait_for_slices(sandbox, "ACTIVATING")
-    kill_script(sandbox, job, "prolog-controller", wrapper_too)
+    kill_script(sandbox, job, "prolog-controller", wrapper_too=False)
     wait_until(lambda: job["Restarts"] == "1", "the requeue")
     sandbox.emulator.clear_faults()
     assert "attempt 0" not in job.wait_completed().output
     assert story(job) == [("2x2x1", "forming"), ("2x2x1", "completed")]
+
+
+@pytest.mark.parametrize("command", [["sbatch", "--wait", "--wrap"], ["srun", "sh", "-c"]])
+def test_a_killed_prolog_starts_no_task_and_runs_again(sandbox, command):
+    started = sandbox.work / f"started-by-{command[0]}"
+    hold(sandbox, "ACTIVATE")
+    user = sandbox.start(command[0], "--tpu-topology=2x2x1", *command[1:], f"touch {started}")
+    wait_for_slices(sandbox, "ACTIVATING")
+    (job,) = sandbox.queue()
+    kill_script(sandbox, job, "prolog-controller", wrapper_too=True)
+    wait_until(lambda: f"job {job}: its prolog ended without" in sandbox.log(), "the next prolog")
+    assert (job.state, started.exists()) == ("CONFIGURING", False)
+    sandbox.emulator.clear_faults()
+    assert user.wait() == 0
+    assert started.exists()
+    assert story(job) == [("2x2x1", "completed")]
 
 
 def test_the_prolog_clears_what_a_killed_epilog_left(sandbox):

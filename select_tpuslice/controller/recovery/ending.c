@@ -61,15 +61,15 @@ static void explain(struct tpu_case *self, enum tpu_ending ending)
 {
 	struct tpu_attempt *attempt = self->attempt;
 	job_record_t *job = self->job;
-	/* Slurm clears the flag just before it acts on it. */
-	bool prolog_failed = !attempt->ready && !job->prep_prolog_failed &&
-			     job->details->prolog_running && !(job->bit_flags & CRON_JOB);
+	/* Slurm acts on a failed prolog between counting down the one and the other. */
+	bool prolog_failed =
+		!attempt->ready && !job->prep_prolog_cnt && job->details->prolog_running;
 
 	attempt->ending = ending;
 	if (prolog_failed) {
 		attempt->ending = TPU_ENDING_FORMING;
 		tpu_copy(attempt->detail, sizeof(attempt->detail),
-			 "the controller's prolog failed or was killed");
+			 "the controller's prolog failed or crashed");
 	} else if (ending == TPU_ENDING_HARDWARE) {
 		if (!blame_node(self, false))
 			tpu_copy(attempt->detail, sizeof(attempt->detail),
@@ -100,11 +100,11 @@ void tpu_recovery_job_ends(job_record_t *job)
 			tpu_restart_prepare(&self);
 		else
 			tpu_restart_settle(job, &self.record);
+		self.record.recovery.epilog_in_doubt =
+			job->details->prolog_running && ending != TPU_ENDING_REQUEUED;
 		tpu_case_store(&self);
 	}
-	/* Left set, it would have Slurm requeue a job that was cancelled while forming. */
-	job->prep_prolog_failed = false;
-	/* So would a prolog that is still running, and then fails. */
+	/* Slurm would requeue the cancelled job if its prolog, which is still running, failed. */
 	if (ending == TPU_ENDING_CANCELLED && job->details->prolog_running)
 		job->details->requeue = 0;
 	tpu_keeper_plan(job->job_id, 0);

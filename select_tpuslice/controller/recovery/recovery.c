@@ -14,12 +14,8 @@ void tpu_recovery_job_seen(job_record_t *job)
 	const struct tpu_job_record *record = tpu_job_peek(job);
 	const struct tpu_attempt *attempt = record ? tpu_history_back(&record->history, 0) : NULL;
 
-	/* Slurm calls this as a job starts too, and its visit is planned by then. */
-	if (!attempt || (tpu_job_holds_hosts(job) && !attempt->ready && job->prep_prolog_failed))
-		return;
-	if (IS_JOB_CONFIGURING(job) && !attempt->ready)
-		tpu_start_distrust_prolog(job);
-	if (!attempt->end || IS_JOB_COMPLETING(job) || record->recovery.phase != TPU_PHASE_STEADY)
+	if (attempt &&
+	    (!attempt->end || IS_JOB_COMPLETING(job) || record->recovery.phase != TPU_PHASE_STEADY))
 		tpu_keeper_plan(job->job_id, 0);
 }
 
@@ -83,6 +79,14 @@ static int64_t visit(struct tpu_case *self)
 		return tpu_restart_visit(self);
 	if (tpu_job_is_deforming(self->job, self->now))
 		return tpu_cleanup_poll_ms(self);
+	/* Slurm's kill of a cancelled job's prolog can hit the epilog that it starts next. */
+	if (self->record.recovery.epilog_in_doubt && IS_JOB_FINISHED(self->job) &&
+	    !self->job->epilog_running) {
+		self->record.recovery.epilog_in_doubt = false;
+		tpu_case_store(self);
+		epilog_slurmctld(self->job);
+		return 0;
+	}
 	/* Slurm thinks that these hosts have long been free, and would not look again. */
 	schedule(false);
 	return TPU_NO_VISIT;

@@ -12,10 +12,16 @@
 enum tpu_status tpu_recovery_job_begins(job_record_t *job, struct tpu_job_record *record,
 					struct tpu_error *err);
 
+/*
+ * Whether the job must not start yet. Slurm takes a prolog's death by a signal for success, so we
+ * wait for its word instead. This call alone needs only the job read lock.
+ */
+bool tpu_recovery_job_is_forming(const job_record_t *job);
+
 /* Before Slurm tells the nodes to end the job's tasks. */
 void tpu_recovery_job_ends(job_record_t *job);
 
-/* For every job, when slurmctld starts or is reconfigured. */
+/* For a job that has begun, and for every job when slurmctld starts or is reconfigured. */
 void tpu_recovery_job_seen(job_record_t *job);
 
 /* Returns Slurm's code: ESLURM_ALREADY_DONE if the patch comes too late. */

@@ -2,20 +2,36 @@
 
 #include "lib/recovery/story.h"
 #include "select_tpuslice/controller/job.h"
-#include "select_tpuslice/controller/recovery/keeper.h"
 #include "select_tpuslice/controller/recovery/recovery.h"
 #include "select_tpuslice/controller/recovery/restart.h"
+#include "select_tpuslice/controller/recovery/stop.h"
 
-#define FIRST_NOTICE_MS 5000
-#define NOTICE_INTERVAL_MS 30000
+#define FIRST_NOTICE_S 5
+#define NOTICE_INTERVAL_S 30
+#define POLL_MS 1000
+#define MAX_RERUNS 5
 
-/*
- * Slurm takes a prolog's death by a signal for success, but still looks at this flag afterwards.
- * A scrontab job takes no update, so nothing could clear it there.
- */
-void tpu_start_distrust_prolog(job_record_t *job)
+/* A scrontab job takes no update, so its prolog cannot report. */
+static bool prolog_will_report(const job_record_t *job)
 {
-	job->prep_prolog_failed = !(job->bit_flags & CRON_JOB);
+	return !(job->bit_flags & CRON_JOB) && prep_g_required(PREP_PROLOG_SLURMCTLD);
+}
+
+bool tpu_recovery_job_is_forming(const job_record_t *job)
+{
+	const struct tpu_attempt *attempt;
+	struct tpu_job_record record;
+	bool forming;
+
+	/* Not through the cache, which is for holders of the write lock. */
+	if (!IS_JOB_CONFIGURING(job) || !tpu_job_record_present(job->admin_comment) ||
+	    !prolog_will_report(job) ||
+	    tpu_job_record_read(job->admin_comment, &record, NULL) != TPU_OK)
+		return false;
+	attempt = tpu_history_back(&record.history, 0);
+	forming = attempt && !attempt->ready;
+	tpu_job_record_clear(&record);
+	return forming;
 }
 
 static void mark_for_scripts(job_record_t *job)
@@ -74,30 +90,52 @@ enum tpu_status tpu_recovery_job_begins(job_record_t *job, struct tpu_job_record
 	/* With --no-kill, Slurm would let the job run on with part of a slice. */
 	job->kill_on_node_fail = 1;
 	mark_for_scripts(job);
-	tpu_start_distrust_prolog(job);
-	tpu_keeper_plan(job->job_id, FIRST_NOTICE_MS);
+	/* Or Slurm would not ask us whether a batch job is ready. */
+	job->wait_all_nodes = 1;
+	record->recovery.due = attempt->start + FIRST_NOTICE_S;
 	return TPU_OK;
 }
 
 void tpu_start_confirm(struct tpu_case *self)
 {
-	self->job->prep_prolog_failed = false;
+	self->record.recovery.due = 0;
+	self->record.recovery.n_reruns = 0;
 	if (!self->attempt->ready)
 		self->attempt->ready = self->now;
 	tpu_job_comment(self->job, NULL);
 	tpu_case_store(self);
 }
 
+/* Slurm itself kills prologs when it shuts down and, from 24.11, when it is reconfigured. */
+static int64_t rerun_prolog(struct tpu_case *self)
+{
+	if (self->record.recovery.n_reruns++ == MAX_RERUNS)
+		return tpu_stop_doom(self, TPU_ENDING_FORMING,
+				     "PrologSlurmctld keeps ending without forming the slices", "");
+	info("tpuslice: job %u: its prolog ended without a report, and runs again",
+	     self->job->job_id);
+	tpu_case_store(self);
+	prolog_slurmctld(self->job);
+	return POLL_MS;
+}
+
 int64_t tpu_start_visit(struct tpu_case *self)
 {
-	/* There was no prolog, or it could not tell us. */
-	if (!IS_JOB_CONFIGURING(self->job)) {
+	struct tpu_recovery *recovery = &self->record.recovery;
+	job_record_t *job = self->job;
+
+	if (!job->details->prolog_running) {
+		if (prolog_will_report(job))
+			return rerun_prolog(self);
 		tpu_start_confirm(self);
 		return 0;
 	}
-	if (!self->job->batch_flag)
-		tpu_job_tell(self->job, "still forming %s on %s after %ld s",
+	if (!job->batch_flag && self->now >= recovery->due) {
+		tpu_job_tell(job, "still forming %s on %s after %ld s",
 			     tpu_attempt_size(self->attempt).text, self->attempt->cubes,
 			     (long)(self->now - self->attempt->start));
-	return NOTICE_INTERVAL_MS;
+		recovery->due = self->now + NOTICE_INTERVAL_S;
+		tpu_case_store(self);
+	}
+	return POLL_MS;
 }
