@@ -30,6 +30,8 @@ def call_in() -> Connection:
 
 
 def main() -> None:
+    # It would take SIGTERM as a notice only, and a worker has nothing to save.
+    jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize()
     mesh = jax.sharding.Mesh(jax.devices(), "data")
     loss_and_gradients = jax.jit(jax.value_and_grad(model.loss))
