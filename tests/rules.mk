@@ -74,7 +74,7 @@ bench-task-start: all
 
 .PHONY: bench-elastic
 bench-elastic: all $(filter build/%,$(CONDA_TEST)/.installed)
-	$(BENCHMARK) tests/bench/elastic.py
+	$(BENCHMARK) tests/bench/elastic.py $(ARGS)
 
 .PHONY: bench-warm
 bench-warm: all

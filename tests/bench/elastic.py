@@ -55,7 +55,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
 
-    with Sandbox(tpuslice_conf=["Probation=0", "FallbackAfter=0"]) as sandbox, jax_for_cpu() as jax:
+    # KillWait only shortens the cancelling between runs: JAX outlives SIGTERM.
+    sandbox = Sandbox(slurm_conf=["KillWait=2"], tpuslice_conf=["Probation=0", "FallbackAfter=0"])
+    with sandbox, jax_for_cpu() as jax:
         sandbox.drain("tpu[0003-0015]")
 
         def measure(run: Callable[[Sandbox, Jax, Fault], tuple[float, str]], fault: Fault) -> float:

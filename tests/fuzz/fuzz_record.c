@@ -1,4 +1,5 @@
 /* Any text may stand in AdminComment or Extra: a record read from it, or put in it, reads back. */
+#include "lib/elastic/tether.h"
 #include "lib/record/job.h"
 #include "lib/record/node.h"
 #include "lib/record/patch.h"
@@ -54,11 +55,23 @@ static void try_patch(const char *text)
 	free(written);
 }
 
+static void try_tether(const char *text)
+{
+	struct tpu_tether tether;
+	struct tpu_tether again;
+
+	if (!tpu_tether_parse(text, &tether))
+		return;
+	require(tpu_tether_parse(tpu_tether_format(tether).text, &again));
+	require(again.job_id == tether.job_id && again.restart_count == tether.restart_count);
+}
+
 static void try_records(const char *text)
 {
 	try_job_record(text);
 	try_node_record(text);
 	try_patch(text);
+	try_tether(text);
 }
 
 FUZZ_TEXT(try_records)
