@@ -209,7 +209,11 @@ static void withhold_slice_hosts(struct tpu_cluster *cluster, bitstr_t *nodes)
 		uint16_t withheld = state->spare ? TPU_WHOLE_CUBE : state->claimed | state->foreign;
 
 		tpu_for_each_place(place, state->busy) {
-			if (state->tenant[place] == TPU_SETTLING)
+			uint32_t tenant = state->tenant[place];
+
+			/* Exclusivity alone would not do: OverSubscribe=FORCE overrides it. */
+			if (tenant == TPU_SETTLING ||
+			    (tenant != TPU_NO_TENANT && tpu_tenant_at(tenant)->has_slice))
 				withheld |= tpu_run_mask(place, 1);
 		}
 		tpu_for_each_place(place, withheld) {

@@ -7,7 +7,10 @@ from harness import wait_until
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(watch=False)
+    return make_sandbox(
+        watch=False,
+        slurm_conf=["PartitionName=tpu Nodes=tpu[0000-0015] Default=YES OverSubscribe=FORCE"],
+    )
 
 
 @pytest.fixture
@@ -49,6 +52,8 @@ def test_a_site_may_allow_plain_jobs_on_tpu_hosts(sandbox, conf):
     assert plain.record == {}
     half = sandbox.sbatch("--tpu-topology=2x4x4").wait_running()
     assert half.hosts == sandbox.hosts[8:]
+    intruder = sandbox.sbatch("--exclude=tpu[0000-0007]")
+    wait_until(lambda: intruder["Reason"] == "Resources", "the plain job to be kept off the slice")
 
 
 def test_without_any_good_file_only_tpu_jobs_are_refused(sandbox, conf):
