@@ -81,7 +81,7 @@ def growth_per_job(selector: str, stages: dict[str, tuple[int, int]]) -> dict[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=10_000, help="far fewer drown in noise")
+    parser.add_argument("--jobs", type=int, default=10_000)
     waves = max(parser.parse_args().jobs // WAVE_JOBS, 1)
 
     print(f"{'':<13} {'JOBS':>6} {'HEAP BEFORE':>12} {'HEAP AFTER':>12} {'BYTES/JOB':>10}")
