@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "select_tpuslice/controller/tenants.h"
+#include "src/common/reverse_tree.h"
 #include "src/slurmctld/state_save.h"
 
 /* Of a Spot host's 30 s, some have passed before we hear of them. */
@@ -30,27 +31,85 @@ static bitstr_t *dead_nodes(const struct tpu_case *self)
 	return nodes;
 }
 
+static int is_users_step(void *step, void *unused)
+{
+	(void)unused;
+	return ((step_record_t *)step)->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID;
+}
+
+static bool has_steps(const job_record_t *job)
+{
+	return list_find_first(job->step_list, is_users_step, NULL);
+}
+
+struct silence {
+	bitstr_t *silent;  /* nodes that will never report */
+	bitstr_t *waiting; /* those above one of them in a step's tree */
+};
+
+static void add_ancestors(const slurm_step_layout_t *layout, int rank, bitstr_t *nodes)
+{
+	int n_children, depth, max_depth;
+
+	while (rank > 0) {
+		node_record_t *node;
+		char *name;
+
+		reverse_tree_info(rank, layout->node_cnt, REVERSE_TREE_WIDTH, &rank, &n_children,
+				  &depth, &max_depth);
+		name = rank >= 0 ? nodelist_nth_host(layout->node_list, rank) : NULL;
+		node = name ? find_node_record(name) : NULL;
+		if (node)
+			bit_set(nodes, node->index);
+		free(name);
+	}
+}
+
+static int add_waiting(void *step, void *argument)
+{
+	const slurm_step_layout_t *layout = ((step_record_t *)step)->step_layout;
+	struct silence *silence = argument;
+	node_record_t *node;
+
+	for (int i = 0; layout && layout->node_list && (node = next_node(&i)); i++)
+		if (bit_test(silence->silent, i))
+			add_ancestors(layout, nodelist_find(layout->node_list, node->name),
+				      silence->waiting);
+	return 0;
+}
+
 /*
- * A step's slurmstepd waits a minute for those below it in a tree, unless it is aborted. One that
- * is aborted leaves those below it retrying for 4 s. So abort only when a host will never report.
+ * A step's slurmstepd waits a minute for those below it in a tree, unless it is aborted. But one
+ * that is aborted reports in pieces, and retries each for 4 s. So abort only those that would wait.
  */
 static int kill_component_steps(void *component, void *dead)
 {
 	job_record_t *job = component;
+	struct silence silence;
 	node_record_t *node;
-	bitstr_t *live;
-	bool all_report;
+	bitstr_t *others;
 
 	if (!job->node_bitmap)
 		return 0;
-	live = bit_copy(job->node_bitmap);
-	bit_and_not(live, dead);
+	silence = (struct silence){ bit_copy(dead), bit_alloc(node_record_count) };
 	for (int i = 0; (node = next_node(&i)); i++)
 		if (IS_NODE_DOWN(node))
-			bit_clear(live, i);
-	all_report = bit_equal(live, job->node_bitmap);
-	tpu_slurm_signal(job, live, TPU_SIGNAL_STEPS, all_report ? SIGKILL : SIG_ABORT);
-	FREE_NULL_BITMAP(live);
+			bit_set(silence.silent, i);
+	bit_and(silence.silent, job->node_bitmap);
+	others = bit_copy(job->node_bitmap);
+	/* Under stepmgr the controller knows of no steps. */
+	if (bit_ffs(silence.silent) >= 0 && !has_steps(job))
+		bit_or(silence.waiting, others);
+	else
+		list_for_each(job->step_list, add_waiting, &silence);
+	bit_and_not(silence.waiting, silence.silent);
+	bit_and_not(others, silence.silent);
+	bit_and_not(others, silence.waiting);
+	tpu_slurm_signal(job, silence.waiting, TPU_SIGNAL_STEPS, SIG_ABORT);
+	tpu_slurm_signal(job, others, TPU_SIGNAL_STEPS, SIGKILL);
+	FREE_NULL_BITMAP(silence.silent);
+	FREE_NULL_BITMAP(silence.waiting);
+	FREE_NULL_BITMAP(others);
 	return 0;
 }
 
@@ -87,17 +146,6 @@ static void signal_batch_host(const struct tpu_case *self, enum tpu_signalled wh
 void tpu_stop_kill_script(const struct tpu_case *self)
 {
 	signal_batch_host(self, TPU_SIGNAL_SCRIPT, SIGKILL);
-}
-
-static int is_users_step(void *step, void *unused)
-{
-	(void)unused;
-	return ((step_record_t *)step)->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID;
-}
-
-static bool has_steps(const job_record_t *job)
-{
-	return list_find_first(job->step_list, is_users_step, NULL);
 }
 
 /* As --signal says. Without it, a shell that waits for srun must outlive the checkpoint. */
