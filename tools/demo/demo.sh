@@ -57,6 +57,25 @@ show srun --tpu-topology=2x2x2 --label printenv TPU_WORKER_ID TPU_WORKER_HOSTNAM
 say "A shape that no slice can have is refused at once."
 show_refused sbatch --tpu-topology=8x4x4 job.sbatch
 
+# break_host_of JOB RESTART: breaks one of the job's hosts, and waits for that restart.
+break_host_of() {
+	local host
+
+	host=$(scontrol show hostnames "$(squeue --noheader --jobs="$1" --format=%N)" | sed -n 20p)
+	show tpuslice-sandbox fail "$host"
+	await "job $1 to restart" prints $(($2 + 1)) grep -c 'tasks are up' "slurm-$1.out"
+	show grep "^tpuslice: restart $2" "slurm-$1.out"
+}
+
+say "A chip breaks under the large job. It keeps its seven good cubes and gets the free one."
+break_host_of "$train" 1
+
+say "Another breaks, and no whole cube is left. The same job resumes on half the chips."
+break_host_of "$train" 2
+show tail -n 6 "slurm-$train.out"
+show tpuslice history "$train"
+show tpuslice map
+
 say "When the jobs end, their slices are deformed."
 show touch finished
 await "the jobs to end" prints '' squeue --noheader
