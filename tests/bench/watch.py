@@ -93,7 +93,8 @@ def measure_steady(cluster: StubCluster, emulator: Emulator, pid: int, seconds: 
     print(f"slurmctld with the watcher:    {load:.1%} of a core")
     print(f"watcher:                       {(cpu_seconds(pid) - cpu) / elapsed:.1%} of a core")
     print(f"requests to the fabric:        {requests / elapsed:.1f} a second")
-    print(f"longest without a look:        {beat.get('stalest', 0)} s")
+    age = beat["time"] - beat["start_time"]
+    print(f"longest without a look:        {beat.get('stalest', 0)} s of the watcher's {age} s")
 
 
 def seconds_to_see(emulator: Emulator, log: Path, host: str) -> float:

@@ -61,6 +61,7 @@ def test_running_slice_is_watched_between_surveys(sandbox):
         wait_until(lambda: ending in sandbox.log("watch"), "the fault to be seen")
         assert reasons(sandbox) == {"tpu0030": "tpuslice: link error"}
     finally:
+        sandbox.cancel_all()
         reconfigure(sandbox, original)
 
 
