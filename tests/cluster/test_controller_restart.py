@@ -41,7 +41,7 @@ def test_no_slice_is_leaked_or_booked_twice(sandbox, how):
         sandbox.emulator.clear_faults()
     else:
         reconfigure = sandbox.start("scontrol", "reconfigure")
-        wait_until(lambda: "econfigur" in sandbox.log(), "slurmctld to take the request")
+        wait_until(lambda: "Reconfiguration Request" in sandbox.log(), "slurmctld to begin")
         sandbox.emulator.clear_faults()
         assert reconfigure.wait() == 0
 

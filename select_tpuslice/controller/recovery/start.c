@@ -29,7 +29,8 @@ bool tpu_recovery_job_is_forming(const job_record_t *job)
 	    tpu_job_record_read(job->admin_comment, &record, NULL) != TPU_OK)
 		return false;
 	attempt = tpu_history_back(&record.history, 0);
-	forming = attempt && !attempt->ready;
+	/* A slurmctld that is shutting down would mark the job as started and drop its launch. */
+	forming = attempt && (!attempt->ready || slurmctld_config.shutdown_time);
 	tpu_job_record_clear(&record);
 	return forming;
 }
