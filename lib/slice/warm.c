@@ -97,3 +97,21 @@ bool tpu_slice_is_warm(const struct tpu_config *config, const struct tpu_nodes *
 	}
 	return slice->n_hosts && config->slice_linger_s;
 }
+
+bool tpu_slice_kept_warm_since(const struct tpu_site *site, const struct tpu_slice *slice,
+			       time_t when)
+{
+	struct tpu_nodes nodes;
+	bool kept = false;
+
+	if (tpu_nodes_load(&nodes, NULL) != TPU_OK)
+		return false;
+	for (size_t i = 0; !kept && i < slice->n_hosts; i++) {
+		const struct tpu_node *node = node_of(site->config, &nodes, slice->hosts[i]);
+
+		kept = node && strcmp(node->record.warm.name.text, slice->owner) == 0 &&
+		       node->record.warm.until >= when + site->config->slice_linger_s;
+	}
+	tpu_nodes_clear(&nodes);
+	return kept;
+}

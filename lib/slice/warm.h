@@ -18,3 +18,7 @@ void tpu_slice_forget_warm(const struct tpu_site *site, const struct tpu_slice *
 /* Whether all its hosts are in service and marked for it, and its time has not run out. */
 bool tpu_slice_is_warm(const struct tpu_config *config, const struct tpu_nodes *nodes,
 		       const struct tpu_slice *slice);
+
+/* Whether an epilog found the slice sound, and marked it, at that time or later. */
+bool tpu_slice_kept_warm_since(const struct tpu_site *site, const struct tpu_slice *slice,
+			       time_t when);

@@ -63,3 +63,12 @@ def test_a_slice_is_deformed_when_its_time_is_up(own_sandbox):
     name = run(sandbox, "2x2x2")
     wait_until(lambda: not owners(sandbox), "the slice to go")
     assert f"kept {name} warm for 2 s" in event_log(sandbox)
+
+
+def test_a_jobs_own_failure_stands_when_its_warm_slice_fails_later(sandbox):
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script="exit 3").wait_ended()
+    wait_until(lambda: " warm for " in event_log(sandbox), "the epilog")
+    [kept] = sandbox.slices()
+    sandbox.fail(kept["hosts"][0])
+    wait_until(lambda: kept["owner"] not in owners(sandbox), "the failed slice to go")
+    assert (job.state, job["Restarts"]) == ("FAILED", "0")

@@ -46,7 +46,8 @@ static void examine_remains(const struct tpu_site *site, const struct tpu_jobs *
 		struct tpu_granted granted;
 
 		if (job->state != TPU_JOB_FAILED ||
-		    !tpu_grant_names(&job->record.grant, slice->owner))
+		    !tpu_grant_names(&job->record.grant, slice->owner) ||
+		    tpu_slice_kept_warm_since(site, slice, job->end_time))
 			continue;
 		if (tpu_granted_resolve(&site->config->inventory, &job->record.grant, &granted,
 					NULL) == TPU_OK)
