@@ -41,8 +41,24 @@ static void job_seen(job_record_t *job)
 		tpu_reasons_wanted();
 }
 
+/*
+ * A reconfigure of Slurm 22.05 counts a completing job as exclusive again if its controller epilog
+ * is running, and never takes that back. Once their next job had ended, its hosts would take no
+ * more.
+ */
+static void correct_exclusive_counts(const job_record_t *job)
+{
+	node_record_t *node;
+
+	for (int i = 0; job->node_bitmap && (node = next_node(&i)); i++)
+		if (bit_test(job->node_bitmap, i))
+			node->no_share_job_cnt = MIN(node->no_share_job_cnt, node->run_job_cnt);
+}
+
 static void job_ended(job_record_t *job)
 {
+	if (tpu_job_record_present(job->admin_comment))
+		correct_exclusive_counts(job);
 	tpu_recovery_job_ends(job);
 	if (tpu_tenant_number(job->job_id)) {
 		tpu_occupancy_outdate();

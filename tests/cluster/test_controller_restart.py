@@ -53,3 +53,17 @@ def test_no_slice_is_leaked_or_booked_twice(sandbox, how):
     )
     sandbox.fail(running_hosts[1])
     assert story(running.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
+
+
+def test_hosts_take_jobs_after_a_reconfigure_during_both_epilogs(sandbox):
+    request = ("--tpu-topology=2x2x1", "--nodelist=tpu0000")
+    lingering = "trap '' TERM; echo up; until [ -e release ]; do sleep 0.1; done"
+    job = sandbox.sbatch(*request, script=lingering).wait_for_output("up")
+    sandbox.emulator.add_fault(kind="hold", method="POST", body="DEACTIVATE")
+    job.cancel()
+    job.wait_for("COMPLETING")
+    sandbox.run("scontrol", "reconfigure")
+    (sandbox.work / "release").touch()
+    sandbox.emulator.clear_faults()
+    for _ in range(2):
+        sandbox.sbatch(*request, script="true").wait_completed()
