@@ -171,6 +171,24 @@ def test_the_prolog_clears_what_a_killed_epilog_left(sandbox):
     assert "its attempt had ended" in event_log(sandbox)
 
 
+def test_a_round_of_the_watcher_requeues_a_crash_whose_epilog_was_killed(sandbox):
+    work = "echo up; ((SLURM_RESTART_COUNT)) && exit; until [ -e crash ]; do sleep 0.1; done; false"
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script=work).wait_for_output("up")
+    sandbox.fail(job.hosts[1])
+    sandbox.emulator.add_fault(kind="status", status=429, method="GET", count=-1)
+    (sandbox.work / "crash").touch()
+    wait_until(
+        lambda: "tpuslice" in dict(script_processes(sandbox, job, "epilog-controller")).values(),
+        "the epilog's program",
+    )
+    kill_script(sandbox, job, "epilog-controller", wrapper_too=True)
+    job.wait_for("FAILED")
+    sandbox.emulator.clear_faults()
+
+    sandbox.run("tpuslice", "watch", "--once")
+    assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
+
+
 def test_a_fabric_that_always_fails_holds_the_job_and_drains_nothing(sandbox):
     refusal = {"kind": "status", "status": 403, "message": "the quota is used up", "count": -1}
     sandbox.emulator.add_fault(body='"ACTIVATE"', **refusal)
