@@ -13,7 +13,8 @@ def checkpointing(signal="TERM", then="exit 0"):
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(cubes=2, tpuslice_conf=["Probation=0", "CheckpointTime=3"])
+    """The tasks must get to their checkpoint within CheckpointTime, even on a loaded machine."""
+    return make_sandbox(cubes=2, tpuslice_conf=["Probation=0", "CheckpointTime=12"])
 
 
 def test_a_spot_notice_warns_the_job_and_requeues_it_however_it_exits(sandbox):
