@@ -55,7 +55,8 @@ def test_no_slice_is_leaked_or_booked_twice(sandbox, how):
     assert story(running.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
 
 
-def test_hosts_take_jobs_after_a_reconfigure_during_both_epilogs(sandbox):
+def test_hosts_take_jobs_after_a_reconfigure_during_both_epilogs(own_sandbox):
+    sandbox = own_sandbox(slurm_conf=["SchedulerType=sched/builtin"])  # backfill can hide it
     request = ("--tpu-topology=2x2x1", "--nodelist=tpu0000")
     lingering = "trap '' TERM; echo up; until [ -e release ]; do sleep 0.1; done"
     job = sandbox.sbatch(*request, script=lingering).wait_for_output("up")
