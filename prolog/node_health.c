@@ -23,8 +23,7 @@ static void resume_if_mended(const struct tpu_duty *duty)
 	tpu_nodes_clear(&nodes);
 }
 
-/* Without it, tasks would start with no TPU environment. Files that cannot be read prove nothing.
- */
+/* Without it, tasks would start with no TPU environment. Unreadable files prove nothing. */
 static bool lacks_spank_plugin(struct tpu_error *fault)
 {
 	struct tpu_slurm_conf conf = { 0 };

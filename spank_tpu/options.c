@@ -75,8 +75,7 @@ static enum tpu_status apply_twins(const char *prefix, struct tpu_request *reque
 		    tpu_request_set(request, tpu_option_at(i)->name, value, err))
 			return tpu_error_prefix(err, "%s", name.text);
 	}
-	/* Both --tpu-topology and --tpu-type can name the size, and either beats the other's twin.
-	 */
+	/* --tpu-topology and --tpu-type can both name the size; each beats the other's twin. */
 	if (type_names_a_size(&parsed.request)) {
 		request->topology = parsed.request.topology;
 	} else if (parsed.request.topology.n_axes) {

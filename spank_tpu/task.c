@@ -108,8 +108,7 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 		status = tpu_taskenv_build(&task->record, &task->seat, &task->variables, err);
 	if (status)
 		return status;
-	/* A script's programs run on its host alone, but the script wants to know the job's shape.
-	 */
+	/* A script's programs run on its host alone, but the script needs the job's shape. */
 	if (task->is_script)
 		tpu_variables_set(&task->variables, "TPU_TOPOLOGY", "%s",
 				  tpu_shape_name(task->record.grant.shape).text);

@@ -39,8 +39,7 @@ bool tpu_starts_with(const char *text, const char *prefix);
 /* Strips white space from both ends, in place, and returns the new start. */
 char *tpu_trim(char *text);
 
-/* Replaces control characters and invalid UTF-8 by '?', so that the text cannot steer a terminal.
- */
+/* Replaces control characters and invalid UTF-8 by '?', so the text cannot steer a terminal. */
 void tpu_make_printable(char *text);
 
 /* Accepts decimal digits only, up to max. */

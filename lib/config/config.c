@@ -172,8 +172,7 @@ static enum tpu_status include_file(struct loader *loader, struct tpu_origin ori
 	if (status == TPU_OK) {
 		status = read_text(loader, loader->files[loader->n_files - 1], text, depth, err);
 	} else {
-		/* TPU_NOT_FOUND is kept for the top file, so that callers can tell the two apart.
-		 */
+		/* TPU_NOT_FOUND is kept for the top file, so callers can tell them apart. */
 		if (status == TPU_NOT_FOUND)
 			err->code = TPU_BAD_INPUT;
 		status = tpu_origin_blame(origin, err);

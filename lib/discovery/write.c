@@ -1,5 +1,4 @@
-/* A draft as lines of tpuslice.conf and slurm.conf. Settings that have their default are left out.
- */
+/* A draft as lines of tpuslice.conf and slurm.conf. Settings at their default are left out. */
 #include <stdlib.h>
 #include <string.h>
 

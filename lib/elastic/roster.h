@@ -35,8 +35,7 @@ struct tpu_member {
 	int64_t joined_ms;
 	int64_t due_ms; /* of the new job, once lost */
 	char reason[256];
-	/* The caller sets these when the slice joins. hosts is a host list, which the roster frees.
-	 */
+	/* The caller sets these when the slice joins. The roster frees hosts, a host list. */
 	char *hosts;
 	char address[256];
 };

@@ -76,8 +76,7 @@ static uint16_t free_hosts(const struct tpu_search *search, uint32_t cube)
 		if (state->release[TPU_CUBE_HOSTS + place] > search->start)
 			hosts &= ~tpu_run_mask(place, 1);
 	}
-	/* In the future, a host that is not offered is one that backfill has planned for another.
-	 */
+	/* A host that is not offered for a later start is one that backfill has planned. */
 	if (query->allowed && search->start > query->now)
 		hosts &= query->allowed[cube];
 	return hosts;

@@ -36,8 +36,7 @@ static struct json_object *parse_prefix(const char *text, size_t *length)
 
 	if (!tokener)
 		return NULL;
-	/* Unless strict, json-c reads a comment after the object, and then counts the terminator.
-	 */
+	/* Unless strict, json-c reads a comment after the object, and counts the terminator. */
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
 	value = json_tokener_parse_ex(tokener, text, -1);
 	*length = skip_space_back(text, json_tokener_get_parse_end(tokener));

@@ -15,8 +15,7 @@ struct tpu_owner {
 	uint32_t slice_index;
 };
 
-/* Version 1: "ts1-CLUSTER-jJOB-rRESTART-sSLICE"; CLUSTER is a cut of the name and a hash of it all.
- */
+/* Version 1: "ts1-CLUSTER-jJOB-rRESTART-sSLICE"; CLUSTER is the name's start and its hash. */
 struct tpu_owner_tag tpu_owner_format(const char *cluster, struct tpu_owner owner);
 
 /* False for a foreign tag: another cluster's, a hand-made one, or one of an unknown version. */

@@ -193,8 +193,7 @@ static void add_runtime(const struct tpu_job_record *record, const struct tpu_se
 	add_workers(seat, variables);
 	if (shares_host)
 		add_share_of_host(seat, variables);
-	/* Given a whole host, PyTorch/XLA spawns its own processes, and a preset list breaks that.
-	 */
+	/* On a whole host PyTorch/XLA spawns its own processes; a preset list breaks that. */
 	if (shares_host || (generation->chiplets > 1 && framework != TPU_FRAMEWORK_TORCH_XLA))
 		add_process_addresses(seat, variables);
 	add_multislice(seat, seat->n_slices > 1 || framework == TPU_FRAMEWORK_PATHWAYS, variables);

@@ -143,8 +143,7 @@ enum tpu_status tpu_admit_job(const struct tpu_job_scope *scope, const struct tp
 		return tpu_fail(err, TPU_NOT_NOW,
 				"TPU jobs cannot run until an admin mends this: %s",
 				tpu_cluster_problem());
-	/* From 24.11 cons_tres reads a task count per listed host, for every host that it is given.
-	 */
+	/* From 24.11 cons_tres reads a listed host's task count for every host it is given. */
 	if ((scope->distribution & SLURM_DIST_STATE_BASE) == SLURM_DIST_ARBITRARY)
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"a slice's tasks follow its hosts; drop --distribution=arbitrary");

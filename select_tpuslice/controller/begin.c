@@ -7,8 +7,7 @@
 #include "select_tpuslice/controller/recovery/recovery.h"
 #include "select_tpuslice/controller/warm.h"
 
-/* Reads the slices back from the hosts that Slurm is about to hand out, trusting no earlier step.
- */
+/* Reads the slices back from the hosts that Slurm will hand out, trusting no earlier step. */
 static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *job,
 				   struct tpu_job_record *record, struct tpu_error *err)
 {

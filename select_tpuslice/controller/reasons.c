@@ -151,8 +151,7 @@ int64_t tpu_reasons_update(void)
 	}
 	for (size_t i = 0; i < pass.n_answers; i++)
 		free(pass.answers[i].text);
-	/* Slurm makes a job's record some time after job_submit, so one empty pass proves nothing.
-	 */
+	/* Slurm makes a job's record a while after job_submit: one empty pass proves nothing. */
 	if (atomic_exchange(&is_newly_wanted, false) || pass.any_pending)
 		return MAX(INTERVAL_MS, REST_FACTOR * (tpu_now_ms() - started_ms));
 	is_planned = false;

@@ -45,8 +45,7 @@ static int offer_job(void *item, void *argument)
 	if (!IS_JOB_PENDING(job) || !job->details || job->details->min_nodes < TPU_CUBE_HOSTS ||
 	    !waits_only_for_hosts(job) || !tpu_job_record_present(job->admin_comment))
 		return 0;
-	/* Only a job that has run can be recovering, which saves parsing the records of the rest.
-	 */
+	/* Only a job that has run can be recovering, which saves parsing the other records. */
 	record = job->restart_cnt ? tpu_job_peek(job) : NULL;
 	waiter.n_hosts = job->details->min_nodes;
 	waiter.standing =

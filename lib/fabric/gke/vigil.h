@@ -1,5 +1,4 @@
-/* Waiting for Slices to reach a state: a list, then a watch, and a new list whenever that breaks.
- */
+/* Waiting for Slices to reach a state: a list, then a watch, and a new list if that breaks. */
 #pragma once
 
 #include "lib/fabric/fabric.h"

@@ -21,8 +21,7 @@ void clock_lock(void);
 /* Fires the timers that are due first, so what takes no time is over before the next request. */
 void clock_unlock(void);
 
-/* Gives up the lock until a timer has fired or the deadline has come. False if it is time to leave.
- */
+/* Gives up the lock until a timer fires or the deadline comes. False if it is time to leave. */
 bool clock_wait(double deadline);
 
 /* Ends every clock_wait early, as a timer does. */

@@ -47,8 +47,7 @@ json_object *nonzero(int number)
 
 json_object *timestamp(double unix_seconds)
 {
-	/* Compute Engine answers in Pacific time, which catches a client that ignores the offset.
-	 */
+	/* Compute Engine answers in Pacific time, which catches clients that ignore offsets. */
 	time_t pacific = (time_t)unix_seconds - 8 * 3600;
 	char string[40];
 	struct tm parts;

@@ -25,8 +25,7 @@ json_object *nonzero(int number);
 /* RFC 3339; absent if zero. */
 json_object *timestamp(double unix_seconds);
 
-/* Readers lend. A missing parent or key reads as NULL; get_text reads it, or any non-string, as "".
- */
+/* Readers lend. A missing parent or key is NULL; get_text reads that, or a non-string, as "". */
 json_object *get(const json_object *parent, const char *key);
 const char *get_text(const json_object *parent, const char *key);
 double get_number(const json_object *parent, const char *key, double fallback);

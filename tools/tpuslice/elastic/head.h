@@ -28,8 +28,7 @@ struct tpu_head {
 	struct tpu_error trouble; /* of the last round; said once */
 };
 
-/* Whether this process is on a node of a job, and so is to be the head instead of submitting one.
- */
+/* Whether this process is on a node of a job, and so is the head instead of submitting one. */
 bool tpu_head_is_here(void);
 
 /* Where the head of that job keeps its membership unless told otherwise. The caller frees it. */

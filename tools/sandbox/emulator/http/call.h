@@ -18,8 +18,7 @@ struct call {
 	struct refusal refusal;
 };
 
-/* A handler runs under the lock. It returns its reply, or NULL once it has filled in the refusal.
- */
+/* A handler runs under the lock. It returns its reply, or fills in the refusal and gives NULL. */
 struct route {
 	const char *method;
 	const char *pattern;

@@ -6,8 +6,7 @@
 #include "tools/sandbox/emulator/model/superslice.h"
 #include "tools/sandbox/emulator/values.h"
 
-/* The statuses and maintenance reasons are Google's. It publishes no fault codes: these are ours.
- */
+/* Statuses and maintenance reasons are Google's. It publishes no fault codes: these are ours. */
 static const struct condition conditions[] = {
 	{ "healthy", "RUNNING", NULL, NULL, false, NULL, 0 },
 	{ "chip", "RUNNING", "TPU_CHIP_ERROR", "has a faulty TPU chip", true, "FAILURE_TPU", 0 },

@@ -113,8 +113,7 @@ void multi_mig_review(struct multi_mig *multi_mig)
 		judge_members(multi_mig);
 }
 
-/* Optical switches join any cubes of a pod. A flat pod has none, so its cubes must be neighbours.
- */
+/* Optical switches join any cubes of a pod. A flat pod has none, so it joins only neighbours. */
 static bool can_join(const struct cube *cube, const struct cube *member, int n_cubes)
 {
 	const struct pod *pod = cube->pod;
