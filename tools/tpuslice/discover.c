@@ -145,8 +145,8 @@ int tpu_command_discover(int argc, char **argv)
 	};
 	const struct tpu_cli_usage usage = {
 		.description =
-			"Prints or writes the inventory that the fabric shows, with hosts in "
-			"tree order.\nIt needs the fabric's token, but no running Slurm.",
+			"Prints or writes the inventory that the fabric shows, with hosts in tree\n"
+			"order. It needs the fabric's token, but no running Slurm.",
 		.examples = "tpuslice discover --inventory inventory.conf --nodes nodes.conf\n"
 			    "tpuslice discover --drift\n",
 		.options = rows,

@@ -199,9 +199,9 @@ int tpu_command_why(int argc, char **argv)
 		.operands = "JOB",
 		.min_operands = 1,
 		.max_operands = 1,
-		.description = "Say what a pending job waits for: what is free, which faults and "
-			       "jobs are\n"
-			       "in the way, and the largest shape that would start now.",
+		.description =
+			"Say what a pending job waits for: what is free, which faults and jobs\n"
+			"are in the way, and the largest shape that would start now.",
 		.examples = "tpuslice why 71\n"
 			    "tpuslice why 80_3 --json\n",
 		.options = options,

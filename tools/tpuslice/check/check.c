@@ -168,10 +168,10 @@ int tpu_command_check(int argc, char **argv)
 		TPU_JSON_OPTION(&settings.as_json),
 	};
 	const struct tpu_cli_usage usage = {
-		.description = "Find what is wrong with the configuration, the installation, the "
-			       "hosts and the\n"
-			       "fabric, and say how to mend it. Changes nothing. Warnings alone "
-			       "exit with 0.",
+		.description =
+			"Find what is wrong with the configuration, the installation, the hosts\n"
+			"and the fabric, and say how to mend it. Changes nothing. Warnings alone\n"
+			"exit with 0.",
 		.examples = "tpuslice check\n"
 			    "tpuslice check --config tpuslice.conf.new --offline\n",
 		.options = options,

@@ -24,11 +24,10 @@ int tpu_command_elastic(int argc, char **argv)
 	const struct tpu_cli_usage usage = {
 		.operands = "[COMMAND]...",
 		.description =
-			"Keep MIN to MAX slices running, each as a job of its own, and run "
-			"COMMAND\n"
-			"once MIN do. A lost slice comes back under its id while COMMAND goes on.\n"
-			"When the head ends, so do the slices. Inside a job this process is the\n"
-			"head; elsewhere it submits one.",
+			"Keep MIN to MAX slices running, each as a job of its own, and run\n"
+			"COMMAND once MIN do. A lost slice comes back under its id while COMMAND\n"
+			"goes on. When the head ends, so do the slices. Inside a job this process\n"
+			"is the head; elsewhere it submits one.",
 		.examples =
 			"tpuslice elastic --tpu-topology=4x4x4 --tpu-slices=2-4 \\\n"
 			"    --worker='python worker.py' python head.py\n"

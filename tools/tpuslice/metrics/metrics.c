@@ -58,8 +58,9 @@ int tpu_command_metrics(int argc, char **argv)
 		TPU_JSON_OPTION(&as_json),
 	};
 	const struct tpu_cli_usage usage = {
-		.description = "Print metrics in Prometheus's text format. Run it on the "
-			       "controller, as\nSlurmUser or root.",
+		.description =
+			"Print metrics in Prometheus's text format. Run it on the controller, as\n"
+			"SlurmUser or root.",
 		.examples = "tpuslice metrics\n"
 			    "tpuslice metrics --output "
 			    "/var/lib/prometheus/node-exporter/tpuslice.prom\n",

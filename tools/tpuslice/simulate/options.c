@@ -227,12 +227,10 @@ static enum tpu_exit read_words(const struct words *words, struct tpu_study *stu
 static const struct tpu_cli_usage usage_text = {
 	.operands = "[TRACE]...",
 	.max_operands = INT32_MAX,
-	.description =
-		"Replay jobs and faults on one pod, through tpuslice's own placement and recovery\n"
-		"and through three baselines. A TRACE is SWF, or CSV with submission_time, "
-		"duration\n"
-		"and num_gpu; it may be gzipped or a tar archive. Several are merged. With none,\n"
-		"jobs are made up.",
+	.description = "Replay jobs and faults on one pod, through tpuslice's own placement and\n"
+		       "recovery and through three baselines. A TRACE is SWF, or CSV with\n"
+		       "submission_time, duration and num_gpu; it may be gzipped or a tar\n"
+		       "archive. Several are merged. With none, jobs are made up.",
 	.examples =
 		"tpuslice simulate --availability 99.5\n"
 		"tpuslice simulate jobs.csv --faults faults.json --fault-hosts 400 --svg a.svg\n"

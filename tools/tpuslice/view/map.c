@@ -55,9 +55,9 @@ int tpu_command_map(int argc, char **argv)
 	const struct tpu_cli_usage usage = {
 		.operands = "[POD | CUBE | HOST]",
 		.max_operands = 1,
-		.description = "Draw each cube's hosts, in tree order, by health and use. For one "
-			       "cube, or a\n"
-			       "host's cube, draw every partition.",
+		.description =
+			"Draw each cube's hosts, in tree order, by health and use. For one cube,\n"
+			"or a host's cube, draw every partition.",
 		.examples = "tpuslice map --watch\n"
 			    "tpuslice map c0\n"
 			    "tpuslice map --html > map.html\n",

@@ -221,10 +221,10 @@ int tpu_command_status(int argc, char **argv)
 	const struct tpu_cli_usage usage = {
 		.operands = "[POD | CUBE | HOST]",
 		.max_operands = 1,
-		.description = "Show how many slices of each shape are free now, and will be as "
-			       "running jobs\n"
-			       "reach their time limits. For a cube, or a host's cube, list its "
-			       "partitions.",
+		.description =
+			"Show how many slices of each shape are free now, and will be as running\n"
+			"jobs reach their time limits. For a cube, or a host's cube, list its\n"
+			"partitions.",
 		.examples = "tpuslice status\n"
 			    "tpuslice status p0 --soon 120\n"
 			    "tpuslice status c0\n",
