@@ -23,11 +23,6 @@ static const char *const framework_names[] = {
 	[TPU_FRAMEWORK_NONE] = "none",
 };
 
-const char *tpu_framework_name(enum tpu_framework framework)
-{
-	return framework_names[framework];
-}
-
 /* The index of value among names, of which the first stands for "unset"; 0 if it is none. */
 static size_t choose(const char *const *names, size_t n_names, const char *value,
 		     struct tpu_error *err)
@@ -207,7 +202,7 @@ static enum tpu_status read_framework(struct tpu_request *request, char *value,
 
 static void write_framework(const struct tpu_request *request, struct tpu_text *value)
 {
-	tpu_text_printf(value, "%s", tpu_framework_name(request->framework));
+	tpu_text_printf(value, "%s", framework_names[request->framework]);
 }
 
 static const struct option_row {

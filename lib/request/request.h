@@ -88,9 +88,6 @@ enum tpu_status tpu_fallback_parse(const char *text, struct tpu_fallback *fallba
 /* JAX is the default framework. */
 bool tpu_request_uses_jax(const struct tpu_request *request);
 
-/* As the user writes it; "" if unset. */
-const char *tpu_framework_name(enum tpu_framework framework);
-
 /*
  * The shape that topology and type together ask for; no shape if they name none. It is checked for
  * request->generation or, with none, for some generation. So are listed fallbacks, which must also

@@ -25,4 +25,3 @@ int tpu_command_simulate(int argc, char **argv);
 int tpu_command_elastic(int argc, char **argv);
 int tpu_command_pathways(int argc, char **argv);
 int tpu_command_members(int argc, char **argv);
-int tpu_command_help(int argc, char **argv);

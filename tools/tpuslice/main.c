@@ -14,6 +14,8 @@ struct command {
 	const char *summary; /* NULL hides one that only Slurm or tpuslice itself runs */
 };
 
+static int help(int argc, char **argv);
+
 static const struct command commands[] = {
 	{ "status", tpu_command_status, "count the free slices of each shape, now and soon" },
 	{ "map", tpu_command_map, "draw each pod's cubes, by health and use" },
@@ -34,7 +36,7 @@ static const struct command commands[] = {
 	{ "elastic", tpu_command_elastic, "run a head job that outlives its slices" },
 	{ "pathways", tpu_command_pathways, "the same, set up for Pathways" },
 	{ "members", tpu_command_members, "show, or wait for, the slices of such a head" },
-	{ "help", tpu_command_help, "show this text, or a subcommand's" },
+	{ "help", help, "show this text, or a subcommand's" },
 };
 
 static void print_help(FILE *out)
@@ -78,7 +80,7 @@ static int run_subcommand(int argc, char **argv)
 	return tpu_cli_usage_error("", "unknown subcommand '%.40s'", argv[0]);
 }
 
-int tpu_command_help(int argc, char **argv)
+static int help(int argc, char **argv)
 {
 	if (argc > 1 && argv[1][0] != '-')
 		return run_subcommand(2, (char *[]){ argv[1], "--help", NULL });
@@ -93,7 +95,7 @@ static int dispatch(int argc, char **argv)
 		return TPU_EXIT_USAGE;
 	}
 	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
-		return tpu_command_help(argc - 1, argv + 1);
+		return help(argc - 1, argv + 1);
 	if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0)
 		return print_version();
 	return run_subcommand(argc - 1, argv + 1);

@@ -17,7 +17,8 @@ static const struct {
 	{ "tpu-v4-podslice", "v4" },
 };
 
-const char *tpu_gke_node_label(const struct json_object *object, const char *key)
+/* Borrowed; "" if absent. */
+static const char *node_label(const struct json_object *object, const char *key)
 {
 	struct json_object *metadata = tpu_json_member(object, "metadata", json_type_object);
 
@@ -34,7 +35,7 @@ static const char *partition_label(const struct json_object *object,
 	snprintf(key, sizeof(key), TPU_GKE_LABEL("gke-tpu-partition-%s-%s"),
 		 depth ? tpu_shape_name(tpu_partition_shape(generation, depth - 1)).text : cube,
 		 suffix);
-	return tpu_gke_node_label(object, key);
+	return node_label(object, key);
 }
 
 static bool is_terminating(const struct json_object *object)
@@ -86,21 +87,20 @@ void tpu_gke_node_read(const struct json_object *object, const struct tpu_genera
 		partition->unhealthy = strcmp(health, "UNHEALTHY") == 0;
 		node->degraded |= strcmp(health, "DEGRADED") == 0;
 	}
-	if (tpu_parse_number(
-		    tpu_gke_node_label(object, TPU_GKE_LABEL("scheduled-maintenance-time")),
-		    UINT32_MAX, &maintenance_time))
+	if (tpu_parse_number(node_label(object, TPU_GKE_LABEL("scheduled-maintenance-time")),
+			     UINT32_MAX, &maintenance_time))
 		node->maintenance_time = (time_t)maintenance_time;
 	node->state = judge(object, health, node->maintenance_time != 0);
 }
 
 bool tpu_gke_node_describe(const struct json_object *object, struct tpu_found_host *host)
 {
-	const char *accelerator = tpu_gke_node_label(object, TPU_GKE_LABEL("gke-tpu-accelerator"));
-	const char *block = tpu_gke_node_label(object, TPU_GKE_LABEL("gce-topology-block"));
+	const char *accelerator = node_label(object, TPU_GKE_LABEL("gke-tpu-accelerator"));
+	const char *block = node_label(object, TPU_GKE_LABEL("gce-topology-block"));
 
 	*host = (struct tpu_found_host){
 		.block = tpu_hash(block),
-		.spot = strcmp(tpu_gke_node_label(object, TPU_GKE_LABEL("gke-spot")), "true") == 0,
+		.spot = strcmp(node_label(object, TPU_GKE_LABEL("gke-spot")), "true") == 0,
 	};
 	for (size_t i = 0; i < TPU_COUNT(accelerators); i++)
 		if (strcmp(accelerators[i].label, accelerator) == 0)
@@ -115,7 +115,6 @@ bool tpu_gke_node_describe(const struct json_object *object, struct tpu_found_ho
 		host->partitions[level] = tpu_hash(id);
 	}
 	return tpu_copy(host->instance, sizeof(host->instance), tpu_gke_metadata(object, "name")) &&
-	       tpu_copy(host->group, sizeof(host->group),
-			tpu_gke_node_label(object, TPU_GKE_POOL_LABEL)) &&
+	       tpu_copy(host->group, sizeof(host->group), node_label(object, TPU_GKE_POOL_LABEL)) &&
 	       *host->instance && *host->group;
 }

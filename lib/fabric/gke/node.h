@@ -25,9 +25,6 @@ struct tpu_gke_node {
 	struct tpu_gke_partition partitions[TPU_GKE_DEPTHS];
 };
 
-/* Borrowed; "" if absent. */
-const char *tpu_gke_node_label(const struct json_object *object, const char *key);
-
 void tpu_gke_node_read(const struct json_object *object, const struct tpu_generation *generation,
 		       struct tpu_gke_node *node);
 
