@@ -25,7 +25,7 @@ step = @mkdir -p $(@D) && $(if $(V),set -x,printf '  %-5s %s\n' $(1) $(2)) &&
 LINK = $(call step,LINK,$@) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a,$^)
 LINK_PLUGIN = $(LINK) -shared -Wl,--version-script=$(filter %.map,$^)
 
-sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 CORE = $(BUILD)/obj/libtpuslice.a

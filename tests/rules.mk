@@ -96,10 +96,10 @@ bench-recovery: all
 	$(BENCHMARK) tests/bench/recovery.py $(ARGS)
 
 SOURCE_DIRS := .ci docs epilog etc lib packaging prolog select_tpuslice spank_tpu tests tools
-files = $(sort $(shell find $(wildcard $(SOURCE_DIRS)) -type f \( $(1) \)))
+files = $(sort $(shell find $(SOURCE_DIRS) -type f \( $(1) \)))
 C_FILES = $(call files,-name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE -m1 '^.!/(bin/|usr/bin/env )(ba)?sh$$' --exclude='*.md' \
-	--exclude='*.py' --exclude='*.[ch]' $(wildcard $(SOURCE_DIRS)))
+	--exclude='*.py' --exclude='*.[ch]' $(SOURCE_DIRS))
 TYPED_PYTHON = tools/sandbox/tpuslice_sandbox tests/cluster/harness tests/cluster/chaos \
 	etc/fabric-program.py $(wildcard tests/bench/*.py)
 RUFF ?= $(CONDA_LINT)/bin/ruff
