@@ -84,8 +84,7 @@ enum tpu_status tpu_fabric_form(struct tpu_fabric *fabric, const struct tpu_slic
 enum tpu_status tpu_fabric_deform(struct tpu_fabric *fabric, const struct tpu_slice *slices,
 				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err);
 
-/* The state of one slice, in as few requests as the back end allows. An error says nothing of it.
- */
+/* One slice's state, in as few requests as the back end allows. An error says nothing of it. */
 enum tpu_status tpu_fabric_probe(struct tpu_fabric *fabric, const struct tpu_slice *slice,
 				 int64_t deadline_ms, enum tpu_slice_state *state,
 				 struct tpu_error *err);

@@ -5,8 +5,7 @@
 #include "lib/health/outage.h"
 #include "lib/slurm/node.h"
 
-/* Recovery aborts a job's tasks before it sets their dead host down, and gets this long to do so.
- */
+/* Recovery gets this long to abort a job's tasks before it sets their dead host down. */
 #define TPU_DOWN_GRACE_S 5
 
 /* A host as a survey has just found it. */

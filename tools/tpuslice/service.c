@@ -299,11 +299,10 @@ int tpu_command_resume(int argc, char **argv)
 		.operands = TARGETS,
 		.min_operands = 1,
 		.max_operands = argc,
-		.description = "Brings hosts or whole cubes back, and ends their probation. In a "
-			       "cube, a host\n"
-			       "that was drained by other means stays so. The watcher drains again "
-			       "what is\n"
-			       "still broken.",
+		.description =
+			"Brings hosts or whole cubes back, and ends their probation. In a cube, a\n"
+			"host that was drained by other means stays so. The watcher drains again\n"
+			"what is still broken.",
 		.examples = "tpuslice resume c3\ntpuslice resume tpu0004\n",
 	};
 
@@ -324,9 +323,9 @@ int tpu_command_report_fault(int argc, char **argv)
 		.min_operands = 1,
 		.max_operands = argc,
 		.description =
-			"Treats hosts or whole cubes as broken, though the fabric sees no fault. "
-			"They\n"
-			"are drained until `tpuslice resume`, and their jobs recover elsewhere.",
+			"Treats hosts or whole cubes as broken, though the fabric sees no fault.\n"
+			"They are drained until `tpuslice resume`, and their jobs recover\n"
+			"elsewhere.",
 		.examples = "tpuslice report-fault tpu0004 --reason 'wrong sums' --to-fabric\n",
 		.options = options,
 		.n_options = TPU_COUNT(options),

@@ -14,7 +14,7 @@ struct tpu_place tpu_place_of_pod(const struct tpu_pod *pod)
 	return (struct tpu_place){ pod->project, pod->zone };
 }
 
-struct tpu_place tpu_place_of_cube(const struct tpu_compute *compute, uint32_t cube)
+static struct tpu_place place_of_cube(const struct tpu_compute *compute, uint32_t cube)
 {
 	return tpu_place_of_pod(&compute->inventory->pods[compute->inventory->cubes[cube].pod]);
 }
@@ -90,7 +90,7 @@ struct tpu_http_call tpu_get_cube(const struct tpu_compute *compute, uint32_t cu
 {
 	return (struct tpu_http_call){
 		.method = "GET",
-		.url = tpu_zone_url(compute, tpu_place_of_cube(compute, cube),
+		.url = tpu_zone_url(compute, place_of_cube(compute, cube),
 				    "instanceGroupManagers/%s/getAvailableAcceleratorTopologies",
 				    compute->inventory->cubes[cube].instance_group),
 	};
@@ -100,7 +100,7 @@ struct tpu_http_call tpu_get_instance(const struct tpu_compute *compute, uint32_
 {
 	return (struct tpu_http_call){
 		.method = "GET",
-		.url = tpu_zone_url(compute, tpu_place_of_cube(compute, host / TPU_CUBE_HOSTS),
+		.url = tpu_zone_url(compute, place_of_cube(compute, host / TPU_CUBE_HOSTS),
 				    "instances/%s", compute->inventory->hosts[host].instance),
 	};
 }

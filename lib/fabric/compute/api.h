@@ -21,7 +21,6 @@ struct tpu_place {
 };
 
 struct tpu_place tpu_place_of_pod(const struct tpu_pod *pod);
-struct tpu_place tpu_place_of_cube(const struct tpu_compute *compute, uint32_t cube);
 
 /*
  * The caller frees each result, which is NULL when out of memory. A link names a resource inside a

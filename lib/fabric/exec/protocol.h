@@ -9,8 +9,7 @@ struct tpu_exec_program {
 	const struct tpu_inventory *inventory;
 };
 
-/* A request with its version and time limit, and with these slices if there are any. May be NULL.
- */
+/* A request with its version, its time limit and these slices, if any. May be NULL. */
 struct json_object *tpu_exec_request(const struct tpu_exec_program *program,
 				     const struct tpu_slice *slices, size_t n_slices,
 				     int64_t deadline_ms);
@@ -31,8 +30,7 @@ enum tpu_status tpu_exec_ask(const struct tpu_exec_program *program, const char 
 /* The host that a JSON string names, or TPU_NO_HOST. */
 uint32_t tpu_exec_host(const struct tpu_exec_program *program, struct json_object *name);
 
-/* Fills in the survey from the reply about the hosts of asked. An unusable reply changes nothing.
- */
+/* Fills in the survey from a reply about the hosts of asked. An unusable one changes nothing. */
 enum tpu_status tpu_exec_parse_survey(const struct tpu_exec_program *program,
 				      const struct tpu_slice *asked,
 				      const struct json_object *reply, struct tpu_survey *survey,

@@ -17,8 +17,7 @@ static void stop(int signal_number)
 	stopping = 1;
 }
 
-/* A call to a slurmctld that is down takes its time, so a second signal ends the process at once.
- */
+/* A call to a slurmctld that is down is slow, so a second signal ends the process at once. */
 static void handle_signals(void)
 {
 	struct sigaction action = { .sa_handler = stop, .sa_flags = SA_RESETHAND };
@@ -111,11 +110,11 @@ int tpu_command_watch(int argc, char **argv)
 		  .flag = &watcher.once },
 	};
 	const struct tpu_cli_usage usage = {
-		.description = "Keeps Slurm in step with the fabric: drains broken hosts, resumes "
-			       "repaired\n"
-			       "ones, starts the recovery of jobs and removes orphaned slices. Run "
-			       "it beside\n"
-			       "slurmctld. A second watcher waits until the first has gone.",
+		.description =
+			"Keeps Slurm in step with the fabric: drains broken hosts, resumes\n"
+			"repaired ones, starts the recovery of jobs and removes orphaned slices.\n"
+			"Run it beside slurmctld. A second watcher waits until the first has\n"
+			"gone.",
 		.examples = "systemctl enable --now tpuslice-watch\n"
 			    "tpuslice watch --report-only --once\n",
 		.options = options,

@@ -1,5 +1,4 @@
-/* Finds the running jobs that a survey shows to be on broken hardware, and hands them to recovery.
- */
+/* Finds the running jobs that a survey shows on broken hardware, and hands them to recovery. */
 #include <stdlib.h>
 #include <string.h>
 

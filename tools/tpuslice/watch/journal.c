@@ -1,5 +1,4 @@
-/* All that the watcher writes: its log, its heartbeat and the fault history. None of it is vital.
- */
+/* All that the watcher writes: its log, its heartbeat and the fault history. None is vital. */
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>

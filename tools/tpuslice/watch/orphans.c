@@ -36,8 +36,7 @@ static struct tpu_removal *find_vacancy(struct tpu_watcher *watcher, const struc
 	return n_children < MAX_CHILDREN ? vacancy : NULL;
 }
 
-/* A job that crashed on a failed slice, and whose epilog was then killed, is still owed a requeue.
- */
+/* A job that crashed on a failed slice, and whose epilog was killed, is still owed a requeue. */
 static void examine_remains(const struct tpu_site *site, const struct tpu_jobs *jobs,
 			    const struct tpu_slice *slice)
 {

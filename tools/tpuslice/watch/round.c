@@ -1,5 +1,4 @@
-/* One round: survey the cubes whose turn it is, then act on what they answered and on nothing else.
- */
+/* One round: survey the cubes whose turn it is, then act on their answers and nothing else. */
 #include "lib/base/clock.h"
 #include "tools/tpuslice/watch/watcher.h"
 

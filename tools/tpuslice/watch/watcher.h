@@ -93,8 +93,7 @@ void tpu_watch_save(struct tpu_watcher *watcher);
 
 /* view.c */
 
-/* Each asks slurmctld if its reading is due, or with at_once. False if slurmctld does not answer.
- */
+/* Each asks slurmctld if its reading is due, or with at_once. False if it does not answer. */
 bool tpu_watch_read_jobs(struct tpu_watcher *watcher, bool at_once);
 bool tpu_watch_read_nodes(struct tpu_watcher *watcher, bool at_once);
 void tpu_watch_clear_view(struct tpu_watcher *watcher);
