@@ -47,7 +47,7 @@ $(call installs,common,644,etc,$(prefix)/share/tpuslice/etc,\
 $(call installs,common,644,etc/bash-completion,$(prefix)/share/bash-completion/completions,\
 	$(call under,etc/bash-completion))
 $(call installs,common,644,.,$(docdir),\
-	$(wildcard README.md) $(addprefix docs/,$(call under,docs,! -path 'docs/man/*' ! -executable)))
+	README.md $(addprefix docs/,$(call under,docs,! -path 'docs/man/*' ! -executable)))
 $(call installs,common,755,docs,$(docdir)/docs,$(call under,docs,-executable))
 $(call installs_manuals,common,$(filter-out $(SANDBOX_MANUALS),$(MANUALS)))
 

@@ -78,7 +78,7 @@ bench-elastic: all $(filter build/%,$(CONDA_TEST)/.installed)
 
 .PHONY: bench-warm
 bench-warm: all
-	$(BENCHMARK) tests/bench/warm.py
+	$(BENCHMARK) tests/bench/warm.py $(ARGS)
 
 .PHONY: chaos
 chaos: all

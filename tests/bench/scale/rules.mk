@@ -17,7 +17,7 @@ $(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpusli
 
 .PHONY: bench bench-leak bench-status bench-watch
 bench: all $(SCALE_PROGRAMS)
-	$(BENCHMARK) tests/bench/scheduler.py $(BENCH_FLAGS)
+	$(BENCHMARK) tests/bench/scheduler.py $(ARGS)
 
 bench-leak: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/leak.py $(ARGS)

@@ -93,6 +93,11 @@ int select_p_job_begin(job_record_t *job)
 	return tpu_cons_tres_job_begin(job);
 }
 
+int select_p_job_ready(job_record_t *job)
+{
+	return tpu_cons_tres_job_ready(job);
+}
+
 int select_p_select_nodeinfo_set(job_record_t *job)
 {
 	return tpu_cons_tres_nodeinfo_set(job);
