@@ -128,7 +128,7 @@ enum tpu_status tpu_fabric_form(struct tpu_fabric *fabric, const struct tpu_slic
 enum tpu_status tpu_fabric_deform(struct tpu_fabric *fabric, const struct tpu_slice *slices,
 				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err)
 {
-	struct tpu_error first = { TPU_OK }, next;
+	struct tpu_error first = { 0 }, next;
 	struct tpu_slice *chosen;
 
 	if (check_owners(slices, n_slices, err) != TPU_OK)
@@ -167,7 +167,7 @@ enum tpu_status tpu_fabric_survey(struct tpu_fabric *fabric, const uint32_t *cub
 {
 	const struct tpu_inventory *inventory = &fabric->config->inventory;
 	uint32_t *chosen = calloc(n_cubes + 1, sizeof(*chosen));
-	struct tpu_error first = { TPU_OK }, next;
+	struct tpu_error first = { 0 }, next;
 
 	*survey = (struct tpu_survey){ 0 };
 	survey->cubes = calloc(inventory->n_cubes + 1, sizeof(*survey->cubes));

@@ -242,7 +242,7 @@ static void end_try(struct batch *batch, struct errand *errand, CURLcode result)
 		status = judge(batch->http, transfer, &call->reply, &call->error);
 	call->code = transfer->code;
 	if (status == TPU_OK)
-		call->error = (struct tpu_error){ TPU_OK };
+		call->error = (struct tpu_error){ 0 };
 	else if (transfer->sent && transfer->code < 300)
 		call->reply_lost = true;
 	if (status == TPU_OK || !schedule_retry(batch->http, errand))
@@ -273,7 +273,7 @@ static void reset_result(struct tpu_http_call *call)
 {
 	json_object_put(call->reply);
 	call->reply = NULL;
-	call->error = (struct tpu_error){ TPU_OK };
+	call->error = (struct tpu_error){ 0 };
 	call->code = 0;
 	call->reply_lost = false;
 }

@@ -19,8 +19,7 @@ enum tpu_status tpu_granted_resolve(const struct tpu_inventory *inventory,
 				    struct tpu_error *err);
 void tpu_granted_clear(struct tpu_granted *granted);
 
-/* TPU_BAD_INPUT unless the hosts that Slurm allocated, a host list, are exactly the granted ones.
- */
+/* TPU_BAD_INPUT unless the host list that Slurm allocated has exactly the granted hosts. */
 enum tpu_status tpu_granted_check_allocation(const struct tpu_inventory *inventory,
 					     const struct tpu_granted *granted,
 					     const char *allocated, struct tpu_error *err);

@@ -1,5 +1,4 @@
-/* What the controller scripts and the watcher work with: Slurm, the configuration and the fabric.
- */
+/* What the controller scripts and the watcher work with: Slurm, configuration and fabric. */
 #pragma once
 
 #include <stdio.h>

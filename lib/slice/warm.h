@@ -8,8 +8,7 @@
 #include "lib/slice/site.h"
 #include "lib/slurm/node.h"
 
-/* Marks the slice's hosts if it is active, in a pod that forms slices. The caller holds its lock.
- */
+/* Marks the hosts of an active slice, in a pod that forms slices. The caller holds its lock. */
 bool tpu_slice_keep_warm(const struct tpu_site *site, const struct tpu_slice *slice);
 
 /* Takes the mark off the hosts of a slice that has been deformed. */

@@ -76,7 +76,7 @@ def test_a_fallback_changes_every_count(sandbox):
         assert f"counts 2 2 {n_tasks} 2x2x4\n" in job.output
         assert job.output.count(f"task of {n_tasks} on 2x2x2\n") == n_tasks
         assert "now 2x2x2 instead of 2x2x4" in job.output
-        assert (job["NumNodes"], job["NumTasks"]) == ("2", str(n_tasks))
+        assert (job["NumNodes"], job["NumTasks"], job["NumCPUs"]) == ("2", str(n_tasks), "16")
 
 
 def test_a_job_with_no_fallback_waits_for_the_repair(sandbox):

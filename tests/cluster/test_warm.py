@@ -26,7 +26,12 @@ def owners(sandbox):
 
 
 def test_the_next_job_of_that_shape_takes_over_and_another_shape_deforms(sandbox, ordinary_user):
-    whole = run(sandbox, "4x4x8")
+    lock = sandbox.dir / "hosts/tpu0003/tmp/libtpu_lockfile"
+    first = sandbox.sbatch(
+        "--tpu-topology=4x4x8", script=f"touch {lock}; echo $TPUSLICE_NAME; srun true"
+    )
+    whole = first.wait_completed().output.strip()
+    wait_until(lambda: not lock.exists(), "the node epilog to clean up")
     sandbox.emulator.add_fault(kind="status", status=400, method="PATCH", path="", count=-1)
     sandbox.restart("slurmctld")
     assert run(sandbox, "4x4x8", user=ordinary_user) == whole

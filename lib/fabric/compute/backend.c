@@ -23,7 +23,9 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 			      void **self, struct tpu_error *err)
 {
 	const struct tpu_http_options options = {
-		.token = { config->token_file, config->token_command, config->token_url },
+		.token = { .file = config->token_file,
+			   .command = config->token_command,
+			   .url = config->token_url },
 		.ca_file = config->compute_ca_file,
 		.background_rate = config->fabric_request_rate,
 	};

@@ -235,7 +235,7 @@ static bool run_round(struct round *round, struct teardown *teardowns, struct tp
 static enum tpu_status conclude(const struct tpu_compute *compute, struct teardown *teardowns,
 				size_t n_slices, struct tpu_error *err)
 {
-	struct tpu_error first = { TPU_OK };
+	struct tpu_error first = { 0 };
 
 	for (size_t i = 0; i < n_slices; i++) {
 		struct tpu_error *error = &teardowns[i].error;

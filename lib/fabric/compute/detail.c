@@ -55,7 +55,7 @@ enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
 		.read_ms = tpu_now_ms(),
 	};
 	struct tpu_http_call reads[TPU_CUBE_HOSTS] = { 0 };
-	struct tpu_error first = { TPU_OK };
+	struct tpu_error first = { 0 };
 
 	if (kept->valid &&
 	    kept->fingerprint == take_fingerprint(kept, view, &compute->maintenance) &&

@@ -109,7 +109,7 @@ static void settle(struct tpu_mutation *mutation)
 	mutation->outcome = TPU_OUTCOME_SETTLED;
 	if ((creates && call->error.code == TPU_CONFLICT) ||
 	    (deletes && call->error.code == TPU_NOT_FOUND))
-		call->error = (struct tpu_error){ TPU_OK };
+		call->error = (struct tpu_error){ 0 };
 }
 
 static enum tpu_status classify_failure(int64_t http_code, const char *code)
@@ -219,7 +219,7 @@ enum tpu_status tpu_mutations_run(struct tpu_compute *compute, struct tpu_mutati
 {
 	struct tpu_http_call *calls =
 		mutations->failed ? NULL : calloc(mutations->count + 1, sizeof(*calls));
-	struct tpu_error first = { TPU_OK };
+	struct tpu_error first = { 0 };
 
 	if (!calls)
 		return tpu_fail_no_memory(err);

@@ -219,7 +219,7 @@ static enum tpu_status survey_pods(const struct tpu_exec_program *program, uint1
 				   int64_t deadline_ms, struct tpu_survey *survey,
 				   struct tpu_error *err)
 {
-	struct tpu_error first = { TPU_OK }, next;
+	struct tpu_error first = { 0 }, next;
 
 	if (!masks || !survey->cubes)
 		tpu_error_set(&first, TPU_NO_MEMORY, "out of memory");

@@ -24,7 +24,7 @@ static enum tpu_status delete_all(const struct tpu_gke *gke, const struct tpu_sl
 				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err)
 {
 	struct tpu_http_call *calls = calloc(n_slices + 1, sizeof(*calls));
-	struct tpu_error first = { TPU_OK };
+	struct tpu_error first = { 0 };
 
 	if (!calls)
 		return tpu_fail_no_memory(err);

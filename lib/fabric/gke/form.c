@@ -114,7 +114,7 @@ static enum tpu_status create_absent(struct forming *forming, struct tpu_error *
 	const struct tpu_gke_vigil *vigil = &forming->vigil;
 	const struct tpu_gke_api *api = &forming->gke->api;
 	struct tpu_http_call *calls = calloc(vigil->n_slices + 1, sizeof(*calls));
-	struct tpu_error first = { TPU_OK };
+	struct tpu_error first = { 0 };
 
 	if (!calls)
 		return tpu_fail_no_memory(err);
