@@ -145,3 +145,21 @@ def test_simultaneous_reservations_share_no_port():
     with ThreadPoolExecutor(8) as pool:
         leases = list(pool.map(reserve_ports, [50] * 16))
     assert len({port for lease in leases for port in lease.ports}) == 50 * 16
+
+
+def test_it_needs_no_cgroup_file_system(tmp_path):
+    without_cgroups = ["unshare", "--mount", "sh", "-ec"]
+    hide = "mount -t ramfs none /sys/fs"
+    if subprocess.run([*without_cgroups, hide], capture_output=True, check=False).returncode:
+        pytest.skip("hiding /sys/fs/cgroup needs a mount namespace")
+    job = f'{hide}; "$0" up "$1" --stock >&2; . "$1/env"; srun -N1 echo ran'
+    try:
+        result = subprocess.run(
+            [*without_cgroups, job, SANDBOX, tmp_path / "s"],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    finally:
+        subprocess.run([SANDBOX, "down", tmp_path / "s"], capture_output=True, check=False)
+    assert result.stdout == "ran\n", result.stderr

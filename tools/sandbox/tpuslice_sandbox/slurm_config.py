@@ -26,8 +26,9 @@ def write_slurm_config(plan: Plan) -> None:
         shutil.copy(plan.installation.example_dir / "plugstack.conf", layout / "plugstack.conf")
         lines.append(f"Include {layout / FRAGMENT}")
     write_lines(layout.slurm_conf, overridden(lines, options.slurm_conf))
-    if plan.installation.slurm_release >= (24, 5):
-        write_lines(layout / "cgroup.conf", ["CgroupPlugin=disabled"])
+    # 22.05 cannot do without a plugin. Its v2 needs root and systemd to load; its v1 lies idle.
+    cgroups = "disabled" if plan.installation.slurm_release >= (24, 5) else "cgroup/v1"
+    write_lines(layout / "cgroup.conf", [f"CgroupPlugin={cgroups}"])
 
 
 def loopback_address() -> str | None:
