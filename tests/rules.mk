@@ -14,7 +14,7 @@ BENCHMARK = $(TEST_ENV) PYTHONPATH=tools/sandbox:tests/cluster $(PYTHON)
 .PHONY: test-programs test-packages test-installed test-debian13
 
 test:
-	@$(SETUP) test suite
+	@$(SETUP) test suite $(SLURM_GROUP:=-suite)
 	@$(MAKE) $(REMAKE_FLAGS) test-programs $(UNITS)
 	@$(MAKE) $(REMAKE_FLAGS) test-unit
 	@$(MAKE) $(REMAKE_FLAGS) test-sanitize

@@ -1,8 +1,9 @@
 # Installing what the other targets need.
 
-BUILD_GROUPS = build sandbox $(if $(filter /usr,$(SLURM_PREFIX)),$(if \
+# "slurm" if Slurm is Debian's, or is yet to be installed.
+SLURM_GROUP = $(if $(filter /usr,$(SLURM_PREFIX)),$(if \
 	$(SLURM_VERSION),$(if $(SLURM_DEB_VERSION),slurm),slurm))
-SETUP = tools/setup/install.sh $(BUILD_GROUPS)
+SETUP = tools/setup/install.sh build sandbox $(SLURM_GROUP)
 
 # Installing can change which Slurm there is, so the work after it is left to a new make.
 REMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
