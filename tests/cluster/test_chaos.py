@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -53,6 +54,8 @@ def test_checker_objects_to_each_kind_of_harm(own_sandbox):
     again = submit(f"({work}); echo up; ((SLURM_RESTART_COUNT)) || sleep infinity")
     sandbox.run("scontrol", "requeue", again.wait_for_output("up"))
     wait_until(lambda: again.state == "PENDING", "the requeue")
+    requeued = int(time.time())
+    wait_until(lambda: time.time() > requeued + 1.1, "a second in which slurmd takes a launch")
 
     def has_restarted():
         sandbox.run("scontrol", "update", f"JobId={again}", "StartTime=now", check=False)

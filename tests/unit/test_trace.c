@@ -114,7 +114,7 @@ START_TEST(events_become_outages_that_do_not_overlap)
 	ck_assert_int_eq(tpu_fault_trace_read(&trace, path, &err), TPU_OK);
 	ck_assert(trace.n_nodes == 2 && trace.first_outage[1] == 2 && trace.first_outage[2] == 4);
 	ck_assert_int_eq(trace.span_s, 48 * hour);
-	ck_assert_mem_eq(trace.outages, expected, sizeof(expected));
+	ck_assert(memcmp(trace.outages, expected, sizeof(expected)) == 0);
 	tpu_fault_trace_clear(&trace);
 }
 END_TEST

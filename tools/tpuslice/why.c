@@ -85,10 +85,12 @@ static enum tpu_status find_answer(const char *job_text, struct answer *answer,
 {
 	const struct tpu_job *job;
 	uint32_t id;
+	enum tpu_status status = tpu_job_resolve(job_text, &id, err);
 
-	if (tpu_job_resolve(job_text, &id, err) != TPU_OK ||
-	    tpu_snapshot_load(&answer->snapshot, err) != TPU_OK)
-		return err->code;
+	if (status == TPU_OK)
+		status = tpu_snapshot_load(&answer->snapshot, err);
+	if (status != TPU_OK)
+		return status;
 	job = answer->job = tpu_jobs_find(&answer->snapshot.jobs, id);
 	if (!job)
 		return tpu_fail(err, TPU_NOT_FOUND, "slurmctld shows no job %u; squeue lists them",
