@@ -305,7 +305,6 @@ static bool add_fixed_slice(struct tpu_inventory *inventory, const struct member
 		pod->first_fixed = inventory->n_fixed;
 	inventory->n_fixed++;
 	*slice = (struct tpu_fixed_slice){
-		.pod = member->pod,
 		.shape = member->entry->shape,
 		.twisted = member->entry->twisted,
 		.first_host = member->first_host,

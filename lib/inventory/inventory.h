@@ -49,7 +49,6 @@ struct tpu_cube {
 /* A slice whose shape was fixed at creation. Its host ids are consecutive. */
 struct tpu_fixed_slice {
 	char *name;
-	uint32_t pod;
 	struct tpu_shape shape;
 	bool twisted;
 	uint32_t first_host;

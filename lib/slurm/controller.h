@@ -15,7 +15,6 @@ struct tpu_controller {
 	char *slurm_conf_path; /* $SLURM_CONF, else the controller's */
 	char *state_directory; /* StateSaveLocation/tpuslice */
 	uid_t slurm_user;
-	uint32_t kill_wait_s;
 };
 
 /*

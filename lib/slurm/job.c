@@ -43,10 +43,6 @@ static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *jo
 
 	*job = (struct tpu_job){
 		.id = compat_job_id(info),
-		.array_job_id = info->array_job_id,
-		.array_task_id = info->array_task_id,
-		.het_job_id = info->het_job_id,
-		.user = info->user_id,
 		.name = tpu_rpc_copy(info->name, &failed),
 		.partition = tpu_rpc_copy(info->partition, &failed),
 		.account = tpu_rpc_copy(info->account, &failed),
@@ -68,7 +64,6 @@ static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *jo
 		.excluded_hosts = tpu_rpc_copy(info->exc_nodes, &failed),
 		.required_hosts = tpu_rpc_copy(info->req_nodes, &failed),
 		.time_limit_minutes = info->time_limit >= NO_VAL ? 0 : info->time_limit,
-		.submit_time = info->submit_time,
 		.start_time = info->start_time,
 		.end_time = info->end_time,
 	};

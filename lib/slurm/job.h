@@ -21,10 +21,6 @@ enum tpu_job_state {
 /* No string is NULL. */
 struct tpu_job {
 	uint32_t id;
-	uint32_t array_job_id; /* 0 outside an array */
-	uint32_t array_task_id;
-	uint32_t het_job_id; /* 0 unless heterogeneous */
-	uid_t user;
 	char *name;
 	char *partition;
 	char *account;
@@ -44,9 +40,8 @@ struct tpu_job {
 	char *excluded_hosts; /* host lists, as the user gave them */
 	char *required_hosts;
 	uint32_t time_limit_minutes; /* 0 for none */
-	time_t submit_time;
-	time_t start_time; /* expected, or 0, while pending */
-	time_t end_time;   /* expected while running */
+	time_t start_time;           /* expected, or 0, while pending */
+	time_t end_time;             /* expected while running */
 	bool has_record;
 	bool record_unreadable; /* damaged, or written by a later release */
 	struct tpu_job_record record;

@@ -26,7 +26,6 @@ static bool copy_node(const node_info_t *info, struct tpu_node *node)
 		.reserved = info->node_state & NODE_STATE_RES,
 		.dormant = base == NODE_STATE_FUTURE || (info->node_state & POWER_SAVING),
 		.reason = tpu_rpc_copy(info->reason, &failed),
-		.reason_time = info->reason_time,
 		.extra = tpu_rpc_copy(info->extra, &failed),
 		.record = tpu_node_record_read(info->extra),
 	};

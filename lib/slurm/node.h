@@ -22,7 +22,6 @@ struct tpu_node {
 			 back */
 	bool usable;  /* in service: none of down, drained, not responding, future or invalid */
 	char *reason;
-	time_t reason_time;
 	char *extra;
 	struct tpu_node_record record; /* from extra */
 };
