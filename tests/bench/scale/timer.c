@@ -19,7 +19,6 @@ static struct counters {
 	int64_t start_up_heap_bytes;
 	int64_t backfill_calls;
 	int64_t backfill_select_ns;
-	int64_t other_select_ns;
 	int64_t heap_bytes; /* measured by the next job test after the reader has zeroed it */
 	int64_t leak_bytes; /* lost at each start of a job, if the reader sets it */
 } * counters;
@@ -75,8 +74,6 @@ int tpu_select_job_test(const struct tpu_job_test *test)
 	if (test->job->bit_flags & BACKFILL_TEST) {
 		counters->backfill_calls++;
 		counters->backfill_select_ns += spent_ns;
-	} else {
-		counters->other_select_ns += spent_ns;
 	}
 	return result;
 }

@@ -41,7 +41,6 @@ class Counters(NamedTuple):
     start_up_heap_bytes: int
     backfill_calls: int
     backfill_select_ns: int
-    other_select_ns: int
     heap_bytes: int
     leak_bytes: int
 
