@@ -1,8 +1,8 @@
 #include "tools/sandbox/emulator/control.h"
 
+#include "tools/sandbox/emulator/base/journal.h"
 #include "tools/sandbox/emulator/compute/group_changes.h"
 #include "tools/sandbox/emulator/http/faults.h"
-#include "tools/sandbox/emulator/journal.h"
 #include "tools/sandbox/emulator/model/health.h"
 #include "tools/sandbox/emulator/model/superslice.h"
 

@@ -8,8 +8,8 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
-#include "tools/sandbox/emulator/http/server.h"
-#include "tools/sandbox/emulator/values.h"
+#include "tools/sandbox/emulator/base/values.h"
+#include "tools/sandbox/emulator/server.h"
 
 enum {
 	EXIT_USAGE = 2,

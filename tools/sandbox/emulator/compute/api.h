@@ -1,8 +1,8 @@
 /* The part of Compute Engine's beta API that slicing uses, and what its handlers share. */
 #pragma once
 
+#include "tools/sandbox/emulator/base/values.h"
 #include "tools/sandbox/emulator/http/call.h"
-#include "tools/sandbox/emulator/values.h"
 
 /* Every pod is a block of this one reservation. */
 #define RESERVATION_NAME "reservation"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tools/sandbox/emulator/journal.h"
+#include "tools/sandbox/emulator/base/journal.h"
 #include "tools/sandbox/emulator/model/subslice.h"
 #include "tools/sandbox/emulator/model/superslice.h"
 

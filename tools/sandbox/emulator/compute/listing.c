@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/sandbox/emulator/values.h"
+#include "tools/sandbox/emulator/base/values.h"
 
 enum {
 	MAX_RESULTS = 500,

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tools/sandbox/emulator/base/journal.h"
 #include "tools/sandbox/emulator/compute/listing.h"
 #include "tools/sandbox/emulator/compute/operations.h"
-#include "tools/sandbox/emulator/journal.h"
 #include "tools/sandbox/emulator/model/superslice.h"
 
 #define POLICIES "resourcePolicies"

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/sandbox/emulator/base/journal.h"
 #include "tools/sandbox/emulator/http/faults.h"
-#include "tools/sandbox/emulator/journal.h"
 
 enum {
 	MAX_WAIT_SECONDS = 120

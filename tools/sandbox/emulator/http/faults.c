@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "tools/sandbox/emulator/journal.h"
-#include "tools/sandbox/emulator/values.h"
+#include "tools/sandbox/emulator/base/journal.h"
+#include "tools/sandbox/emulator/base/values.h"
 
 struct rule {
 	json_object *match;

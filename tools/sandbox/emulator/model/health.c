@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "tools/sandbox/emulator/journal.h"
+#include "tools/sandbox/emulator/base/journal.h"
+#include "tools/sandbox/emulator/base/values.h"
 #include "tools/sandbox/emulator/model/superslice.h"
-#include "tools/sandbox/emulator/values.h"
 
 /* Statuses and maintenance reasons are Google's. It publishes no fault codes: these are ours. */
 static const struct condition conditions[] = {

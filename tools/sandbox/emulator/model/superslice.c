@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/sandbox/emulator/journal.h"
+#include "tools/sandbox/emulator/base/journal.h"
+#include "tools/sandbox/emulator/base/values.h"
 #include "tools/sandbox/emulator/model/health.h"
 #include "tools/sandbox/emulator/model/subslice.h"
-#include "tools/sandbox/emulator/values.h"
 
 int superslice_count_cubes(const char *topology, bool *flat)
 {

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "tools/sandbox/emulator/journal.h"
+#include "tools/sandbox/emulator/base/journal.h"
+#include "tools/sandbox/emulator/base/values.h"
 #include "tools/sandbox/emulator/model/world.h"
-#include "tools/sandbox/emulator/values.h"
 
 const char *wiring_state_name(enum wiring_state state)
 {

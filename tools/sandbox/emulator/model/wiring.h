@@ -1,7 +1,7 @@
 /* The state of one slice's interconnect, be it a partition's or a multi-MIG's. */
 #pragma once
 
-#include "tools/sandbox/emulator/clock.h"
+#include "tools/sandbox/emulator/base/clock.h"
 
 enum {
 	NAME_SIZE = 64

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tools/sandbox/emulator/base/values.h"
 #include "tools/sandbox/emulator/model/health.h"
 #include "tools/sandbox/emulator/model/superslice.h"
-#include "tools/sandbox/emulator/values.h"
 
 static const struct generation generations[] = {
 	{ "tpu7x", "tpu7x-standard-4t", false }, { "v5p", "ct5p-hightpu-4t", false },

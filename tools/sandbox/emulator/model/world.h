@@ -4,8 +4,8 @@
 #include <json-c/linkhash.h>
 #include <stdint.h>
 
+#include "tools/sandbox/emulator/base/refusal.h"
 #include "tools/sandbox/emulator/model/wiring.h"
-#include "tools/sandbox/emulator/refusal.h"
 
 enum {
 	HOSTS_PER_CUBE = 16,

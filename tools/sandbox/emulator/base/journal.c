@@ -1,11 +1,11 @@
-#include "tools/sandbox/emulator/journal.h"
+#include "tools/sandbox/emulator/base/journal.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "tools/sandbox/emulator/clock.h"
-#include "tools/sandbox/emulator/values.h"
+#include "tools/sandbox/emulator/base/clock.h"
+#include "tools/sandbox/emulator/base/values.h"
 
 enum {
 	MAX_ENTRIES = 50000,

@@ -1,4 +1,4 @@
-#include "tools/sandbox/emulator/clock.h"
+#include "tools/sandbox/emulator/base/clock.h"
 
 #include <pthread.h>
 #include <time.h>

@@ -1,14 +1,14 @@
-#include "tools/sandbox/emulator/http/server.h"
+#include "tools/sandbox/emulator/server.h"
 
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/sandbox/emulator/base/journal.h"
+#include "tools/sandbox/emulator/base/values.h"
 #include "tools/sandbox/emulator/compute/api.h"
 #include "tools/sandbox/emulator/control.h"
 #include "tools/sandbox/emulator/http/reply.h"
-#include "tools/sandbox/emulator/journal.h"
-#include "tools/sandbox/emulator/values.h"
 
 enum {
 	MAX_BODY_BYTES = 64 << 10,

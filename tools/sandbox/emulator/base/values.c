@@ -1,4 +1,4 @@
-#include "tools/sandbox/emulator/values.h"
+#include "tools/sandbox/emulator/base/values.h"
 
 #include <err.h>
 #include <stdarg.h>

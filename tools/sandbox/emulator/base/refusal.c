@@ -1,4 +1,4 @@
-#include "tools/sandbox/emulator/refusal.h"
+#include "tools/sandbox/emulator/base/refusal.h"
 
 #include <stdarg.h>
 #include <stdio.h>
