@@ -6,6 +6,8 @@
 #include <strings.h>
 
 #define MAX_VALUE_LENGTH 255
+/* slurmctld holds its locks while a comment is read. */
+#define MAX_TEXT_LENGTH 65536
 #define MAX_NEAR_MISS_EDITS 2
 #define WORD_SEPARATORS " \t\r\n"
 
@@ -297,9 +299,16 @@ enum tpu_status tpu_request_parse(struct tpu_request *request, const char *text,
 {
 	struct tpu_request changed = *request;
 	enum tpu_status status = TPU_OK;
-	char *words = strdup(text);
+	char *words;
 
 	*found = false;
+	if (!strcasestr(text, "tpu"))
+		return TPU_OK;
+	if (strlen(text) > MAX_TEXT_LENGTH)
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"a text that mentions TPUs may have at most %d characters",
+				MAX_TEXT_LENGTH);
+	words = strdup(text);
 	if (!words)
 		return tpu_fail_no_memory(err);
 	for (char *rest = words; rest && !status;) {

@@ -99,6 +99,21 @@ START_TEST(a_refusal_changes_nothing)
 }
 END_TEST
 
+START_TEST(a_huge_comment_is_refused_only_if_it_mentions_tpus)
+{
+	static char text[100000];
+	struct tpu_request request = { 0 };
+	bool found;
+
+	memset(text, 'x', sizeof(text) - 1);
+	ck_assert_int_eq(tpu_request_parse(&request, text, &found, &err), TPU_OK);
+	ck_assert(!found);
+	tpu_copy(text + 90000, 100, " tpu-topology=4x4x4");
+	ck_assert_int_eq(tpu_request_parse(&request, text, &found, &err), TPU_BAD_INPUT);
+	assert_contains(err.text, "at most 65536 characters");
+}
+END_TEST
+
 START_TEST(whatever_is_accepted_survives_the_text_form)
 {
 	static const char *const pieces[] = { "4x4x", "2x",  "4",   "8",    "16", "-",
@@ -131,4 +146,5 @@ START_TEST(whatever_is_accepted_survives_the_text_form)
 END_TEST
 
 TEST_SUITE("request", requests_are_read_and_written, refusals_name_the_mend,
-	   a_refusal_changes_nothing, whatever_is_accepted_survives_the_text_form)
+	   a_huge_comment_is_refused_only_if_it_mentions_tpus, a_refusal_changes_nothing,
+	   whatever_is_accepted_survives_the_text_form)
