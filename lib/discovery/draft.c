@@ -6,6 +6,7 @@
 #include "lib/base/array.h"
 #include "lib/config/settings.h"
 #include "lib/discovery/cube.h"
+#include "lib/discovery/explore.h"
 
 struct drafter {
 	struct tpu_draft *draft;
@@ -18,7 +19,7 @@ struct drafter {
 
 static bool same(const char *a, const char *b)
 {
-	return a && strcmp(a, b) == 0; /* a is NULL where memory ran out */
+	return a && strcmp(a, b) == 0; /* a is NULL for an absent host, or if memory ran out */
 }
 
 static bool is_covered(const struct drafter *drafter, const struct tpu_cube *cube)
@@ -55,6 +56,34 @@ static int compare_cubes(const void *left, const void *right)
 	return compare_groups(a->hosts, b->hosts);
 }
 
+static bool has_instance(const struct tpu_found_cube *cube, const char *instance)
+{
+	for (size_t i = 0; i < cube->n_hosts; i++)
+		if (same(instance, cube->hosts[i].instance))
+			return true;
+	return false;
+}
+
+/* The VMs of a static or exec pod may be listed too. Drafting them would give them two pods. */
+static bool is_kept_by_hand(const struct tpu_inventory *known, const struct tpu_found_cube *cube)
+{
+	for (uint32_t id = 0; id < known->n_cubes * TPU_CUBE_HOSTS; id++)
+		if (!tpu_fabric_can_list(tpu_inventory_pod_of(known, id)->fabric) &&
+		    has_instance(cube, known->hosts[id].instance))
+			return true;
+	return false;
+}
+
+static void drop_cubes_kept_by_hand(struct drafter *drafter)
+{
+	size_t n_left = 0;
+
+	for (size_t i = 0; i < drafter->n_cubes; i++)
+		if (drafter->cubes[i].known || !is_kept_by_hand(drafter->known, &drafter->cubes[i]))
+			drafter->cubes[n_left++] = drafter->cubes[i];
+	drafter->n_cubes = n_left;
+}
+
 static void sort_into_cubes(struct drafter *drafter, struct tpu_found_host *hosts, size_t n_hosts)
 {
 	if (n_hosts)
@@ -67,6 +96,7 @@ static void sort_into_cubes(struct drafter *drafter, struct tpu_found_host *host
 			};
 		drafter->cubes[drafter->n_cubes - 1].n_hosts++;
 	}
+	drop_cubes_kept_by_hand(drafter);
 	qsort(drafter->cubes, drafter->n_cubes, sizeof(*drafter->cubes), compare_cubes);
 }
 

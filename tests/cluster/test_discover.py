@@ -105,6 +105,19 @@ def test_the_sites_names_order_and_settings_are_kept(site):
     assert site.update() == inventory
 
 
+def test_vms_of_static_and_exec_pods_are_not_drafted_a_second_time(site):
+    by_hand = [
+        "FabricProgram=/bin/true",
+        "Pod=own Generation=tpu7x Fabric=exec",
+        "Cube=mine Pod=own Nodes=-,tpu[0017-0031]",
+        "Pod=old Generation=v6e Fabric=static",
+        "Slice=s0 Pod=old Topology=8x8 Nodes=old[0-15] Instances=tpu[0032-0047]",
+    ]
+    site.config.write_text("\n".join([*site.lines, *by_hand]))
+    assert site.update() == ["Pod=p0 Generation=tpu7x", "Cube=c0 Pod=p0 Nodes=tpu[0000-0015]"]
+    assert site.drift() == []
+
+
 def test_a_replaced_vm_keeps_its_node_and_a_missing_one_its_place(site):
     site.update()
     site.emulator.request("POST", "/emulator/hosts/tpu0002", {"instance": "a-spare"})
