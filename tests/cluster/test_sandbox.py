@@ -41,6 +41,17 @@ def test_each_host_has_its_own_slurmd(sandbox):
     assert len({sandbox.control.daemons.running(host) for host in sandbox.hosts}) == 16
 
 
+def test_env_hides_another_slurm_but_not_the_users_python(sandbox, tmp_path):
+    def found(name):
+        (tmp_path / name).touch(0o755)
+        script = f'PATH={tmp_path}:$PATH; . {sandbox.dir}/env; command -v "$0"'
+        return sandbox.output("sh", "-c", script, name)
+
+    assert found("python3") == f"{tmp_path}/python3"
+    for name in ("tpuslice", "sbatch"):
+        assert found(name) != f"{tmp_path}/{name}"
+
+
 def test_slurm_conf_option_replaces_a_default(sandbox):
     assert "= 1234 sec" in sandbox.output("scontrol", "show", "config")
 

@@ -71,14 +71,22 @@ def _check_slurm_user(name: str, directory_is_reachable: bool) -> None:
         raise SandboxError("--slurm-user needs a short, plain directory that all users can enter")
 
 
+def _put_on_path(program: Path) -> str:
+    """Only if need be: /usr/bin in front would hide the python3 of the user's environment."""
+    is_found = f'[ "$(command -v {program.name})" -ef {shlex.quote(str(program))} ]'
+    return f'{is_found} || export PATH={shlex.quote(str(program.parent))}:"$PATH"'
+
+
 def _write_env(plan: Plan, root: Path) -> None:
-    bin_dirs = os.pathsep.join(map(str, plan.installation.bin_dirs))
+    prefix, slurm_prefix = plan.installation.prefix, plan.installation.slurm_prefix
     write_lines(
         plan.layout / "env",
         [
             f"export TPUSLICE_SANDBOX={shlex.quote(str(root))}",
             f"export SLURM_CONF={plan.layout.slurm_conf}",
-            f'export PATH={shlex.quote(bin_dirs)}:"$PATH"',
+            _put_on_path(slurm_prefix / "sbin/slurmctld"),
+            _put_on_path(slurm_prefix / "bin/sbatch"),
+            _put_on_path(prefix / "bin/tpuslice"),
             "unset TPUSLICE_CONF",
         ],
     )
