@@ -101,3 +101,19 @@ def test_check_offline_accepts_the_documented_example_and_blames_a_line(tmp_path
     result = tpuslice("check", "--config", config, "--offline", "--json")
     assert result.returncode == 1
     assert json.loads(result.stdout)["findings"][0]["message"] == cause
+
+
+def test_history_from_sacct_does_not_say_that_the_last_attempt_took_no_time():
+    attempt = {"topology": "2x2x2", "slices": 1, "cubes": "c0"}
+    history = [
+        {**attempt, "start": 100, "ready": 100, "end": 103, "cause": "hardware"},
+        {**attempt, "restart": 1, "start": 104, "ready": 104},
+    ]
+    request = "tpu-topology=2x2x2 tpu-type=tpu7x tpu-slices=1"
+    record = {"v": 1, "request": request, "host_chips": 4, "history": history}
+    comment = json.dumps({"tpuslice": record})
+
+    rows = tpuslice("history", "-", input=comment).stdout.splitlines()[1:]
+    assert [row.split()[4] for row in rows] == ["0:00:03", "-"]
+    report = json.loads(tpuslice("history", "-", "--json", input=comment).stdout)
+    assert [each["ran_seconds"] for each in report["attempts"]] == [3, None]

@@ -19,6 +19,12 @@ static time_t ran_s(const struct tpu_attempt *attempt, time_t now)
 	return attempt->ready && end > attempt->ready ? end - attempt->ready : 0;
 }
 
+/* Slurm hands the record to its database before the last attempt's end is written into it. */
+static bool is_unrecorded(const struct tpu_attempt *attempt, time_t now)
+{
+	return !attempt->end && !now;
+}
+
 static time_t total_lost_s(const struct history *history)
 {
 	time_t lost_s = 0;
@@ -34,6 +40,13 @@ static bool set_time(struct json_object *item, const char *key, time_t when)
 		    : json_object_object_add(item, key, NULL) == 0;
 }
 
+static bool set_ran(struct json_object *item, const struct tpu_attempt *attempt, time_t now)
+{
+	return is_unrecorded(attempt, now)
+		       ? json_object_object_add(item, "ran_seconds", NULL) == 0
+		       : tpu_json_set_int(item, "ran_seconds", ran_s(attempt, now));
+}
+
 static bool add_attempt(struct json_object *item, const struct history *history, uint32_t index)
 {
 	const struct tpu_attempt *attempt = &history->record->history.attempts[index];
@@ -46,7 +59,7 @@ static bool add_attempt(struct json_object *item, const struct history *history,
 	       set_time(item, "end", attempt->end) &&
 	       tpu_json_set_string(item, "cause", tpu_ending_name(attempt->ending)) &&
 	       tpu_json_set_string(item, "detail", attempt->detail) &&
-	       tpu_json_set_int(item, "ran_seconds", ran_s(attempt, history->now)) &&
+	       set_ran(item, attempt, history->now) &&
 	       tpu_json_set_int(item, "lost_seconds",
 				tpu_history_lost_s(&history->record->history, index, history->now));
 }
@@ -87,7 +100,8 @@ static void print_attempt(const struct history *history, uint32_t index, int cub
 		strftime(start, sizeof(start), "%Y-%m-%dT%H:%M:%S", &fields);
 	printf("%7u  %-11s  %-*s  %-19s  %9s  %8s  %s\n", attempt->restart_count,
 	       tpu_attempt_size(attempt).text, cubes_width, attempt->cubes, start,
-	       duration(ran_s(attempt, history->now)).text,
+	       is_unrecorded(attempt, history->now) ? "-"
+						    : duration(ran_s(attempt, history->now)).text,
 	       tpu_ending_restarts(attempt->ending) ? duration(lost_s).text : "-",
 	       attempt->ending ? tpu_attempt_why(attempt) : unended);
 }
