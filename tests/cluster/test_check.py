@@ -62,6 +62,12 @@ def test_a_sound_cluster_is_clean(sandbox):
     assert len(lines) == 10 and all(line.startswith("ok ") for line in lines[:-1])
 
 
+def test_the_advice_for_a_drained_host_shows_its_whole_reason(sandbox):
+    sandbox.run("tpuslice", "drain", "tpu0001", "--reason=new cables")
+    [advice] = re.findall(r"out of service; (.*) says why", problems(sandbox)["hosts"])
+    assert "(new cables)" in sandbox.output("sh", "-c", advice)
+
+
 def test_an_ordinary_user_gets_what_needs_no_credentials(sandbox, ordinary_user):
     found = problems(sandbox, user=ordinary_user)
     assert found["fabric"].startswith("skipped: it needs root or SlurmUser")

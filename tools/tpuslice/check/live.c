@@ -31,7 +31,7 @@ static const struct {
 	[NODE_SILENT] = { TPU_VERDICT_WARNING,
 			  "slurmd does not answer; it does not start if a plugin is missing or "
 			  "built for another Slurm, so run tpuslice check there" },
-	[NODE_DRAINED] = { TPU_VERDICT_WARNING, "out of service; sinfo -R says why" },
+	[NODE_DRAINED] = { TPU_VERDICT_WARNING, "out of service; sinfo -Ro '%N %E' says why" },
 };
 
 static void check_in_force(struct tpu_check *check)
