@@ -54,7 +54,8 @@ def measure(sandbox: Sandbox, topology: str, n_hosts: int, fault: str, victim: i
     if fault == "host death":
         seconds = seconds_until_restart(job, lambda: sandbox.control.kill(hosts[victim]))
     else:
-        seconds = seconds_until_restart(job, lambda: sandbox.control.fail(hosts[victim], "chip"))
+        part = "link" if fault == "link fault" else "chip"
+        seconds = seconds_until_restart(job, lambda: sandbox.control.fail(hosts[victim], part))
     granted = job.wait_completed().record["grant"]["topology"]
     assert [cause for _, cause in story(job)] == ["hardware", "completed"]
     assert (granted != topology) == (fault == "fallback"), f"the job restarted on {granted}"
@@ -115,7 +116,7 @@ def main() -> None:
             cubes=cubes, slurm_conf=DEFAULT_SCHEDULING, tpuslice_conf=["Probation=0"]
         ) as sandbox:
             print(f"{sandbox.output('srun', '--version')}, {arguments.topology}, {n_hosts} hosts")
-            for fault in ("chip fault", "host death", "fallback"):
+            for fault in ("chip fault", "link fault", "host death", "fallback"):
                 runs = [
                     measure(sandbox, arguments.topology, n_hosts, fault, victim)
                     for victim in victims(arguments.rounds)
