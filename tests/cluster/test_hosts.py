@@ -51,9 +51,8 @@ def run_script(sandbox, name, host=HOST, **env):
 
 
 def reason(sandbox):
-    return sandbox.output("sinfo", "--noheader", f"--nodes={HOST}", "--format=%E").replace(
-        "none", ""
-    )
+    """Of a drain. Slurm 24.11 shows the old reason until a resumed host has answered."""
+    return sandbox.output("sinfo", "--noheader", f"--nodes={HOST}", "--states=DRAIN", "--format=%E")
 
 
 @contextlib.contextmanager
