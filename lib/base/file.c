@@ -89,6 +89,14 @@ enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t 
 	return status;
 }
 
+mode_t tpu_mode_under_umask(mode_t mode)
+{
+	mode_t mask = umask(0);
+
+	umask(mask);
+	return mode & ~mask;
+}
+
 enum tpu_status tpu_directory_make(const char *path, mode_t mode, struct tpu_error *err)
 {
 	if (mkdir(path, mode) != 0 && errno != EEXIST)

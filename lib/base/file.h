@@ -16,6 +16,9 @@ enum tpu_status tpu_file_read(const char *path, size_t max_bytes, char **content
 enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t mode,
 				 struct tpu_error *err);
 
+/* The mode that open would give a new file. Only for a program with one thread. */
+mode_t tpu_mode_under_umask(mode_t mode);
+
 /* Makes one directory; one that already exists is fine. */
 enum tpu_status tpu_directory_make(const char *path, mode_t mode, struct tpu_error *err);
 

@@ -8,6 +8,7 @@
 #include "lib/request/request.h"
 
 #define TPU_MEMBERS_VERSION 1
+#define TPU_MEMBERS_MAX_BYTES (64 << 20)
 
 enum tpu_member_state {
 	TPU_MEMBER_LOST, /* it needs a new job */

@@ -42,5 +42,6 @@ int tpu_command_elastic(int argc, char **argv)
 		return exit_status;
 	if (!*worker)
 		return tpu_cli_usage_error(argv[0], "--worker must say what the slices run");
-	return tpu_head_is_here() ? be_head(&options, worker) : (int)tpu_submit_head(&options);
+	return tpu_head_is_here() ? be_head(&options, worker)
+				  : (int)tpu_submit_head(&options, NULL);
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "tools/tpuslice/elastic/own_file.h"
 #include "tools/tpuslice/elastic/slices.h"
 
 #define MAX_TRIES 10
@@ -21,7 +22,7 @@ static _Noreturn void guard(int lifeline, struct tpu_tether tether, const char *
 	while (read(lifeline, &byte, 1) < 0 && errno == EINTR)
 		continue;
 	for (; *files; files++)
-		unlink(*files);
+		tpu_own_file_remove(*files, tether);
 	for (int i = 0; i < MAX_TRIES; i++) {
 		if (tpu_slices_cancel(tether, &err) == TPU_OK)
 			_exit(EXIT_SUCCESS);

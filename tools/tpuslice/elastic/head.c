@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
+#include "tools/tpuslice/elastic/own_file.h"
 #include "tools/tpuslice/elastic/port.h"
 #include "tools/tpuslice/elastic/slices.h"
 
@@ -76,7 +76,7 @@ static enum tpu_status publish(struct tpu_head *head, struct tpu_error *err)
 	if (!text)
 		return tpu_fail_no_memory(err);
 	if ((!head->published || strcmp(text, head->published) != 0) &&
-	    tpu_file_replace(head->members_file, text, 0644, err)) {
+	    tpu_own_file_write(head->members_file, text, head->order.tether, err)) {
 		free(text);
 		return tpu_error_prefix(err, "--members");
 	}
@@ -120,10 +120,13 @@ enum tpu_status tpu_head_open(struct tpu_head *head, const struct tpu_elastic_op
 						   : tpu_head_members_file(&head->job);
 	if (!head->members_file || !export_variables(head))
 		return tpu_fail_no_memory(err);
-	if (tpu_guardian_start(&head->guardian, head->order.tether,
-			       (const char *[]){ head->members_file, own_file, NULL }, err))
+	if (tpu_own_file_claim(head->members_file, head->order.tether, err) ||
+	    tpu_guardian_start(&head->guardian, head->order.tether,
+			       (const char *[]){ head->members_file, own_file, NULL }, err) ||
+	    publish(head, err))
 		return err->code;
-	return publish(head, err);
+	/* Last, so that it is refused if it is the membership file. */
+	return tpu_own_file_claim(own_file, head->order.tether, err);
 }
 
 /* Signals are the command's to handle. Until it runs, those that end a process end the head. */
@@ -194,6 +197,7 @@ static enum tpu_status judge(struct tpu_head *head, struct tpu_error *err)
 /* Fails only for what ends the head. Other trouble is said once, and tried again. */
 static enum tpu_status make_round(struct tpu_head *head, struct tpu_error *err)
 {
+	bool starting = head->roster.phase == TPU_ROSTER_STARTING;
 	struct tpu_error trouble = { 0 };
 	enum tpu_status seen = tpu_slices_look(&head->roster, head->order.tether, &trouble);
 
@@ -201,7 +205,9 @@ static enum tpu_status make_round(struct tpu_head *head, struct tpu_error *err)
 		return tpu_fail(err, seen, "%s", trouble.text);
 	if (seen == TPU_OK && judge(head, err))
 		return err->code;
-	publish(head, &trouble);
+	/* Of two heads that claimed one path at the same instant, one learns it here. */
+	if (publish(head, &trouble) == TPU_NOT_NOW && starting)
+		return tpu_fail(err, trouble.code, "%s", trouble.text);
 	if (seen == TPU_OK)
 		tpu_slices_replace(&head->roster, &head->order, &trouble);
 	if (trouble.code && strcmp(trouble.text, head->trouble.text) != 0)

@@ -34,7 +34,7 @@ bool tpu_head_is_here(void);
 /* Where the head of that job keeps its membership unless told otherwise. The caller frees it. */
 char *tpu_head_members_file(const struct tpu_job *job);
 
-/* own_file, if not NULL, is removed when the head ends. The caller closes head even on failure. */
+/* own_file, if not NULL, is claimed now and removed at the end. Close head even on failure. */
 enum tpu_status tpu_head_open(struct tpu_head *head, const struct tpu_elastic_options *options,
 			      const char *own_file, struct tpu_error *err);
 

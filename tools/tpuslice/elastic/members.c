@@ -8,7 +8,6 @@
 #include "tools/tpuslice/table.h"
 
 #define UNSET UINT32_MAX
-#define MAX_FILE_BYTES (64 << 20)
 #define FILE_CHECK_MS 200
 #define JOB_CHECK_MS 2000
 
@@ -33,7 +32,7 @@ static enum tpu_status read_file(const char *file, struct json_object **document
 {
 	size_t length;
 	char *text;
-	enum tpu_status status = tpu_file_read(file, MAX_FILE_BYTES, &text, &length, err);
+	enum tpu_status status = tpu_file_read(file, TPU_MEMBERS_MAX_BYTES, &text, &length, err);
 
 	if (status != TPU_OK)
 		return status;

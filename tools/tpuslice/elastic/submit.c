@@ -10,6 +10,7 @@
 #include "lib/fabric/program.h"
 #include "lib/slurm/controller.h"
 #include "lib/slurm/partition.h"
+#include "tools/tpuslice/elastic/own_file.h"
 
 /* sbatch itself keeps trying for two minutes when slurmctld's queue is full. */
 #define SBATCH_TIMEOUT_MS 180000
@@ -225,14 +226,21 @@ static enum tpu_status write_head(struct tpu_text *line, const struct tpu_elasti
 	return line->failed ? tpu_fail_no_memory(err) : TPU_OK;
 }
 
-enum tpu_exit tpu_submit_head(const struct tpu_elastic_options *options)
+/* A head that keeps the file now may have ended by the time that this one starts. */
+static bool is_unusable(const char *path, struct tpu_error *err)
+{
+	return tpu_own_file_claim(path, (struct tpu_tether){ 0 }, err) == TPU_CONFLICT;
+}
+
+enum tpu_exit tpu_submit_head(const struct tpu_elastic_options *options, const char *own_file)
 {
 	struct tpu_text line = { 0 };
 	struct tpu_error err;
 	struct tpu_job trial;
 
 	/* A mistake is better heard of now than when the head has left the queue. */
-	if (tpu_submit_trial(&(struct tpu_slice_order){ .options = options }, &trial, &err))
+	if (is_unusable(options->members_file, &err) || is_unusable(own_file, &err) ||
+	    tpu_submit_trial(&(struct tpu_slice_order){ .options = options }, &trial, &err))
 		return tpu_cli_fail(&err);
 	tpu_job_clear(&trial);
 	if (write_head(&line, options, &err) == TPU_OK) {

@@ -27,4 +27,4 @@ enum tpu_status tpu_submit_trial(const struct tpu_slice_order *order, struct tpu
 				 struct tpu_error *err);
 
 /* Becomes the sbatch that submits this command line as a job. Returns only to fail. */
-enum tpu_exit tpu_submit_head(const struct tpu_elastic_options *options);
+enum tpu_exit tpu_submit_head(const struct tpu_elastic_options *options, const char *own_file);

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/base/file.h"
 #include "lib/pathways/pathways.h"
 #include "lib/slurm/controller.h"
 #include "tools/tpuslice/elastic/head.h"
+#include "tools/tpuslice/elastic/own_file.h"
 
 /* Only slurmctld knows which generation, and which kind of host, the request comes to. */
 static enum tpu_status learn_hardware(const struct tpu_head *head, struct tpu_pathways *pathways,
@@ -49,19 +49,20 @@ static enum tpu_status start_services(struct tpu_head *head, struct tpu_pathways
 }
 
 static enum tpu_status write_env_file(const struct tpu_pathways_variable *variables,
-				      const char *env_file, struct tpu_error *err)
+				      const char *env_file, struct tpu_tether self,
+				      struct tpu_error *err)
 {
 	struct tpu_text text = { 0 };
 	enum tpu_status status;
 
-	tpu_text_printf(&text, "# tpuslice pathways, version 1\n");
+	tpu_text_printf(&text, TPU_ENV_FILE_TITLE "# %s\n", tpu_tether_format(self).text);
 	for (size_t i = 0; i < TPU_PATHWAYS_CLIENT_VARIABLES; i++) {
 		tpu_text_printf(&text, "export %s", variables[i].name);
 		tpu_text_shell_word(&text, "=", variables[i].value);
 		tpu_text_printf(&text, "\n");
 	}
 	status = text.failed ? tpu_fail_no_memory(err)
-			     : tpu_file_replace(env_file, text.data, 0644, err);
+			     : tpu_own_file_write(env_file, text.data, self, err);
 	tpu_text_clear(&text);
 	if (status == TPU_OK)
 		fprintf(stderr, "tpuslice: Pathways is ready; a client sources %s\n", env_file);
@@ -81,7 +82,7 @@ static enum tpu_status admit_client(struct tpu_head *head, const struct tpu_path
 		tpu_variables_set(&variables, client[i].name, "%s", client[i].value);
 	head->command.variables = &variables;
 	status = variables.err.code ? tpu_fail_no_memory(err)
-				    : write_env_file(client, env_file, err);
+				    : write_env_file(client, env_file, head->order.tether, err);
 	if (status == TPU_OK)
 		status = tpu_head_work(head, err);
 	head->command.variables = NULL;
@@ -135,7 +136,7 @@ static int run(struct tpu_elastic_options *options, struct tpu_pathways *pathway
 	else if (tpu_head_is_here())
 		exit_status = be_head(options, pathways, env_file);
 	else
-		exit_status = tpu_submit_head(options);
+		exit_status = tpu_submit_head(options, env_file);
 	tpu_config_destroy(config);
 	tpu_controller_clear(&controller);
 	return exit_status;
