@@ -50,8 +50,10 @@ int tpu_command_epilog_controller(int argc, char **argv)
 	/* An epilog that outlived its slurmctld may find the next attempt running. */
 	if (status == TPU_OK && script.has_slices && !tpu_job_holds_hosts(&script.job))
 		status = release_slices(&script.site, &script.job, &err);
-	if (script.site.config)
-		tpu_script_chain(&script, script.site.config->chain_epilog_slurmctld);
+	if (script.site.config &&
+	    tpu_script_chain(&script, script.site.config->chain_epilog_slurmctld) != 0 &&
+	    status == TPU_OK)
+		status = tpu_fail(&err, TPU_IO, "the site's epilog failed");
 	tpu_script_close(&script);
 	return status == TPU_OK ? TPU_EXIT_OK : tpu_cli_fail(&err);
 }

@@ -83,10 +83,9 @@ int tpu_command_prolog_controller(int argc, char **argv)
 
 	(void)argc;
 	(void)argv;
-	if (tpu_script_open(&script, "prolog", &err) != TPU_OK) {
-		tpu_cli_fail(&err);
-		if (script.has_slices)
-			exit_status = TPU_EXIT_FAILED;
+	if (tpu_script_open(&script, "prolog", &err) != TPU_OK &&
+	    (script.has_slices || !script.site.config)) {
+		exit_status = tpu_cli_fail(&err);
 	} else if (!script.has_slices) {
 		if (tpu_script_chain(&script, script.site.config->chain_prolog_slurmctld) != 0)
 			exit_status = TPU_EXIT_FAILED;

@@ -6,10 +6,12 @@
 #include <syslog.h>
 
 #include "lib/base/clock.h"
+#include "lib/health/outage.h"
 #include "lib/host/release.h"
 #include "lib/slurm/job.h"
 
 #define POLL_MS 200
+#define UNCLEAN_PREFIX "Epilog error: " /* begins as Slurm's own reason does */
 
 void tpu_duty_log(const char *message)
 {
@@ -77,20 +79,34 @@ bool tpu_duty_make_ready(struct tpu_duty *duty)
 
 static bool may_set_reason(const struct tpu_node *node, const char *reason)
 {
-	return !node->drained || (tpu_starts_with(node->reason, TPU_HOST_CHECK_PREFIX) &&
-				  strcmp(node->reason, reason) != 0);
+	if (!node->drained)
+		return true;
+	if (tpu_starts_with(node->reason, TPU_HOST_CHECK_PREFIX))
+		return strcmp(node->reason, reason) != 0;
+	return tpu_starts_with(reason, UNCLEAN_PREFIX) &&
+	       tpu_outage_is_watched(tpu_outage_of_reason(node->reason));
 }
 
-void tpu_duty_drain(const struct tpu_duty *duty, const struct tpu_error *fault)
+static void drain(const struct tpu_duty *duty, const char *prefix, const struct tpu_error *fault)
 {
 	char reason[sizeof(TPU_HOST_CHECK_PREFIX) + TPU_ERROR_MAX];
 	struct tpu_nodes nodes;
 	struct tpu_error err;
 
 	tpu_duty_log(fault->text);
-	snprintf(reason, sizeof(reason), TPU_HOST_CHECK_PREFIX "%s", fault->text);
+	snprintf(reason, sizeof(reason), "%s%s", prefix, fault->text);
 	if (tpu_nodes_load_one(duty->host, &nodes, &err) ||
 	    (may_set_reason(nodes.items, reason) && tpu_nodes_drain(duty->host, reason, &err)))
 		tpu_duty_log(err.text);
 	tpu_nodes_clear(&nodes);
+}
+
+void tpu_duty_drain(const struct tpu_duty *duty, const struct tpu_error *fault)
+{
+	drain(duty, TPU_HOST_CHECK_PREFIX, fault);
+}
+
+void tpu_duty_drain_unclean(const struct tpu_duty *duty, const struct tpu_error *fault)
+{
+	drain(duty, UNCLEAN_PREFIX, fault);
 }

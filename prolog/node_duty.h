@@ -10,6 +10,7 @@
 #include "lib/slurm/node.h"
 
 #define TPU_HOST_CHECK_PREFIX TPU_DRAIN_PREFIX " host check: "
+#define TPU_NO_CONFIG "no configuration"
 
 struct tpu_duty {
 	const char *host;
@@ -38,6 +39,12 @@ bool tpu_duty_make_ready(struct tpu_duty *duty);
 
 /* Leaves alone a host that someone else has drained. */
 void tpu_duty_drain(const struct tpu_duty *duty, const struct tpu_error *fault);
+
+/*
+ * For a host that may still hold what its last job left. Only an admin resumes it, so the reason
+ * replaces one that the health check or the watcher would lift.
+ */
+void tpu_duty_drain_unclean(const struct tpu_duty *duty, const struct tpu_error *fault);
 
 /* Slurm shows the output of these scripts only when they fail, so this goes to syslog as well. */
 void tpu_duty_log(const char *message);

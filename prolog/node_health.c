@@ -3,12 +3,18 @@
 
 #include "lib/base/chain.h"
 #include "lib/install/plugin.h"
+#include "prolog/node_config.h"
 #include "prolog/node_duty.h"
 
-static bool awaits_recheck(const struct tpu_node *node)
+/* Where no chip is checked, only the configuration can be known to be mended. */
+static bool is_mended(const struct tpu_duty *duty, const struct tpu_node *node)
 {
-	return node->drained && !node->allocated && !node->completing &&
-	       tpu_starts_with(node->reason, TPU_HOST_CHECK_PREFIX);
+	if (!node->drained || node->allocated || node->completing)
+		return false;
+	if (!duty->pod)
+		return tpu_starts_with(node->reason, TPU_HOST_CHECK_PREFIX TPU_NO_CONFIG);
+	return tpu_starts_with(node->reason, TPU_HOST_CHECK_PREFIX) &&
+	       !tpu_duty_release(duty, NULL);
 }
 
 static void resume_if_mended(const struct tpu_duty *duty)
@@ -17,8 +23,7 @@ static void resume_if_mended(const struct tpu_duty *duty)
 	struct tpu_error err;
 
 	if (tpu_nodes_load_one(duty->host, &nodes, &err) ||
-	    (awaits_recheck(nodes.items) && !tpu_duty_release(duty, NULL) &&
-	     tpu_nodes_resume(duty->host, &err)))
+	    (is_mended(duty, nodes.items) && tpu_nodes_resume(duty->host, &err)))
 		tpu_duty_log(err.text);
 	tpu_nodes_clear(&nodes);
 }
@@ -43,9 +48,9 @@ int tpu_node_health_check(struct tpu_duty *duty)
 	int chained = tpu_chain_run(duty->config->chain_health_check);
 	struct tpu_error fault;
 
-	if (!duty->pod)
-		return chained;
-	if (tpu_duty_inspect(duty, &fault) || lacks_spank_plugin(&fault)) {
+	if (tpu_node_config_keep(duty->host, duty->config, &fault))
+		tpu_duty_log(fault.text);
+	if (duty->pod && (tpu_duty_inspect(duty, &fault) || lacks_spank_plugin(&fault))) {
 		tpu_duty_drain(duty, &fault);
 		return 1;
 	}

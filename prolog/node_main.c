@@ -1,42 +1,24 @@
-/* tpuslice-node. Slurm drains a host whose script fails, so a bad tpuslice.conf is no failure. */
+/* tpuslice-node. With no configuration the site's scripts are unknown, so the host takes no job. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/slurm/controller.h"
+#include "prolog/node_config.h"
 #include "prolog/node_duty.h"
 
 static const struct role {
 	const char *name;
 	int (*run)(struct tpu_duty *duty);
+	void (*drain)(const struct tpu_duty *duty, const struct tpu_error *fault);
 } roles[] = {
-	{ "prolog", tpu_node_prolog },
-	{ "epilog", tpu_node_epilog },
-	{ "health-check", tpu_node_health_check },
+	{ "prolog", tpu_node_prolog, tpu_duty_drain },
+	{ "epilog", tpu_node_epilog, tpu_duty_drain_unclean },
+	{ "health-check", tpu_node_health_check, tpu_duty_drain },
 };
-
-/* Asks slurmctld only if Slurm has not said where the files are, or this host's copy is bad. */
-static enum tpu_status load_config(struct tpu_config **config, struct tpu_error *err)
-{
-	const char *slurm_conf = getenv("SLURM_CONF");
-	char *path = slurm_conf ? tpu_config_path(slurm_conf) : NULL;
-	enum tpu_status status = path ? tpu_config_load(path, config, err) : TPU_NOT_NOW;
-	struct tpu_controller controller;
-
-	free(path);
-	if (status == TPU_OK || status == TPU_NOT_FOUND)
-		return status;
-	status = tpu_controller_load(&controller, err);
-	if (status)
-		return status;
-	status = tpu_controller_config(&controller, config, err);
-	tpu_controller_clear(&controller);
-	return status;
-}
 
 static enum tpu_status open_duty(struct tpu_duty *duty, struct tpu_error *err)
 {
-	enum tpu_status status = load_config(&duty->config, err);
+	enum tpu_status status = tpu_node_config_load(duty->host, &duty->config, err);
 	const struct tpu_inventory *inventory;
 	uint32_t host;
 
@@ -58,12 +40,12 @@ static enum tpu_status open_duty(struct tpu_duty *duty, struct tpu_error *err)
 static int perform(const struct role *role, const char *host)
 {
 	struct tpu_duty duty = { .host = host };
-	int exit_status = EXIT_SUCCESS;
+	int exit_status = EXIT_FAILURE;
 	struct tpu_error err;
 
 	if (open_duty(&duty, &err)) {
-		tpu_error_prefix(&err, "skipping the %s and the script chained to it", role->name);
-		tpu_duty_log(err.text);
+		tpu_error_prefix(&err, TPU_NO_CONFIG);
+		role->drain(&duty, &err);
 	} else {
 		exit_status = role->run(&duty);
 	}

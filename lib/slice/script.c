@@ -3,6 +3,19 @@
 #include <stdlib.h>
 
 #include "lib/base/chain.h"
+#include "lib/install/slurm_conf.h"
+
+/* The site's scripts need neither slurmctld nor a sound inventory. */
+static void load_settings_alone(struct tpu_config **config)
+{
+	char *slurm_conf = tpu_slurm_conf_find();
+	char *path = slurm_conf ? tpu_config_path(slurm_conf) : NULL;
+
+	if (path)
+		tpu_config_load_settings(path, config, NULL);
+	free(path);
+	free(slurm_conf);
+}
 
 enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor, struct tpu_error *err)
 {
@@ -16,6 +29,8 @@ enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor, st
 				"SLURM_JOB_ID is not set; only slurmctld runs this subcommand");
 	script->job_id = id;
 	status = tpu_site_open(&script->site, actor, err);
+	if (!script->site.config)
+		load_settings_alone(&script->site.config);
 	if (status == TPU_OK && script->has_slices)
 		status = tpu_job_load(script->job_id, &script->job, err);
 	/* A user can set the variable, but cannot unset it. */

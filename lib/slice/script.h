@@ -11,7 +11,10 @@ struct tpu_script {
 	struct tpu_job job; /* loaded only if it has slices */
 };
 
-/* Reads Slurm's environment. An error is logged if that is possible. The caller always closes. */
+/*
+ * Reads Slurm's environment. An error is logged if that is possible, and leaves site.config NULL
+ * only if the site's own scripts cannot be known. The caller always closes.
+ */
 enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor,
 				struct tpu_error *err);
 

@@ -175,3 +175,11 @@ def test_a_stopped_watcher_and_the_fault_that_it_misses(sandbox):
     assert "tpuslice_watcher_up 0" in sandbox.output("tpuslice", "metrics")
     sandbox.start_daemon("watch")
     wait_until(lambda: "watcher" not in problems(sandbox), "the watcher to be seen again")
+
+
+def test_a_script_of_the_site_that_ours_has_replaced_is_named(sandbox, machine):
+    machine.edit("slurm.conf", r"\A", "HealthCheckProgram=/usr/sbin/nhc\n")
+    found = problems(sandbox, env=machine.env)
+    assert "error: HealthCheckProgram=/usr/sbin/nhc never runs" in found["slurm.conf"]
+    machine.append("tpuslice.conf", "ChainHealthCheck=/usr/sbin/nhc")
+    assert "slurm.conf" not in problems(sandbox, env=machine.env)

@@ -26,8 +26,9 @@ static const struct {
 	[NODE_NO_SPANK] = { TPU_VERDICT_ERROR,
 			    "the SPANK plugin is missing; install tpuslice there, and add "
 			    "'required " TPU_SPANK_PLUGIN "' to its plugstack.conf" },
-	[NODE_SCRIPT_FAILED] = { TPU_VERDICT_ERROR, "Slurm could not run the prolog or epilog; "
-						    "install tpuslice there, or see slurmd's log" },
+	[NODE_SCRIPT_FAILED] = { TPU_VERDICT_ERROR,
+				 "the prolog or epilog failed, or tpuslice is not installed "
+				 "there; see sinfo -Ro '%N %E' and slurmd's log" },
 	[NODE_SILENT] = { TPU_VERDICT_WARNING,
 			  "slurmd does not answer; it does not start if a plugin is missing or "
 			  "built for another Slurm, so run tpuslice check there" },

@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "lib/config/settings.h"
 #include "lib/install/plugin.h"
 #include "tools/tpuslice/check/check.h"
 
@@ -68,6 +69,27 @@ static bool list_has(const char *list, const char *word)
 	return false;
 }
 
+/* Where a later line replaces an earlier one, Slurm runs ours in place of the site's. */
+static void check_displaced(struct tpu_check *check, const struct script *script)
+{
+	const struct tpu_setting *chain =
+		tpu_settings_find(&tpu_cluster_settings, script->chain_key);
+
+	if (script->may_be_list || *(char **)((char *)check->config + chain->offset))
+		return;
+	for (size_t i = 0; i < check->slurm_conf.n_settings; i++) {
+		const struct tpu_pair *pair = &check->slurm_conf.settings[i];
+
+		if (!strcasecmp(pair->key, script->key) &&
+		    strcmp(basename(pair->value.data), script->name) != 0)
+			report_error(
+				check,
+				"%s=%s never runs, since tpuslice's replaces it; give it as %s "
+				"in tpuslice.conf, or remove the line",
+				script->key, pair->value.data, script->chain_key);
+	}
+}
+
 void tpu_check_slurm_conf(struct tpu_check *check)
 {
 	const char *select = tpu_slurm_conf_get(&check->slurm_conf, "SelectType", "not set");
@@ -78,7 +100,9 @@ void tpu_check_slurm_conf(struct tpu_check *check)
 		report_error(check,
 			     "JobSubmitPlugins lacks tpuslice; add it to the last such line");
 	for (size_t i = 0; i < TPU_COUNT(scripts); i++)
-		if (!find_script(check, &scripts[i]))
+		if (find_script(check, &scripts[i]))
+			check_displaced(check, &scripts[i]);
+		else
 			report_error(check,
 				     "%s is not tpuslice's %s; " INCLUDE_LAST
 				     ", and give any script of your own as %s in tpuslice.conf",

@@ -1,0 +1,81 @@
+#include "prolog/node_config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/file.h"
+#include "lib/install/slurm_conf.h"
+#include "lib/slurm/controller.h"
+#include "prolog/node_duty.h"
+
+/* The caller frees it; NULL if slurm.conf cannot be read. */
+static char *kept_path(const char *host)
+{
+	struct tpu_slurm_conf conf = { 0 };
+	char *conf_path = tpu_slurm_conf_find();
+	char *pattern = NULL;
+	struct tpu_error err;
+	char *path;
+
+	if (conf_path && !tpu_slurm_conf_read(conf_path, &conf, &err))
+		pattern = tpu_format(
+			"%s/" TPU_CONFIG_NAME,
+			tpu_slurm_conf_get(&conf, "SlurmdSpoolDir", "/var/spool/slurmd"));
+	path = pattern ? tpu_replace(pattern, "%n", host) : NULL;
+	tpu_slurm_conf_clear(&conf);
+	free(conf_path);
+	free(pattern);
+	return path;
+}
+
+/* Takes over path, which may be NULL. */
+static enum tpu_status load_file(char *path, struct tpu_config **config, struct tpu_error *err)
+{
+	enum tpu_status status = path ? tpu_config_load(path, config, err)
+				      : tpu_fail(err, TPU_NOT_FOUND, "cannot find slurm.conf");
+
+	free(path);
+	return status;
+}
+
+static enum tpu_status load_in_force(struct tpu_config **config)
+{
+	struct tpu_controller controller;
+	struct tpu_error err;
+	enum tpu_status status = tpu_controller_load(&controller, &err);
+
+	if (status == TPU_OK)
+		status = tpu_controller_config(&controller, config, &err);
+	tpu_controller_clear(&controller);
+	return status;
+}
+
+enum tpu_status tpu_node_config_load(const char *host, struct tpu_config **config,
+				     struct tpu_error *err)
+{
+	char *slurm_conf = tpu_slurm_conf_find();
+	enum tpu_status status =
+		load_file(slurm_conf ? tpu_config_path(slurm_conf) : NULL, config, err);
+
+	free(slurm_conf);
+	if (status == TPU_OK || (load_in_force(config) && load_file(kept_path(host), config, NULL)))
+		return status;
+	tpu_error_prefix(err, "using the last good configuration");
+	tpu_duty_log(err->text);
+	return TPU_OK;
+}
+
+enum tpu_status tpu_node_config_keep(const char *host, const struct tpu_config *config,
+				     struct tpu_error *err)
+{
+	enum tpu_status status = TPU_OK;
+	char *path = kept_path(host);
+	char *kept = NULL;
+
+	if (path && (tpu_file_read(path, strlen(config->flattened), &kept, NULL, NULL) ||
+		     strcmp(kept, config->flattened) != 0))
+		status = tpu_file_replace(path, config->flattened, 0644, err);
+	free(kept);
+	free(path);
+	return status;
+}

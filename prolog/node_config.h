@@ -1,0 +1,15 @@
+/* The configuration on a node, where one typo must neither skip a script nor drain every host. */
+#pragma once
+
+#include "lib/config/config.h"
+
+/*
+ * This host's tpuslice.conf. If that is bad, the one in force where StateSaveLocation can be read,
+ * or else the copy that this host has kept. The error is that of tpuslice.conf itself.
+ */
+enum tpu_status tpu_node_config_load(const char *host, struct tpu_config **config,
+				     struct tpu_error *err);
+
+/* Writes that copy, into SlurmdSpoolDir. */
+enum tpu_status tpu_node_config_keep(const char *host, const struct tpu_config *config,
+				     struct tpu_error *err);
