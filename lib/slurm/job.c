@@ -51,6 +51,7 @@ static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *jo
 		.state = plain_state(info->job_state),
 		.configuring = info->job_state & JOB_CONFIGURING,
 		.completing = info->job_state & JOB_COMPLETING,
+		.preempted = info->preempt_time,
 		.batch = info->batch_flag,
 		.requeue = info->batch_flag && info->requeue,
 		.restart_count = info->restart_cnt,

@@ -29,6 +29,7 @@ struct tpu_job {
 	enum tpu_job_state state;
 	bool configuring; /* running, but its controller prolog has not ended */
 	bool completing;  /* also when pending, after a requeue */
+	bool preempted;   /* or told to go, and in its grace time */
 	bool batch;
 	bool requeue; /* a batch job that allows it */
 	uint32_t restart_count;

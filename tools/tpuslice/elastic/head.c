@@ -136,6 +136,7 @@ static enum tpu_status rest(struct tpu_head *head, long duration_ms, struct tpu_
 	siginfo_t info;
 	int taken = sigtimedwait(&head->signals, &info, &duration);
 
+	head->told_to_end |= taken == SIGTERM;
 	if (taken > 0 && taken != SIGCHLD && head->command.pid) {
 		/* What a terminal sends has reached the command already. */
 		if (info.si_code != SI_KERNEL)
@@ -240,6 +241,24 @@ static bool has_work(struct tpu_head *head)
 	       roster->limits.max_slices;
 }
 
+/* Status 0 starts dependent jobs, so it must mean that the work is done. */
+static enum tpu_status check_done(const struct tpu_head *head, struct tpu_error *err)
+{
+	uint32_t n_given_up = tpu_roster_count(&head->roster, TPU_MEMBER_GIVEN_UP);
+	sigset_t pending;
+
+	if (!head->order.options->command && n_given_up)
+		return tpu_fail(err, TPU_IO,
+				"%u of %u slices failed too often, and never finished; see their "
+				"output, or raise --max-restarts",
+				n_given_up, head->roster.limits.max_slices);
+	sigpending(&pending);
+	if (head->order.options->command && !head->command.exit_status &&
+	    (head->told_to_end || sigismember(&pending, SIGTERM)))
+		return tpu_fail(err, TPU_IO, "the command was interrupted by SIGTERM");
+	return TPU_OK;
+}
+
 enum tpu_status tpu_head_work(struct tpu_head *head, struct tpu_error *err)
 {
 	char **command = head->order.options->command;
@@ -250,7 +269,7 @@ enum tpu_status tpu_head_work(struct tpu_head *head, struct tpu_error *err)
 		if (rest(head, ROUND_MS, err) || (has_work(head) && make_round(head, err)))
 			return err->code;
 	}
-	return TPU_OK;
+	return check_done(head, err);
 }
 
 int tpu_head_close(struct tpu_head *head, enum tpu_status status, const struct tpu_error *err)

@@ -23,6 +23,7 @@ struct tpu_head {
 	struct tpu_child services[TPU_MAX_SERVICES];
 	size_t n_services;
 	sigset_t signals; /* blocked, and taken between rounds */
+	bool told_to_end; /* by SIGTERM */
 	char *members_file;
 	char *published;          /* what that file holds */
 	struct tpu_error trouble; /* of the last round; said once */

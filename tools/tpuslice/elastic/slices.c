@@ -45,6 +45,9 @@ static struct tpu_sighting sight(const struct tpu_job *job)
 	} else if (job->state == TPU_JOB_PENDING || job->state == TPU_JOB_SUSPENDED) {
 		seen.state = TPU_MEMBER_PENDING;
 		seen.reason = *job->system_comment ? job->system_comment : job->reason;
+	} else if (job->preempted) {
+		/* Slurm 22.05 calls a job COMPLETED that exits with 0 in its grace time. */
+		seen = (struct tpu_sighting){ TPU_MEMBER_LOST, job->restart_count, "preempted" };
 	} else {
 		seen.state =
 			job->state == TPU_JOB_COMPLETED ? TPU_MEMBER_FINISHED : TPU_MEMBER_LOST;
