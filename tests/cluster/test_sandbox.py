@@ -111,6 +111,47 @@ def test_up_overwrites_no_file_of_the_user(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
 
 
+def test_up_trusts_no_other_program_s_sandbox_json(tmp_path):
+    (tmp_path / "sandbox.json").write_text('{"version": 1, "image": "debian"}')
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/weights").write_text("precious")
+    up = [SANDBOX, "up", tmp_path, "--stock", "--slurm-conf=NoSuchKey=1"]
+    result = subprocess.run(up, capture_output=True, text=True, check=False)
+    assert (tmp_path / "state/weights").read_text() == "precious"
+    assert "was not written by tpuslice-sandbox" in result.stderr
+
+
+def test_a_private_directory_stays_private_and_keeps_the_user_s_files(sandbox):
+    directory = sandbox.work / "private"
+    directory.mkdir(0o700)
+    names = ["notes", "log/train.log", "scripts/train.sh", "tmp/weights", "tpuslice.conf"]
+
+    def use(*new_names):
+        try:
+            sandbox.run(SANDBOX, "up", directory, "--stock")
+            assert directory.stat().st_mode & 0o777 == 0o700
+            assert sandbox.output("sh", "-c", f". {directory}/env && srun echo ran") == "ran"
+            for name in new_names:
+                (directory / name).write_text("precious")
+        finally:
+            sandbox.run(SANDBOX, "down", directory)
+
+    use(*names[:-1])
+    use(names[-1])
+    again = sandbox.run(SANDBOX, "up", directory, "--slurm-conf=NoSuchKey=1", check=False)
+    assert "tpuslice.conf is in the way" in again.stderr
+    assert {(directory / name).read_text() for name in names} == {"precious"}
+
+
+def test_only_tpuslice_is_copied_out_of_a_private_prefix(own_sandbox, tmp_path, ordinary_user):
+    tmp_path.chmod(0o700)
+    for part in ("bin", "share"):
+        shutil.copytree(BUILD / part, tmp_path / part)
+    (tmp_path / "bin/deploy-with-password").touch()
+    copied = os.listdir(own_sandbox(prefix=tmp_path, stock=True).dir / "installation/bin")
+    assert "tpuslice" in copied and "deploy-with-password" not in copied
+
+
 def test_failed_start_shows_the_cause_and_leaves_no_process(sandbox):
     up = (SANDBOX, "up", "broken", "--stock", "--slurm-conf", "NoSuchKey=1")
     assert "NoSuchKey" in sandbox.run(*up, check=False).stderr

@@ -12,18 +12,9 @@ from . import SandboxError
 from .daemons import Daemon, Daemons
 from .layout import Layout, write_record
 
-_DIRECTORIES = (
-    "emulator",
-    "fabric",
-    "hosts",
-    "log",
-    "munge",
-    "run",
-    "scripts",
-    "spool",
-    "state",
-    "tmp",
-)
+_DIRECTORIES = ("emulator", "fabric", "hosts", "munge", "run", "spool", "state")
+# Users put files of their own in these, so they are never removed as a whole.
+_SHARED_DIRECTORIES = ("log", "scripts", "tmp")
 _OTHER_ENTRIES = (
     *("cgroup.conf", "env", "installation", "plugstack.conf", "slurm.conf", "token"),
     *("tpuslice.conf", "tpuslice.slurm.conf"),
@@ -40,24 +31,40 @@ def claimed(layout: Layout, hosts: list[str]) -> Iterator[None]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _clear(layout)
         write_record(layout.manifest, {"hosts": hosts})
-        for name in _DIRECTORIES:
-            (layout / name).mkdir()
-        (layout / "tmp").chmod(0o1777)
-        yield
+        try:
+            for name in _DIRECTORIES:
+                (layout / name).mkdir()
+            for name in _SHARED_DIRECTORIES:
+                with contextlib.suppress(FileExistsError):
+                    (layout / name).mkdir()
+                    if name == "tmp" and os.getuid() == 0:
+                        (layout / name).chmod(0o1777)
+            yield
+        finally:
+            write_record(layout.manifest, {"hosts": hosts, "made": _present(layout)})
     finally:
         os.close(lock)
 
 
+def _present(layout: Layout) -> list[str]:
+    names = (*_DIRECTORIES, *_SHARED_DIRECTORIES, *_OTHER_ENTRIES)
+    return [name for name in names if os.path.lexists(layout / name)]
+
+
 def _clear(layout: Layout) -> None:
-    in_the_way = [layout / name for name in (*_DIRECTORIES, *_OTHER_ENTRIES)]
-    in_the_way = [path for path in in_the_way if os.path.lexists(path)]
-    if layout.manifest.exists():
-        layout.read_manifest()
-    elif in_the_way:
-        raise SandboxError(f"{in_the_way[0]} is in the way; choose an empty or new directory")
-    if Daemons(layout).any_alive():
+    present = _present(layout)
+    # An `up` that was killed did not get to list what it made.
+    made = layout.read_manifest().get("made", present) if layout.manifest.exists() else []
+    daemons = Daemons(layout)
+    if made and daemons.any_alive():
         raise SandboxError(f"a sandbox is running in {layout.root}; take it down first")
-    for path in in_the_way:
+    for name in present:
+        if name not in made:
+            raise SandboxError(f"{layout / name} is in the way; choose an empty or new directory")
+    for daemon in daemons.names():
+        for log in (layout.log(daemon), layout.log(daemon).with_suffix(".stderr")):
+            log.unlink(missing_ok=True)
+    for path in (layout / name for name in present if name not in _SHARED_DIRECTORIES):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:

@@ -59,7 +59,11 @@ class Installation:
         """This installation; or a copy, if other users cannot enter it, as in root's home."""
         if is_reachable_by_all(self.prefix):
             return self
-        for source in (self.prefix / "bin", self.script_dir, self.example_dir.parent):
+        # The prefix may hold other programs, which are to stay private.
+        (spare_prefix / "bin").mkdir(parents=True)
+        for program in self.prefix.glob("bin/tpuslice*"):
+            shutil.copy(program, spare_prefix / "bin")
+        for source in (self.script_dir, self.example_dir.parent):
             if source.exists():
                 shutil.copytree(source, spare_prefix / source.relative_to(self.prefix))
         if self.plugin_dir != self.slurm_plugin_dir:

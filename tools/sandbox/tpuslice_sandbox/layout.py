@@ -45,7 +45,10 @@ class Layout:
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.exists():
             raise SandboxError(f"{self.root} is not a sandbox; make one with `tpuslice-sandbox up`")
-        return read_record(self.manifest)
+        manifest = read_record(self.manifest)
+        if not isinstance(manifest.get("hosts"), list) or manifest.keys() - {"hosts", "made"}:
+            raise SandboxError(f"{self.manifest} was not written by tpuslice-sandbox")
+        return manifest
 
 
 def write_record(path: Path, fields: dict[str, Any]) -> None:

@@ -26,7 +26,10 @@ def up(installation: Installation, layout: Layout, options: Options) -> Plan:
     )
     hosts = [*hosts_of(pods), *CPU_HOSTS]
     lease = reserve_ports(_SPARE_PORTS + 1 + len(hosts))
-    os.umask(0o022)
+    # Root's sandbox serves every user who can enter its directory, as a real cluster does.
+    umask = os.umask(0o022)
+    if os.getuid() != 0:
+        os.umask(umask | 0o022)
     with claimed(layout, hosts):
         daemons = Daemons(layout)
         try:
@@ -49,14 +52,11 @@ def _make_plan(
     installation: Installation, layout: Layout, options: Options, pods: list[Pod], lease: PortLease
 ) -> Plan:
     is_root, is_aliased = os.getuid() == 0, needs_alias(layout.root, hosts_of(pods))
-    # Root's sandbox serves every user, as a real cluster does.
-    if is_root:
-        layout.root.chmod(layout.root.stat().st_mode | 0o055)
     if options.slurm_user:
         _check_slurm_user(options.slurm_user, not is_aliased and is_reachable_by_all(layout.root))
     if is_aliased:
         layout = make_alias(layout)
-    elif is_root:
+    elif is_root and is_reachable_by_all(layout.root):
         installation = installation.reachable_by_all(spare_prefix=layout / "installation")
     spare_ports, slurm_ports = lease.ports[:_SPARE_PORTS], lease.ports[_SPARE_PORTS:]
     return Plan(options, installation, layout, pods, slurm_ports, iter(spare_ports))
