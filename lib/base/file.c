@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,8 +68,15 @@ static bool write_all(int fd, const char *contents)
 	return true;
 }
 
-enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t mode,
-				 struct tpu_error *err)
+/* Only root can give a file away, and others can set only a group of their own. */
+static bool set_owner(int fd, uid_t user, gid_t group)
+{
+	return fchown(fd, user, group) == 0 || fchown(fd, (uid_t)-1, group) == 0;
+}
+
+/* before is NULL to leave the file to this user. */
+static enum tpu_status replace(const char *path, const char *contents, mode_t mode,
+			       const struct stat *before, struct tpu_error *err)
 {
 	char *temporary = tpu_format("%s.XXXXXX", path);
 	enum tpu_status status = TPU_OK;
@@ -77,6 +85,8 @@ enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t 
 	if (!temporary)
 		return tpu_fail_no_memory(err);
 	fd = mkostemp(temporary, O_CLOEXEC);
+	if (fd >= 0 && before)
+		set_owner(fd, before->st_uid, before->st_gid);
 	if (fd < 0 || fchmod(fd, mode) != 0 || !write_all(fd, contents) || fsync(fd) != 0 ||
 	    rename(temporary, path) != 0) {
 		status = tpu_fail(err, TPU_IO, "cannot write %s: %s", path, strerror(errno));
@@ -87,6 +97,42 @@ enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t 
 		close(fd);
 	free(temporary);
 	return status;
+}
+
+enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t mode,
+				 struct tpu_error *err)
+{
+	return replace(path, contents, mode, NULL, err);
+}
+
+enum tpu_status tpu_file_update(const char *path, const char *contents, mode_t mode,
+				struct tpu_error *err)
+{
+	char target[PATH_MAX];
+	struct stat before;
+
+	if (lstat(path, &before) != 0)
+		return replace(path, contents, mode, NULL, err);
+	if (!realpath(path, target) || stat(target, &before) != 0 || !S_ISREG(before.st_mode))
+		return tpu_fail(err, TPU_IO, "cannot write %s: not a regular file", path);
+	return replace(target, contents, before.st_mode & ACCESSPERMS, &before, err);
+}
+
+bool tpu_file_is_foreign(const char *path, const char *mark)
+{
+	struct stat status;
+	char start[256];
+	ssize_t n_read;
+	int fd;
+
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || !status.st_size)
+		return false;
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return true;
+	n_read = read(fd, start, sizeof(start));
+	close(fd);
+	return n_read < 0 || !memmem(start, (size_t)n_read, mark, strlen(mark));
 }
 
 mode_t tpu_mode_under_umask(mode_t mode)

@@ -151,6 +151,8 @@ static const struct tpu_entry *add_pod(struct drafter *drafter, const struct tpu
 	entry->project = copy(draft, drafter->discovery->project);
 	entry->zone = copy(draft, drafter->discovery->zone);
 	entry->max_cubes = known ? known->max_cubes_setting : 0;
+	entry->spot = known && known->spot;
+	entry->end_time = known ? known->end_time : 0;
 	entry->chips_per_host = TPU_HOST_CHIPS;
 	if (known && known->generation != entry->generation)
 		tpu_draft_note(draft, "replaced", first->known->name, "pod %s is %s, not %s",
@@ -185,6 +187,14 @@ static enum tpu_status add_cube(struct drafter *drafter, const struct tpu_found_
 			     : tpu_draft_fill_cube(draft, cube, entry, err);
 }
 
+/* A copy on the cube's line would outlast a change to the pod's. */
+static void leave_to_pod(struct tpu_entry *cube, const struct tpu_entry *pod)
+{
+	cube->spot &= !pod->spot;
+	if (cube->end_time == pod->end_time)
+		cube->end_time = 0;
+}
+
 /* Does nothing unless this is the first cube of its block. */
 static enum tpu_status add_block(struct drafter *drafter, size_t first, struct tpu_error *err)
 {
@@ -198,9 +208,12 @@ static enum tpu_status add_block(struct drafter *drafter, size_t first, struct t
 	pod = add_pod(drafter, &drafter->cubes[first]);
 	if (!pod->name)
 		return tpu_fail_no_memory(err);
-	for (size_t i = first; i < drafter->n_cubes && status == TPU_OK; i++)
-		if (drafter->cubes[i].hosts->block == block)
-			status = add_cube(drafter, &drafter->cubes[i], pod->name, err);
+	for (size_t i = first; i < drafter->n_cubes && status == TPU_OK; i++) {
+		if (drafter->cubes[i].hosts->block != block)
+			continue;
+		status = add_cube(drafter, &drafter->cubes[i], pod->name, err);
+		leave_to_pod(&drafter->draft->entries[drafter->draft->n_entries - 1], pod);
+	}
 	return status;
 }
 

@@ -71,6 +71,8 @@ static enum tpu_status add_pods(struct builder *builder, struct tpu_error *err)
 		pod->fabric = entry->fabric;
 		pod->max_cubes_setting = entry->max_cubes;
 		pod->chips_per_host = entry->chips_per_host;
+		pod->spot = entry->spot;
+		pod->end_time = entry->end_time;
 		if (!copy_string(&pod->name, entry->name) ||
 		    !copy_string(&pod->zone, entry->zone) ||
 		    !copy_string(&pod->project, entry->project))

@@ -65,6 +65,8 @@ struct tpu_pod {
 	uint32_t chips_per_host; /* 4, or 1 or 8 in a static pod of single-host machines */
 	uint32_t max_cubes; /* of one slice: the least of MaxCubes, n_cubes and the generation's */
 	uint32_t max_cubes_setting; /* 0 if MaxCubes is not set */
+	bool spot;                  /* these two as on its own line; a cube's include them */
+	time_t end_time;
 	uint32_t first_cube;
 	uint32_t n_cubes;
 	uint32_t first_fixed;

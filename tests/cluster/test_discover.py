@@ -12,6 +12,7 @@ from harness.emulator import bare_emulator, world_of
 from harness.fabric import Driver, compute_settings, hosts
 
 TREE = {"2x2x2": 2, "2x2x4": 4, "2x4x4": 8}
+STATIC_POD = "Pod=old Generation=v6e Fabric=static\nSlice=s0 Pod=old Topology=2x2 Nodes=old0\n"
 
 
 class Site:
@@ -103,6 +104,69 @@ def test_the_sites_names_order_and_settings_are_kept(site):
     site.inventory.write_text("\n".join(inventory))
     assert site.drift() == []
     assert site.update() == inventory
+
+
+def test_a_pod_s_own_settings_stay_on_it_and_so_cover_a_new_cube(site):
+    pod = "Pod=p0 Generation=tpu7x Spot=yes EndTime=2099-01-01T00:00:00Z"
+    cubes = ["Cube=c0 Pod=p0 Nodes=tpu[0000-0015]", "Cube=c1 Pod=p0 Nodes=tpu[0016-0031]"]
+    site.inventory.write_text(f"{pod}\n{cubes[0]}\n")
+    assert site.update()[:3] == [pod, *cubes]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "line"),
+    [
+        ("inventory.conf", "Pod=p1 G", f"{STATIC_POD}Pod=p1 G", 5),
+        ("inventory.conf", "Pod=p1 G", "SpareCubes=1\nPod=p1 G", 5),
+        ("inventory.conf", "Pod=p1 G", "Include empty.conf\nPod=p1 G", 5),
+        ("inventory.conf", "0015]", "0015] # by the door", 3),
+        ("nodes.conf", "0031]", "0031] Gres=tpu:4 Weight=5", 3),
+        ("nodes.conf", "0031]", "0031]\nNodeName=cpu[0-3]", 4),
+        ("nodes.conf", "tpu[0000-0015]", "tpu0000 NodeHostname=alias", 2),
+    ],
+    ids=["static pod", "setting", "include", "comment", "node settings", "node", "host name"],
+)
+def test_an_admin_s_line_is_not_lost(site, tmp_path, name, old, new, line):
+    paths = [site.inventory, tmp_path / "nodes.conf"]
+    options = ("--inventory", paths[0], "--nodes", paths[1])
+    site.discover(*options)
+    (tmp_path / "empty.conf").touch()
+    (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new))
+    before = [path.read_text() for path in paths]
+    site.emulator.request("POST", "/emulator/hosts/tpu0033", {"instance": "a-spare"})
+    assert f"{name}:{line}: this " in site.discover(*options, status=1).stderr
+    assert [path.read_text() for path in paths] == before
+
+
+@pytest.mark.parametrize("option", ["--inventory", "--nodes"])
+def test_a_file_that_is_named_by_mistake_survives(site, tmp_path, option):
+    other = tmp_path / "other-cluster.conf"
+    other.write_text("Pod=p0 Generation=tpu7x MaxCubes=1\nCube=c0 Pod=p0 Nodes=tpu[0000-0015]\n")
+    (tmp_path / "binary").write_bytes(b"\0data")
+    site.update()
+    for path in (site.config, other, tmp_path / "binary"):
+        before = path.read_bytes()
+        assert str(path) in site.discover(option, path, status=1).stderr
+        assert path.read_bytes() == before
+
+
+def test_its_own_files_follow_the_fabric_and_keep_their_links_and_modes(site, tmp_path):
+    nodes, target = tmp_path / "nodes.conf", tmp_path / "managed.conf"
+    target.touch(0o600)
+    nodes.symlink_to(target)
+    for vm in ("tpu0002", "a-spare", "b-spare"):
+        if vm != "tpu0002":
+            site.emulator.request("POST", "/emulator/hosts/tpu0002", {"instance": vm})
+        site.discover("--inventory", site.inventory, "--nodes", nodes)
+    for host in hosts(32, 16):
+        site.emulator.set_host(host, "missing")
+    site.discover("--inventory", site.inventory, "--nodes", nodes)
+    assert settings_of(target.read_text()) == [
+        "NodeName=tpu0002 NodeHostname=b-spare",
+        "NodeName=tpu[0000-0001,0003-0015]",
+        "NodeName=tpu[0016-0031]",
+    ]
+    assert nodes.is_symlink() and target.stat().st_mode & 0o777 == 0o600
 
 
 def test_vms_of_static_and_exec_pods_are_not_drafted_a_second_time(site):

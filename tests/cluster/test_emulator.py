@@ -472,6 +472,19 @@ def test_latency_does_not_queue_requests(api, emulator):
         assert api.send("GET", GROUPS)[0] == 200
 
 
+@pytest.mark.parametrize("name", ["world", "token"])
+def test_the_port_replaces_no_input(tmp_path, name):
+    inputs = {"world": json.dumps(world_of(("tpu7x", 1))), "token": "sesame\n"}
+    for each, text in inputs.items():
+        (tmp_path / each).write_text(text)
+    files = ["--world=world", "--token-file=token", f"--port-file={name}"]
+    with subprocess.Popen([BUILD / "bin/tpuslice-emulator", *files], cwd=tmp_path) as process:
+        path = tmp_path / name
+        wait_until(lambda: process.poll() or path.read_text() != inputs[name], "the emulator")
+        process.terminate()
+    assert (process.returncode, path.read_text()) == (1, inputs[name])
+
+
 def test_ten_full_pods(tmp_path):
     with bare_emulator(tmp_path, world_of(*[("tpu7x", 144)] * 10)) as emulator:
         api = Api(emulator)

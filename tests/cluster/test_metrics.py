@@ -92,6 +92,20 @@ def test_the_file_passes_promtool(sandbox, promtool):
     promtool("check", "metrics", text=path.read_text())
 
 
+def test_output_replaces_only_metrics_and_keeps_a_link_and_a_mode(sandbox):
+    config, link, target = (sandbox.work / name for name in ("site.conf", "link", "target"))
+    config.write_text("Fabric=compute\n")
+    refused = sandbox.run("tpuslice", "metrics", "--output", config, check=False)
+    assert (refused.returncode, config.read_text()) == (1, "Fabric=compute\n")
+
+    target.touch(0o640)
+    link.symlink_to(target)
+    for options in (["--json"], [], []):
+        sandbox.run("tpuslice", "metrics", *options, "--output", link)
+    assert link.is_symlink() and "tpuslice_hosts{" in target.read_text()
+    assert target.stat().st_mode & 0o777 == 0o640
+
+
 def test_alerts_dashboard_and_manual_name_real_metrics(sandbox):
     names = {sample["name"] for sample in sandbox.json("tpuslice", "metrics", "--json")}
     queries = (MONITORING / "alerts.yml").read_text() + " ".join(dashboard_queries())

@@ -83,6 +83,14 @@ def test_picture_shows_the_figures_of_the_report(tmp_path):
     assert len(picture.findall("{*}polyline")) == len(results)
 
 
+def test_picture_replaces_a_picture_but_no_trace(tmp_path):
+    trace = tmp_path / "jobs.csv"
+    trace.write_text(rows := (EXAMPLES / "jobs.csv").read_text())
+    for jobs in (trace, "jobs.swf"):
+        assert (simulate("--svg", trace, jobs).returncode, trace.read_text()) == (1, rows)
+        report(jobs, "--svg", tmp_path / "plot.svg")
+
+
 @pytest.mark.parametrize(
     ("argv", "status", "message"),
     [

@@ -6,12 +6,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/discovery/explore.h"
+#include "lib/discovery/overwrite.h"
 #include "lib/fabric/fabric.h"
 #include "lib/install/slurm_conf.h"
 #include "tools/tpuslice/cli.h"
-
-#define HEADING "# Written by \"tpuslice discover\", which keeps names and settings changed here.\n"
-#define NODES_HEADING "# Written by \"tpuslice discover\". Include it after NodeName=DEFAULT.\n"
 
 struct options {
 	const char *config;
@@ -32,6 +30,9 @@ struct explorer {
 static enum tpu_status write_files(const struct explorer *explorer, const struct options *options,
 				   struct tpu_error *err)
 {
+	const char *inventory = tpu_text_peek(&explorer->inventory);
+	const char *nodes = tpu_text_peek(&explorer->nodes);
+	const struct tpu_config *config = explorer->draft.config;
 	enum tpu_status status = TPU_OK;
 
 	/* Far likelier a wrong project or a lost permission than the end of all hardware. */
@@ -39,12 +40,14 @@ static enum tpu_status write_files(const struct explorer *explorer, const struct
 		return tpu_fail(err, TPU_NOT_FOUND,
 				"the fabric lists no TPU hosts that can be sliced; check the "
 				"project, the zone and the token's rights");
+	if ((options->inventory &&
+	     tpu_inventory_file_check(options->inventory, inventory, config, err)) ||
+	    (options->nodes && tpu_nodes_file_check(options->nodes, nodes, config, err)))
+		return err->code;
 	if (options->inventory)
-		status = tpu_file_replace(options->inventory, tpu_text_peek(&explorer->inventory),
-					  0644, err);
+		status = tpu_file_update(options->inventory, inventory, 0644, err);
 	if (status == TPU_OK && options->nodes)
-		status = tpu_file_replace(options->nodes, tpu_text_peek(&explorer->nodes), 0644,
-					  err);
+		status = tpu_file_update(options->nodes, nodes, 0644, err);
 	return status;
 }
 
@@ -92,8 +95,8 @@ static enum tpu_exit discover(const struct tpu_config *config, const struct opti
 	enum tpu_exit exit_status;
 	struct tpu_error err;
 
-	tpu_text_printf(&explorer.inventory, HEADING);
-	tpu_text_printf(&explorer.nodes, NODES_HEADING);
+	tpu_text_printf(&explorer.inventory, TPU_INVENTORY_HEADING);
+	tpu_text_printf(&explorer.nodes, TPU_NODES_HEADING);
 	/* Listing starts no operation, so it needs no state directory. */
 	if (tpu_fabric_create(config, "", &explorer.fabric, &err) != TPU_OK ||
 	    tpu_draft_explore(&explorer.draft, explorer.fabric, deadline_ms, true, &err) !=
@@ -161,6 +164,8 @@ int tpu_command_discover(int argc, char **argv)
 		return arguments.exit_status;
 	if (options.drift && (options.inventory || options.nodes))
 		return tpu_cli_usage_error(argv[0], "--drift writes no files");
+	if (options.inventory && options.nodes && strcmp(options.inventory, options.nodes) == 0)
+		return tpu_cli_usage_error(argv[0], "--inventory and --nodes need a file each");
 	if (load_config(&options, &config, &err) != TPU_OK)
 		return tpu_cli_fail(&err);
 	exit_status = discover(config, &options);

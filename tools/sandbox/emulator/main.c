@@ -112,13 +112,26 @@ static void load_world(struct world *world, const char *path)
 	free(contents);
 }
 
+/* It may be the world or the token, by a slip. */
+static void check_port_file(const char *path)
+{
+	char *text;
+	uint64_t port;
+	enum tpu_status status = tpu_file_read(path, sizeof("65535\n"), &text, NULL, NULL);
+
+	if (status != TPU_NOT_FOUND &&
+	    (!text || (*text && !tpu_parse_number(tpu_trim(text), UINT16_MAX, &port))))
+		errx(EXIT_FAILURE, "%s holds no port; remove it, or name another file", path);
+	free(text);
+}
+
 static void announce_port(const char *path, int port)
 {
 	struct tpu_error error;
 	char line[16];
 
 	snprintf(line, sizeof(line), "%d\n", port);
-	if (tpu_file_replace(path, line, 0644, &error))
+	if (tpu_file_update(path, line, 0644, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 }
 
@@ -153,6 +166,7 @@ int main(int argc, char **argv)
 	char *token;
 
 	parse_arguments(argc, argv, &files, &server);
+	check_port_file(files.port);
 	load_world(&world, files.world);
 	token = read_file(files.token, NULL);
 	server.token = tpu_trim(token);

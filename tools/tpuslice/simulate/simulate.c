@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/base/file.h"
 #include "tools/tpuslice/simulate/study.h"
 
 static enum tpu_status run_rows(struct tpu_study *study, struct tpu_error *err)
@@ -49,6 +50,13 @@ static enum tpu_exit run_study(struct tpu_study *study)
 	enum tpu_exit status = TPU_EXIT_OK;
 	struct tpu_error err;
 
+	/* In "--svg a.csv b.csv" the picture's name was forgotten. */
+	if (study->svg_path && tpu_file_is_foreign(study->svg_path, "<svg")) {
+		tpu_error_set(&err, TPU_CONFLICT,
+			      "--svg: %s is not a picture; remove it, or name another file",
+			      study->svg_path);
+		return tpu_cli_fail(&err);
+	}
 	if (run_rows(study, &err) != TPU_OK)
 		return tpu_cli_fail(&err);
 	if (study->as_json)
