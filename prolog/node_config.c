@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/file.h"
+#include "lib/config/trust.h"
 #include "lib/install/slurm_conf.h"
 #include "lib/slurm/controller.h"
 #include "prolog/node_duty.h"
@@ -72,7 +73,8 @@ enum tpu_status tpu_node_config_keep(const char *host, const struct tpu_config *
 	char *path = kept_path(host);
 	char *kept = NULL;
 
-	if (path && (tpu_file_read(path, strlen(config->flattened), &kept, NULL, NULL) ||
+	if (path && (tpu_trust_file(path, NULL) ||
+		     tpu_file_read(path, strlen(config->flattened), &kept, NULL, NULL) ||
 		     strcmp(kept, config->flattened) != 0))
 		status = tpu_file_replace(path, config->flattened, 0644, err);
 	free(kept);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/config/trust.h"
 #include "prolog/node_config.h"
 #include "prolog/node_duty.h"
 
@@ -16,14 +17,26 @@ static const struct role {
 	{ "health-check", tpu_node_health_check, tpu_duty_drain },
 };
 
+/* All three each time, so that the health check resumes no host whose prolog would be refused. */
+static enum tpu_status check_scripts(const struct tpu_config *config, struct tpu_error *err)
+{
+	const char *paths[] = { config->chain_prolog, config->chain_epilog,
+				config->chain_health_check };
+
+	for (size_t i = 0; i < TPU_COUNT(paths); i++)
+		if (paths[i] && tpu_trust_file(paths[i], err) == TPU_BAD_INPUT)
+			return TPU_BAD_INPUT;
+	return TPU_OK;
+}
+
 static enum tpu_status open_duty(struct tpu_duty *duty, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_node_config_load(duty->host, &duty->config, err);
 	const struct tpu_inventory *inventory;
 	uint32_t host;
 
-	if (status)
-		return status;
+	if (status || check_scripts(duty->config, err))
+		return err->code;
 	inventory = &duty->config->inventory;
 	host = tpu_inventory_host(inventory, duty->host);
 	if (host == TPU_NO_HOST || !duty->config->check_hosts)

@@ -9,6 +9,7 @@
 #include "lib/base/file.h"
 #include "lib/config/requirements.h"
 #include "lib/config/settings.h"
+#include "lib/config/trust.h"
 
 #define FABRIC_UNSET ((enum tpu_fabric_kind)TPU_FABRIC_KINDS)
 
@@ -137,7 +138,8 @@ static enum tpu_status fetch_file(struct loader *loader, char *path, char **text
 	if (!path)
 		return tpu_fail_no_memory(err);
 	loader->files[loader->n_files++] = path;
-	if (tpu_file_read(path, TPU_CONFIG_MAX_BYTES, text, &length, err) != TPU_OK)
+	if (tpu_trust_file(path, err) != TPU_OK ||
+	    tpu_file_read(path, TPU_CONFIG_MAX_BYTES, text, &length, err) != TPU_OK)
 		return err->code;
 	loader->n_bytes += length;
 	if (loader->n_bytes > TPU_CONFIG_MAX_BYTES)

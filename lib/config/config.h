@@ -75,7 +75,10 @@ struct tpu_config {
 /* $TPUSLICE_CONF, else beside slurm_conf_path. The caller frees it. */
 char *tpu_config_path(const char *slurm_conf_path);
 
-/* TPU_NOT_FOUND only if path itself is missing. *config is NULL after any error. */
+/*
+ * Refuses files that an ordinary user can change. TPU_NOT_FOUND only if path itself is missing.
+ * *config is NULL after any error.
+ */
 enum tpu_status tpu_config_load(const char *path, struct tpu_config **config,
 				struct tpu_error *err);
 

@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
+#include "lib/config/trust.h"
 #include "lib/fabric/reply.h"
 #include "lib/fabric/transfer.h"
 
@@ -55,6 +56,10 @@ struct batch {
 enum tpu_status tpu_http_create(const struct tpu_http_options *options, struct tpu_http **http,
 				struct tpu_error *err)
 {
+	*http = NULL;
+	/* Whoever chooses the authorities can be handed the token. */
+	if (options->ca_file && tpu_trust_file(options->ca_file, err) == TPU_BAD_INPUT)
+		return TPU_BAD_INPUT;
 	*http = calloc(1, sizeof(**http));
 	if (!*http)
 		return tpu_fail_no_memory(err);

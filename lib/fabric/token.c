@@ -8,6 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/json.h"
+#include "lib/config/trust.h"
 #include "lib/fabric/program.h"
 #include "lib/fabric/transfer.h"
 
@@ -44,6 +45,8 @@ static enum tpu_status ask_source(const struct tpu_token *token, int64_t deadlin
 				  struct tpu_error *err)
 {
 	deadline_ms = MIN(deadline_ms, tpu_now_ms() + SOURCE_TIMEOUT_MS);
+	if (token->file && tpu_trust_secret(token->file, err) != TPU_OK)
+		return err->code;
 	if (token->file)
 		return tpu_file_read(token->file, MAX_TOKEN_BYTES, text, NULL, err);
 	if (token->url)

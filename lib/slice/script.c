@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/chain.h"
+#include "lib/config/trust.h"
 #include "lib/install/slurm_conf.h"
 
 /* The site's scripts need neither slurmctld nor a sound inventory. */
@@ -43,8 +44,14 @@ enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor, st
 
 int tpu_script_chain(const struct tpu_script *script, const char *path)
 {
-	int exit_status = tpu_chain_run(path);
+	struct tpu_error err;
+	int exit_status;
 
+	if (path && tpu_trust_file(path, &err) != TPU_OK) {
+		tpu_site_log(&script->site, script->job_id, "not running %s: %s", path, err.text);
+		return EXIT_FAILURE;
+	}
+	exit_status = tpu_chain_run(path);
 	if (exit_status)
 		tpu_site_log(&script->site, script->job_id, "%s ended with status %d", path,
 			     exit_status);

@@ -1,6 +1,7 @@
 #include "select_tpuslice/controller/cluster.h"
 
 #include "lib/base/file.h"
+#include "lib/config/trust.h"
 
 static struct tpu_cluster *current;
 static struct tpu_error problem = { .text = "slurm.conf lacks SelectType=select/tpuslice" };
@@ -65,7 +66,8 @@ static void keep_as_last_good(const char *directory, const char *path)
 	size_t length = strlen(current->config->flattened);
 
 	/* Unchanged is the usual case, and needs no room on the disk. */
-	if ((tpu_file_read(path, length, &kept, NULL, NULL) != TPU_OK ||
+	if ((tpu_trust_file(path, NULL) != TPU_OK ||
+	     tpu_file_read(path, length, &kept, NULL, NULL) != TPU_OK ||
 	     strcmp(kept, current->config->flattened) != 0) &&
 	    (tpu_directory_make(directory, 0755, &err) != TPU_OK ||
 	     tpu_file_replace(path, current->config->flattened, 0644, &err) != TPU_OK))
@@ -81,6 +83,7 @@ void tpu_cluster_load(void)
 	char *directory = xstrdup_printf("%s/" TPU_STATE_DIRECTORY, slurm_conf.state_save_location);
 	char *last_good = xstrdup_printf("%s/" TPU_CONFIG_NAME, directory);
 
+	tpu_trust_as_slurmctld(slurm_conf.slurm_conf);
 	if (replace_from(path, &problem) == TPU_OK)
 		keep_as_last_good(directory, last_good);
 	else if (current || replace_from(last_good, NULL) == TPU_OK)

@@ -144,18 +144,15 @@ def test_an_inventory_that_disagrees_with_slurm_or_the_fabric(sandbox, machine):
     assert found["hosts"].startswith("error: x: in tpuslice.conf but not in Slurm")
 
 
-def test_bad_credentials_and_file_modes(sandbox, machine):
+def test_bad_credentials_and_a_script_that_cannot_run(sandbox, machine):
     token = machine.dir / "token"
     token.write_text("not-the-token\n")
-    token.chmod(0o644)
+    token.chmod(0o600)
     machine.edit("tpuslice.conf", r"TokenFile=\S*", f"TokenFile={token}")
     machine.append("tpuslice.conf", f"ChainPrologSlurmctld={token}")
-    (machine.dir / "tpuslice.conf").chmod(0o666)
 
     found = problems(sandbox, env=machine.env)
 
-    assert "any user can read TokenFile" in found["files"]
-    assert "any user can write the configuration" in found["files"]
     assert f"ChainPrologSlurmctld {token} cannot be run" in found["files"]
     assert found["fabric"].startswith("error") and "401" in found["fabric"]
     assert "not-the-token" not in str(found)

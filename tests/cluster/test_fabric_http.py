@@ -68,6 +68,7 @@ class Bench:
     def __init__(self, directory, stack):
         self.directory, self.stack = directory, stack
         self.token_file = directory / "token"
+        self.token_file.touch(0o600)
         self.token_file.write_text("sesame\n")
 
     def serve(self, answer=lambda _: (200, multi_mig("ACTIVE")), certificate=None):

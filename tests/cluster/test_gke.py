@@ -178,6 +178,7 @@ def test_a_slice_of_unknown_partitions_is_a_remnant(rig):
 def test_the_service_account_is_verified_and_can_rotate(rig):
     account = rig.directory / "account"
     shutil.copytree(rig.gke.account, account)
+    (account / "token").touch(0o600)
     (account / "token").write_text("expired-secret")
     fabric = rig.driver(f"GkeServiceAccount={account}")
     refused = fabric.call("survey")

@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/timestamp.h"
+#include "lib/config/trust.h"
 #include "lib/fabric/program.h"
 
 #define PROTOCOL_VERSION 1
@@ -84,10 +85,13 @@ enum tpu_status tpu_exec_ask(const struct tpu_exec_program *program, const char 
 		.quote_errors = true,
 	};
 	char *output = NULL;
-	enum tpu_status status = call.input ? tpu_program_call(&call, deadline_ms, &output, err)
-					    : tpu_fail_no_memory(err);
+	enum tpu_status status = call.input ? TPU_OK : tpu_fail_no_memory(err);
 
 	*reply = NULL;
+	if (status == TPU_OK && tpu_trust_file(program->path, err) == TPU_BAD_INPUT)
+		status = tpu_fail(err, TPU_IO, "%s", err->text);
+	if (status == TPU_OK)
+		status = tpu_program_call(&call, deadline_ms, &output, err);
 	if (status == TPU_OK)
 		status = parse_reply(output, reply, err);
 	free(output);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/config/trust.h"
 #include "tools/tpuslice/cli.h"
 
 enum need {
@@ -183,5 +184,8 @@ int tpu_command_check(int argc, char **argv)
 		return arguments.exit_status;
 	if (settings.print && settings.as_json)
 		return tpu_cli_usage_error(argv[0], "--print does not go with --json");
+	/* A draft may be its author's. */
+	if (!settings.config_path)
+		tpu_trust_as_cluster();
 	return run(&settings);
 }

@@ -48,8 +48,9 @@ static void check_in_force(struct tpu_check *check)
 				 "slurmctld has never accepted a tpuslice.conf; see its log, then "
 				 "run scontrol reconfigure");
 	else if (!in_force)
-		tpu_check_report(check, TPU_VERDICT_SKIPPED, "the configuration in force: %s",
-				 err.text);
+		tpu_check_report(
+			check, err.code == TPU_BAD_INPUT ? TPU_VERDICT_ERROR : TPU_VERDICT_SKIPPED,
+			"the configuration in force: %s", err.text);
 	else if (strcmp(in_force->flattened, check->config->flattened) != 0)
 		tpu_check_report(
 			check, TPU_VERDICT_WARNING,

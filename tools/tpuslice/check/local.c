@@ -7,8 +7,10 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/config/settings.h"
+#include "lib/config/trust.h"
 #include "lib/install/plugin.h"
 #include "tools/tpuslice/check/check.h"
 
@@ -214,27 +216,29 @@ void tpu_check_plugins(struct tpu_check *check)
 		       tpu_check_version_name(check->slurm_version).text);
 }
 
-/* False if path is not set, or is not to be seen. */
-static bool check_file(struct tpu_check *check, const char *key, const char *path,
+/* False if path is not set, is not to be seen, or is refused. */
+static bool check_file(struct tpu_check *check, const char *key, const char *path, bool is_secret,
 		       struct stat *status)
 {
+	struct tpu_error err;
+
 	if (!path)
 		return false;
-	if (stat(path, status) != 0) {
+	if (stat(path, status) != 0)
 		tpu_check_report(check, errno == EACCES ? TPU_VERDICT_SKIPPED : TPU_VERDICT_ERROR,
 				 "%s %s: %s", key, path, strerror(errno));
-		return false;
-	}
-	if (status->st_mode & S_IWOTH)
-		report_error(check, "any user can write %s %s; run chmod o-w on it", key, path);
-	return true;
+	else if ((is_secret ? tpu_trust_secret : tpu_trust_file)(path, &err) != TPU_OK)
+		report_error(check, "%s is refused: %s", key, err.text);
+	else
+		return true;
+	return false;
 }
 
 static void check_program(struct tpu_check *check, const char *key, const char *path)
 {
 	struct stat status;
 
-	if (check_file(check, key, path, &status) && !(status.st_mode & S_IXUSR))
+	if (check_file(check, key, path, false, &status) && !(status.st_mode & S_IXUSR))
 		report_error(check, "%s %s cannot be run; run chmod +x on it", key, path);
 }
 
@@ -244,14 +248,31 @@ static void check_secret(struct tpu_check *check, const char *key, const char *p
 	const struct passwd *user = getpwnam(name);
 	struct stat status;
 
-	if (!check_file(check, key, path, &status))
-		return;
-	if (status.st_mode & S_IROTH)
-		report_error(check, "any user can read %s %s; run chmod 600 on it", key, path);
-	else if (user && user->pw_uid && status.st_uid != user->pw_uid &&
-		 !(status.st_gid == user->pw_gid && status.st_mode & S_IRGRP))
+	if (check_file(check, key, path, true, &status) && user && user->pw_uid &&
+	    status.st_uid != user->pw_uid &&
+	    !(status.st_gid == user->pw_gid && status.st_mode & S_IRGRP))
 		report_error(check, "SlurmUser cannot read %s %s; run chown %s on it", key, path,
 			     name);
+}
+
+static void check_service_account(struct tpu_check *check, const char *directory)
+{
+	char *token = tpu_format("%s/token", directory);
+	char *authority = tpu_format("%s/ca.crt", directory);
+	struct stat status;
+
+	check->out_of_memory |= !token || !authority;
+	check_secret(check, "GkeServiceAccount", token);
+	check_file(check, "GkeServiceAccount", authority, false, &status);
+	free(token);
+	free(authority);
+}
+
+/* A login node or a controller need not have it. */
+static void check_node_program(struct tpu_check *check, const char *key, const char *path)
+{
+	if (path && access(path, F_OK) == 0)
+		check_program(check, key, path);
 }
 
 void tpu_check_files(struct tpu_check *check)
@@ -259,12 +280,18 @@ void tpu_check_files(struct tpu_check *check)
 	const struct tpu_config *config = check->config;
 	struct stat status;
 
-	check_file(check, "the configuration", check->config_path, &status);
+	check_node_program(check, "ChainProlog", config->chain_prolog);
+	check_node_program(check, "ChainEpilog", config->chain_epilog);
+	check_node_program(check, "ChainHealthCheck", config->chain_health_check);
 	if (!check->on_controller) {
-		tpu_check_pass(check, "the configuration is safe; the rest are on the controller");
+		tpu_check_pass(check, "this machine's are safe; the rest are on the controller");
 		return;
 	}
 	check_secret(check, "TokenFile", config->token_file);
+	if (config->gke_service_account)
+		check_service_account(check, config->gke_service_account);
+	check_file(check, "ComputeCaFile", config->compute_ca_file, false, &status);
+	check_program(check, "StaticHealthProgram", config->static_health_program);
 	check_program(check, "FabricProgram", config->fabric_program);
 	check_program(check, "ChainPrologSlurmctld", config->chain_prolog_slurmctld);
 	check_program(check, "ChainEpilogSlurmctld", config->chain_epilog_slurmctld);
