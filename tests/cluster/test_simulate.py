@@ -102,6 +102,7 @@ def test_picture_replaces_a_picture_but_no_trace(tmp_path):
         ("jobs.csv --mix=hours", 2, "not for a trace"),
         ("missing.csv", 1, "missing.csv: cannot open"),
         ("faults.csv", 1, "no line names the columns submission_time"),
+        ("--faults=faults.csv", 1, "only the 4 hosts that failed; say with --fault-hosts"),
         ("--faults=faults.csv --fault-hosts=2", 1, "names 4 hosts, more than --fault-hosts 2"),
         ("--days=1 --svg=missing/plot.svg", 1, "cannot write missing/plot.svg"),
     ],
@@ -124,7 +125,9 @@ def test_transcripts_in_the_manual_are_what_the_command_prints():
 def test_public_traces_are_read_whole():
     jobs = SHARED_DATA / "itp/raw-traces.tar.gz"
     faults = SHARED_DATA / "infinitehbd/fault_trace.json"
-    replay = report(jobs, "--faults", faults, "--backlog=50", "--policies=tpuslice")
+    replay = report(
+        jobs, "--faults", faults, "--fault-hosts=400", "--backlog=50", "--policies=tpuslice"
+    )
 
     assert replay["results"][0]["jobs"] == 69351
-    assert "231 hosts" in replay["scenario"]
+    assert "231 of 400 hosts" in replay["scenario"]

@@ -192,7 +192,10 @@ static enum tpu_status read_traces(const struct words *words, struct tpu_study *
 		return err->code;
 	scenario->faults = &study->faults;
 	if (!scenario->n_traced_hosts)
-		scenario->n_traced_hosts = study->faults.n_nodes;
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"%s names only the %u hosts that failed; say with --fault-hosts "
+				"how many it covers in all",
+				words->faults, study->faults.n_nodes);
 	if (scenario->n_traced_hosts < study->faults.n_nodes)
 		return tpu_fail(err, TPU_BAD_INPUT, "%s names %u hosts, more than --fault-hosts %u",
 				words->faults, study->faults.n_nodes, scenario->n_traced_hosts);
