@@ -10,7 +10,8 @@ UP = "echo up; sleep infinity"
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(watch=False)
+    unknown = ["Pod=old Generation=v6e Fabric=static", "Slice=s0 Pod=old Topology=2x2 Nodes=old0"]
+    return make_sandbox(watch=False, tpuslice_conf=unknown)
 
 
 def instance_status(sandbox, host):
@@ -46,6 +47,20 @@ def test_reported_fault_moves_the_job_and_reaches_the_fabric_only_if_asked(sandb
     sandbox.run("tpuslice", "report-fault", host, "--to-fabric")
     assert instance_status(sandbox, host) == "REPAIRING"
     assert reasons(sandbox) == {host: "tpuslice: reported faulty"}
+
+
+def test_a_cube_s_fault_keeps_the_reason_of_another_drain(sandbox):
+    job = sandbox.sbatch("--tpu-topology=2x2x1", "-w", "tpu0015", script=UP).wait_for_output("up")
+    sandbox.drain("tpu0015", "bad fan")
+    assert f"job {job}: ending attempt 0" in sandbox.output("tpuslice", "report-fault", "c0")
+    sandbox.run("tpuslice", "resume", "c0")
+    assert reasons(sandbox) == {"tpu0015": "bad fan"}
+
+
+@pytest.mark.parametrize("subcommand", ["drain", "resume"])
+def test_a_host_that_slurm_does_not_know_is_an_error(sandbox, subcommand):
+    result = sandbox.run("tpuslice", subcommand, "old0", check=False)
+    assert result.returncode == 1 and "Slurm does not know old0" in result.stderr
 
 
 @pytest.mark.parametrize("name", ["tpu0016", "cpu0", "c1", "", "tpu[0-", "tpu[0-99999999]"])

@@ -113,20 +113,6 @@ static char *list_hosts(const struct order *order)
 	return list;
 }
 
-static enum tpu_status drain_for(const struct order *order, enum tpu_outage outage,
-				 struct tpu_error *err)
-{
-	struct tpu_reason reason = tpu_outage_reason(outage, order->note);
-	char *hosts = list_hosts(order);
-	enum tpu_status status =
-		hosts ? tpu_nodes_drain(hosts, reason.text, err) : tpu_fail_no_memory(err);
-
-	if (status == TPU_OK)
-		tpu_site_log(&order->site, 0, "drained %s: %s", hosts, reason.text);
-	free(hosts);
-	return status;
-}
-
 /* Narrows hosts to those for which applies holds, and says why the other drained ones are left. */
 static enum tpu_status narrow(struct order *order,
 			      bool (*applies)(const struct tpu_node *, bool named), bool *any,
@@ -143,6 +129,10 @@ static enum tpu_status narrow(struct order *order,
 		if (!tpu_hosts_contain(order->hosts, id))
 			continue;
 		node = tpu_nodes_find(&nodes, inventory->hosts[id].name);
+		if (!node && tpu_hosts_contain(order->named, id))
+			status = tpu_fail(err, TPU_NOT_FOUND,
+					  "Slurm does not know %s; run `tpuslice check`",
+					  inventory->hosts[id].name);
 		if (node && applies(node, tpu_hosts_contain(order->named, id))) {
 			*any = true;
 			continue;
@@ -173,12 +163,26 @@ static bool can_resume(const struct tpu_node *node, bool named)
 	return outage != TPU_OUTAGE_NONE && (named || outage != TPU_OUTAGE_OTHER);
 }
 
-static enum tpu_status drain(struct order *order, struct tpu_error *err)
+static enum tpu_status drain_for(struct order *order, enum tpu_outage outage, struct tpu_error *err)
 {
+	struct tpu_reason reason = tpu_outage_reason(outage, order->note);
 	bool any;
 	enum tpu_status status = narrow(order, can_drain, &any, err);
+	char *hosts;
 
-	return status == TPU_OK && any ? drain_for(order, TPU_OUTAGE_ADMIN, err) : status;
+	if (status != TPU_OK || !any)
+		return status;
+	hosts = list_hosts(order);
+	status = hosts ? tpu_nodes_drain(hosts, reason.text, err) : tpu_fail_no_memory(err);
+	if (status == TPU_OK)
+		tpu_site_log(&order->site, 0, "drained %s: %s", hosts, reason.text);
+	free(hosts);
+	return status;
+}
+
+static enum tpu_status drain(struct order *order, struct tpu_error *err)
+{
+	return drain_for(order, TPU_OUTAGE_ADMIN, err);
 }
 
 static enum tpu_status resume(struct order *order, struct tpu_error *err)
@@ -258,11 +262,21 @@ static enum tpu_status tell_fabric(const struct order *order, struct tpu_error *
 	return TPU_OK;
 }
 
-/* The drain comes first: Slurm refuses it to all but admins. */
+/* The drain comes first, so that no job restarts on the hosts. Slurm refuses it to all but admins.
+ */
 static enum tpu_status report_fault(struct order *order, struct tpu_error *err)
 {
-	enum tpu_status status = drain_for(order, TPU_OUTAGE_REPORTED, err);
+	size_t size = (order->site.config->inventory.n_cubes + 1) * sizeof(*order->hosts);
+	uint16_t *faulty = malloc(size);
+	enum tpu_status status;
 
+	if (!faulty)
+		return tpu_fail_no_memory(err);
+	/* A host that keeps the reason of its own drain is faulty all the same. */
+	memcpy(faulty, order->hosts, size);
+	status = drain_for(order, TPU_OUTAGE_REPORTED, err);
+	free(order->hosts);
+	order->hosts = faulty;
 	if (status == TPU_OK)
 		status = restart_jobs(order, err);
 	return status == TPU_OK && order->to_fabric ? tell_fabric(order, err) : status;
