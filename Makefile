@@ -89,10 +89,11 @@ include tests/fuzz/rules.mk
 include tests/slurm/rules.mk
 include tests/bench/scale/rules.mk
 include tests/fabric/rules.mk
+include tests/upgrade/rules.mk
 include packaging/rules.mk
 
 clean:
-	rm -rf $(addprefix $(BUILD)/,bin fuzz lib libexec obj packages sanitize share tests)
+	rm -rf $(addprefix $(BUILD)/,bin fuzz lib libexec obj packages released sanitize share tests)
 
 distclean:
 	rm -rf $(BUILD) build

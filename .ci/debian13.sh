@@ -1,10 +1,12 @@
 #!/bin/sh
-# Usage: debian13.sh ARCHIVE
+# Usage: debian13.sh ARCHIVE RELEASED_ARCHIVE
 # Tries the source archive on a new Debian 13 (Slurm 24.11), in a chroot that is deleted afterwards:
-# set-up, build and smoke tests; then packages, installed with apt, that run a job. Needs root.
+# set-up, build, smoke tests and the upgrade from the release; then packages, installed with apt,
+# that run a job. Needs root.
 set -eu
 
 archive=$(realpath "$1")
+released=$(realpath "$2")
 
 debian_mirror() {
 	# shellcheck disable=SC2016
@@ -25,9 +27,10 @@ env -u MAKEFLAGS -u MAKELEVEL -u CC -u BUILD -u SLURM_PREFIX -u SLURM_SRC \
 	--dpkgopt=force-unsafe-io \
 	--customize-hook='cp /etc/hosts "$1/etc/hosts"' \
 	--customize-hook="tar --extract --file='$archive' --directory=\"\$1/root\"" \
+	--customize-hook="cd \"\$1\"/root/tpuslice-* && mkdir build && cp '$released' build/" \
 	--customize-hook='unshare --root="$1" --pid --fork --mount-proc sh -ec "
 		cd /root/tpuslice-*
-		make smoke deb
+		make smoke test-upgrade deb
 		apt-get -q install -y ./build/*.deb
 		make test-installed"' \
 	trixie /dev/null "$mirror"

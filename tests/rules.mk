@@ -66,7 +66,7 @@ test-installed:
 
 test-debian13: dist
 	@tools/setup/install.sh chroot
-	.ci/debian13.sh $(ARCHIVE)
+	.ci/debian13.sh $(ARCHIVE) $(RELEASED_ARCHIVE)
 
 .PHONY: bench-task-start
 bench-task-start: all
