@@ -4,8 +4,12 @@
 
 int tpu_node_prolog(struct tpu_duty *duty)
 {
-	/* The site's script goes first, since it may be what sets the chips up. */
-	int chained = tpu_chain_run(duty->config->chain_prolog);
+	int chained;
 
+	/* The last job's epilog never ran if the host went down under it. */
+	if (!tpu_duty_hide_logs(duty))
+		return 1;
+	/* The site's script goes first, since it may be what sets the chips up. */
+	chained = tpu_chain_run(duty->config->chain_prolog);
 	return chained ? chained : !tpu_duty_make_ready(duty);
 }

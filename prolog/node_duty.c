@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/health/outage.h"
+#include "lib/host/leftovers.h"
 #include "lib/host/release.h"
 #include "lib/slurm/job.h"
 
@@ -74,6 +75,16 @@ bool tpu_duty_make_ready(struct tpu_duty *duty)
 	    (!tpu_duty_inspect(duty, &fault) && !wait_for_release(duty, &fault)))
 		return true;
 	tpu_duty_drain(duty, &fault);
+	return false;
+}
+
+bool tpu_duty_hide_logs(const struct tpu_duty *duty)
+{
+	struct tpu_error fault;
+
+	if (!duty->log_directory || !tpu_leftover_hide_logs(duty->log_directory, &fault))
+		return true;
+	tpu_duty_drain_unclean(duty, &fault);
 	return false;
 }
 

@@ -15,11 +15,12 @@
 struct tpu_duty {
 	const char *host;
 	struct tpu_config *config;
-	const struct tpu_pod *pod; /* NULL if this is no TPU host */
-	/* The settings, with this host's name filled in. */
+	const struct tpu_pod *pod; /* NULL if this is no TPU host, or with CheckHosts=no */
+	/* The settings, with this host's name filled in; NULL if it is no TPU host. */
 	char *sysfs_root;
 	char *device_root;
 	char *lock_file;
+	char *log_directory;
 	struct tpu_chips chips;
 };
 
@@ -36,6 +37,9 @@ enum tpu_status tpu_duty_release(const struct tpu_duty *duty, struct tpu_error *
 
 /* Both, waiting up to ChipReleaseTimeout. A host that fails is drained; false if so. */
 bool tpu_duty_make_ready(struct tpu_duty *duty);
+
+/* Keeps libtpu's logs from the next user. A host that fails is drained; false if so. */
+bool tpu_duty_hide_logs(const struct tpu_duty *duty);
 
 /* Leaves alone a host that someone else has drained. */
 void tpu_duty_drain(const struct tpu_duty *duty, const struct tpu_error *fault);

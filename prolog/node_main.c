@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/file.h"
 #include "lib/config/trust.h"
 #include "prolog/node_config.h"
 #include "prolog/node_duty.h"
@@ -39,13 +40,15 @@ static enum tpu_status open_duty(struct tpu_duty *duty, struct tpu_error *err)
 		return err->code;
 	inventory = &duty->config->inventory;
 	host = tpu_inventory_host(inventory, duty->host);
-	if (host == TPU_NO_HOST || !duty->config->check_hosts)
+	if (host == TPU_NO_HOST)
 		return TPU_OK;
-	duty->pod = &inventory->pods[inventory->cubes[host / TPU_CUBE_HOSTS].pod];
+	if (duty->config->check_hosts)
+		duty->pod = &inventory->pods[inventory->cubes[host / TPU_CUBE_HOSTS].pod];
 	duty->sysfs_root = tpu_replace(duty->config->sysfs_root, "%n", duty->host);
 	duty->device_root = tpu_replace(duty->config->device_root, "%n", duty->host);
 	duty->lock_file = tpu_replace(duty->config->libtpu_lock_file, "%n", duty->host);
-	if (!duty->sysfs_root || !duty->device_root || !duty->lock_file)
+	duty->log_directory = duty->lock_file ? tpu_path_beside(duty->lock_file, "tpu_logs") : NULL;
+	if (!duty->sysfs_root || !duty->device_root || !duty->log_directory)
 		return tpu_fail_no_memory(err);
 	return TPU_OK;
 }
@@ -66,6 +69,7 @@ static int perform(const struct role *role, const char *host)
 	free(duty.sysfs_root);
 	free(duty.device_root);
 	free(duty.lock_file);
+	free(duty.log_directory);
 	tpu_config_destroy(duty.config);
 	return exit_status;
 }

@@ -21,6 +21,11 @@ static enum tpu_status make_private(const char *path, bool is_cache, struct tpu_
 	if (is_cache && (!S_ISDIR(found.st_mode) || (found.st_mode & (S_IWGRP | S_IWOTH))))
 		return tpu_fail(err, TPU_CONFLICT, "%s is not a directory that only you can write",
 				path);
+	/* It shows the user's programs, and JAX leaves its files to the umask. */
+	if (is_cache && (found.st_mode & (S_IRWXG | S_IRWXO)) &&
+	    chmod(path, found.st_mode & (S_ISGID | S_IRWXU)))
+		return tpu_fail(err, TPU_IO, "cannot close %s to others: %s", path,
+				strerror(errno));
 	return TPU_OK;
 }
 

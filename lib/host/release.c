@@ -14,6 +14,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/host/leftovers.h"
 
 #define PROBE_FLAGS (O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
@@ -140,15 +141,6 @@ static enum tpu_status removal(int result, const char *path, struct tpu_error *e
 	return TPU_OK;
 }
 
-/* Emptying a user's directory as root is a risk that moving it avoids. */
-static enum tpu_status move_aside(const char *path, struct tpu_error *err)
-{
-	char aside[PATH_MAX];
-
-	snprintf(aside, sizeof(aside), "%s.XXXXXX", path);
-	return removal(!mkdtemp(aside) || rename(path, aside), path, err);
-}
-
 enum tpu_status tpu_lock_file_clear(const char *path, struct tpu_error *err)
 {
 	enum tpu_status status;
@@ -159,7 +151,7 @@ enum tpu_status tpu_lock_file_clear(const char *path, struct tpu_error *err)
 	if (lstat(path, &file))
 		return removal(-1, path, err);
 	if (S_ISDIR(file.st_mode))
-		return move_aside(path, err);
+		return tpu_leftover_move_aside(path, err);
 	if (!S_ISREG(file.st_mode))
 		return removal(unlink(path), path, err);
 	fd = open(path, O_RDWR | O_NOFOLLOW | PROBE_FLAGS);

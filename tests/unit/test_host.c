@@ -117,10 +117,14 @@ static bool has_cache(const char *setting_below_top)
 
 START_TEST(only_the_users_part_of_a_cache_path_is_made)
 {
+	struct stat closed;
+
 	enter_top();
 	ck_assert(has_cache("home-%u/.cache/jax") && access("home-ann/.cache/jax", W_OK) == 0);
 	ck_assert(has_cache("") && has_cache("") && access("ann", W_OK) == 0);
 	ck_assert(!has_cache("shared/%u") && access("shared", F_OK) != 0);
+	ck_assert(chmod("ann", 0755) == 0 && has_cache("") && stat("ann", &closed) == 0);
+	ck_assert_uint_eq(closed.st_mode & 0777, 0700);
 	ck_assert(chmod("ann", 0777) == 0 && !has_cache(""));
 	assert_contains(err.text, "only you can write");
 	ck_assert(symlink("home-ann", "link-ann") == 0 && !has_cache("link-%u/"));
