@@ -57,10 +57,11 @@ $(BUILD)/bin/tpuslice: $(call objects,tools/tpuslice) \
 		$(filter-out $(NODE_OBJECTS),$(SCRIPT_OBJECTS)) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
 
-# Plugins take Slurm's symbols from the program that loads them.
+# Plugins take Slurm's symbols from the program that loads them. This one stays loaded: its thread
+# in slurmstepd is never joined.
 all: $(PLUGINS)/spank_tpu.so
 $(PLUGINS)/spank_tpu.so: $(call objects,spank_tpu) $(CORE) spank_tpu/exports.map
-	$(LINK_PLUGIN) $(CORE_LIBS)
+	$(LINK_PLUGIN) -Wl,-z,nodelete $(CORE_LIBS)
 
 $(call objects,select_tpuslice): | slurm-source
 include select_tpuslice/rules.mk

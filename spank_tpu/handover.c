@@ -161,18 +161,21 @@ static void refuse_other_shape(const struct tpu_job *job)
 	refuse(&err);
 }
 
-void tpu_handover_send(spank_t spank)
+bool tpu_handover_send(spank_t spank)
 {
 	struct tpu_job job;
+	bool has_record;
 	uint32_t id;
 
 	if (asked.n_components > 1 || spank_get_item(spank, S_JOB_ID, &id) || !load_job(id, &job))
-		return;
+		return asked.expects_slice;
 	send_grant(&job);
 	refuse_other_shape(&job);
-	if (job.has_record && tpu_request_uses_jax(&job.record.request))
+	has_record = job.has_record;
+	if (has_record && tpu_request_uses_jax(&job.record.request))
 		tpu_coordinator_choose(spank, &job);
 	tpu_job_clear(&job);
+	return has_record;
 }
 
 static char **step_environment(spank_t spank)

@@ -5,6 +5,8 @@
 #include <slurm/spank.h>
 
 #include "spank_tpu/handover.h"
+#include "spank_tpu/interrupted_command.h"
+#include "spank_tpu/interrupted_script.h"
 #include "spank_tpu/options.h"
 #include "spank_tpu/submit.h"
 #include "spank_tpu/task.h"
@@ -22,8 +24,10 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 	/* srun sends its options on, and slurmstepd complains of any that it does not know. */
 	if (in_command() || spank_context() == S_CTX_REMOTE)
 		tpu_options_register(spank);
-	if (in_command())
+	if (in_command()) {
+		tpu_command_begin();
 		tpu_submit_begin();
+	}
 	return ESPANK_SUCCESS;
 }
 
@@ -31,17 +35,20 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 {
 	(void)argc, (void)argv;
-	if (in_command())
+	if (in_command()) {
 		tpu_submit_component(spank);
-	else if (spank_context() == S_CTX_REMOTE)
+	} else if (spank_context() == S_CTX_REMOTE) {
 		tpu_handover_receive(spank);
+		tpu_batch_script_expect(spank);
+	}
 	return ESPANK_SUCCESS;
 }
 
 int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 {
 	(void)argc, (void)argv;
-	tpu_handover_send(spank);
+	if (tpu_handover_send(spank))
+		tpu_command_note_job(spank);
 	return ESPANK_SUCCESS;
 }
 
@@ -49,5 +56,27 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
 	(void)argc, (void)argv;
 	tpu_task_prepare(spank);
+	return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_post_fork(spank_t spank, int argc, char **argv)
+{
+	(void)argc, (void)argv;
+	tpu_batch_script_started(spank);
+	return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_exit(spank_t spank, int argc, char **argv)
+{
+	(void)spank, (void)argc, (void)argv;
+	tpu_batch_script_ended();
+	return ESPANK_SUCCESS;
+}
+
+int slurm_spank_exit(spank_t spank, int argc, char **argv)
+{
+	(void)spank, (void)argc, (void)argv;
+	if (in_command())
+		tpu_command_end();
 	return ESPANK_SUCCESS;
 }

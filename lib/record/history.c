@@ -27,6 +27,13 @@ static const char *const phase_names[] = {
 	[TPU_PHASE_WAITING] = "waiting",
 };
 
+static const char *const warning_names[] = {
+	[TPU_WARNING_NONE] = "",
+	[TPU_WARNING_UNSENT] = "unsent",
+	[TPU_WARNING_STEPS] = "steps",
+	[TPU_WARNING_SCRIPT] = "script",
+};
+
 static size_t index_of(const char *const *names, size_t n_names, const char *name)
 {
 	for (size_t i = 0; i < n_names; i++)
@@ -125,6 +132,8 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 	*recovery = (struct tpu_recovery){
 		.phase = index_of(phase_names, TPU_COUNT(phase_names),
 				  tpu_json_string(object, "phase", "")),
+		.warning = index_of(warning_names, TPU_COUNT(warning_names),
+				    tpu_json_string(object, "warning", "")),
 		.due = tpu_read_time(reader, object, "due"),
 		.killed = tpu_json_bool(object, "killed"),
 		.epilog_in_doubt = tpu_json_bool(object, "epilog_in_doubt"),
@@ -146,6 +155,7 @@ bool tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 		return true;
 	object = tpu_json_add_object(body, "recovery");
 	return tpu_write_text(object, "phase", phase_names[recovery->phase]) &&
+	       tpu_write_text(object, "warning", warning_names[recovery->warning]) &&
 	       tpu_write_number(object, "due", recovery->due) &&
 	       tpu_write_flag(object, "killed", recovery->killed) &&
 	       tpu_write_flag(object, "epilog_in_doubt", recovery->epilog_in_doubt) &&

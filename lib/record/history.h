@@ -50,8 +50,17 @@ enum tpu_phase {
 	TPU_PHASE_WAITING, /* it is first in the queue, on the best shape there is */
 };
 
+/* Whose checkpoint a doomed attempt waits for. */
+enum tpu_warning {
+	TPU_WARNING_NONE,   /* that of the script's processes, if there was a warning */
+	TPU_WARNING_UNSENT, /* the script is being stopped first */
+	TPU_WARNING_STEPS,
+	TPU_WARNING_SCRIPT, /* it asked for the signal with B:, and runs on */
+};
+
 struct tpu_recovery {
 	enum tpu_phase phase;
+	enum tpu_warning warning;
 	time_t due;
 	bool killed;             /* the doomed attempt's tasks */
 	bool epilog_in_doubt;    /* it may have been killed along with the prolog */

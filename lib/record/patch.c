@@ -23,6 +23,7 @@ enum tpu_status tpu_patch_read(const char *text, struct tpu_patch *patch, struct
 		.restart_count = tpu_read_number(&reader, body, "restart", 0, UINT16_MAX),
 		.ending = tpu_ending_find(event),
 		.post_mortem = tpu_json_bool(body, "post_mortem"),
+		.script_ended = tpu_json_bool(body, "script_ended"),
 	};
 	if (!tpu_ending_restarts(patch->ending) && strcmp(event, "formed") != 0)
 		tpu_reader_refuse(&reader, "event");
@@ -43,6 +44,7 @@ char *tpu_patch_write(const struct tpu_patch *patch)
 	    tpu_write_text(body, "event",
 			   patch->ending ? tpu_ending_name(patch->ending) : "formed") &&
 	    tpu_write_flag(body, "post_mortem", patch->post_mortem) &&
+	    tpu_write_flag(body, "script_ended", patch->script_ended) &&
 	    tpu_write_text(body, "detail", patch->detail) &&
 	    tpu_write_text(body, "dead_hosts", patch->dead_hosts))
 		text = tpu_json_text(body);

@@ -116,6 +116,34 @@ enum tpu_status tpu_job_load_attempt(uint32_t id, uint32_t restart_count, struct
 	return tpu_fail(err, TPU_NOT_FOUND, "attempt %u of job %u has ended", restart_count, id);
 }
 
+enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struct tpu_error *err)
+{
+	job_info_msg_t *family = NULL;
+	enum tpu_status status = load_family(id, &family, err);
+
+	*job = (struct tpu_job){ 0 };
+	if (status != TPU_OK)
+		return status;
+	status = TPU_NOT_FOUND;
+	for (uint32_t i = 0; i < family->record_count && status == TPU_NOT_FOUND; i++) {
+		const slurm_job_info_t *info = &family->job_array[i];
+		const struct tpu_attempt *attempt;
+
+		if (compat_job_id(info) != id && info->het_job_id != id)
+			continue;
+		status = copy_job(info, job, err);
+		attempt = tpu_history_back(&job->record.history, 0);
+		if (status == TPU_OK && !(attempt && tpu_ending_restarts(attempt->ending))) {
+			tpu_job_clear(job);
+			status = TPU_NOT_FOUND;
+		}
+	}
+	compat_free_jobs(family);
+	if (status == TPU_NOT_FOUND)
+		return tpu_fail(err, status, "job %u is not interrupted", id);
+	return status;
+}
+
 static enum tpu_status resolve_task(uint32_t task, uint32_t *id, struct tpu_error *err)
 {
 	job_info_msg_t *family = NULL;

@@ -59,6 +59,8 @@ enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error 
 /* Likewise, and TPU_NOT_FOUND unless that attempt still holds its hosts. */
 enum tpu_status tpu_job_load_attempt(uint32_t id, uint32_t restart_count, struct tpu_job *job,
 				     struct tpu_error *err);
+/* Likewise, and TPU_NOT_FOUND unless its latest attempt, or another component's, is interrupted. */
+enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struct tpu_error *err);
 void tpu_job_clear(struct tpu_job *job);
 
 /* The id that a user's "12", "12_3" or "12+1" stands for. */

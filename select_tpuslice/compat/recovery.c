@@ -1,6 +1,10 @@
 #include "select_tpuslice/compat/recovery.h"
 
+#include <sys/wait.h>
+
 #include "src/slurmctld/agent.h"
+
+#define FAILURE_STATUS W_EXITCODE(1, 0)
 
 bool tpu_slurm_in_control(void)
 {
@@ -31,6 +35,8 @@ int tpu_slurm_requeue(job_record_t *job)
 
 int tpu_slurm_end_as_node_failure(job_record_t *job)
 {
+	/* Slurm would leave it 0, which sbatch --wait and an array's dependants take for success. */
+	job->exit_code = FAILURE_STATUS;
 #if TPU_SLURM_SINCE(26, 5)
 	slurm_step_id_t id = step_of(job, NO_VAL);
 
@@ -40,10 +46,42 @@ int tpu_slurm_end_as_node_failure(job_record_t *job)
 #endif
 }
 
+void tpu_slurm_recast_as_node_failure(job_record_t *job)
+{
+	uint32_t state = JOB_NODE_FAIL | (job->job_state & JOB_STATE_FLAGS);
+
+	if (!IS_JOB_COMPLETE(job) && !IS_JOB_FAILED(job))
+		return;
+#if TPU_SLURM_SINCE(24, 11)
+	job_state_set(job, state);
+#else
+	job->job_state = state;
+#endif
+	if (!job->exit_code)
+		job->exit_code = FAILURE_STATUS;
+	/* Both have been told the first state by now. */
+	jobacct_storage_g_job_complete(acct_db_conn, job);
+#if TPU_SLURM_SINCE(26, 5)
+	jobcomp_g_record_job_end(job);
+#else
+	jobcomp_g_write(job);
+#endif
+}
+
+bool tpu_slurm_sees_steps(const job_record_t *job)
+{
+#if TPU_SLURM_SINCE(24, 11)
+	return !(job->bit_flags & STEPMGR_ENABLED);
+#else
+	return job;
+#endif
+}
+
 void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, enum tpu_signalled whom, uint16_t signal)
 {
 	static const uint16_t flags[] = {
 		[TPU_SIGNAL_STEPS] = KILL_STEPS_ONLY,
+		[TPU_SIGNAL_GROUP] = KILL_JOB_BATCH | KILL_FULL_JOB,
 		[TPU_SIGNAL_SHELL] = KILL_JOB_BATCH,
 	};
 	signal_tasks_msg_t *message;

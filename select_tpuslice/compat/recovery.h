@@ -6,10 +6,14 @@
 #include "src/slurmctld/locks.h"
 
 #if TPU_SLURM_SINCE(24, 11)
+#include "src/interfaces/accounting_storage.h"
+#include "src/interfaces/jobcomp.h"
 #include "src/interfaces/prep.h"
 #include "src/stepmgr/srun_comm.h"
 #else
 #include "src/common/prep.h"
+#include "src/common/slurm_accounting_storage.h"
+#include "src/common/slurm_jobcomp.h"
 #include "src/slurmctld/srun_comm.h"
 #endif
 
@@ -20,9 +24,16 @@ bool tpu_slurm_in_control(void);
 int tpu_slurm_requeue(job_record_t *job);
 int tpu_slurm_end_as_node_failure(job_record_t *job);
 
+/* Makes a node failure of a job that has just ended with its own exit status. */
+void tpu_slurm_recast_as_node_failure(job_record_t *job);
+
+/* With stepmgr, a job's first node keeps its steps, and slurmctld knows of none. */
+bool tpu_slurm_sees_steps(const job_record_t *job);
+
 enum tpu_signalled {
 	TPU_SIGNAL_STEPS,
 	TPU_SIGNAL_SCRIPT, /* the batch script and all that it started, srun included */
+	TPU_SIGNAL_GROUP,  /* its process group, and without ending its step */
 	TPU_SIGNAL_SHELL,  /* the batch script alone */
 };
 

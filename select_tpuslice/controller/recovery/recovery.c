@@ -32,6 +32,18 @@ static bool apply_post_mortem(struct tpu_case *self, const struct tpu_patch *pat
 	return true;
 }
 
+static bool apply_script_ended(struct tpu_case *self)
+{
+	struct tpu_recovery *recovery = &self->record.recovery;
+
+	if (recovery->phase != TPU_PHASE_DOOMED)
+		return false;
+	recovery->due = MIN(recovery->due, self->now);
+	tpu_case_store(self);
+	tpu_keeper_plan(self->job->job_id, 0);
+	return true;
+}
+
 static bool apply(struct tpu_case *self, const struct tpu_patch *patch)
 {
 	const struct tpu_recovery *recovery = &self->record.recovery;
@@ -41,6 +53,8 @@ static bool apply(struct tpu_case *self, const struct tpu_patch *patch)
 		return false;
 	if (patch->post_mortem)
 		return patch->ending && apply_post_mortem(self, patch);
+	if (patch->script_ended)
+		return apply_script_ended(self);
 	if (!tpu_job_holds_hosts(self->job) || (doomed && !patch->ending))
 		return false;
 	if (!patch->ending)

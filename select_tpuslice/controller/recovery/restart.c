@@ -2,6 +2,7 @@
 
 #include "lib/recovery/ladder.h"
 #include "lib/recovery/story.h"
+#include "select_tpuslice/controller/job.h"
 #include "select_tpuslice/controller/recovery/stop.h"
 #include "select_tpuslice/controller/recovery/trial.h"
 #include "select_tpuslice/controller/resize.h"
@@ -63,15 +64,19 @@ static void hold_survivors(struct tpu_case *self)
 void tpu_restart_prepare(struct tpu_case *self)
 {
 	struct tpu_recovery *recovery = &self->record.recovery;
+	job_record_t *leader = tpu_job_leader(self->job);
 
 	free(recovery->dead_hosts);
 	recovery->dead_hosts = NULL;
+	recovery->warning = TPU_WARNING_NONE;
 	recovery->killed = false;
 	recovery->phase = TPU_PHASE_ENDED;
 	recovery->due = self->now + SCRIPT_GRACE_S;
-	if (!tpu_job_may_requeue(self->job))
+	if (!tpu_job_may_requeue(leader))
 		return;
-	self->job->details->open_mode = OPEN_MODE_APPEND;
+	/* The one is for the script's output, the other for that of its steps. */
+	leader->details->open_mode = OPEN_MODE_APPEND;
+	tpu_job_setenv(leader, "SLURM_OPEN_MODE", "a");
 	put_first(self->job, recovery);
 	/* A job that moves has had its new hosts held since it was warned. */
 	if (self->attempt->ending <= TPU_ENDING_SPOT)
@@ -229,12 +234,12 @@ static int64_t requeue_first(struct tpu_case *self)
 	return WAITING_POLL_MS;
 }
 
-/* A job that was warned, or whose steps we killed, may exit in any way before we requeue it. */
+/* The script's end is reported before the requeue if its host could not ask slurmctld. */
 static bool exited_early(const struct tpu_case *self)
 {
 	const job_record_t *job = self->job;
 
-	return (IS_JOB_COMPLETE(job) || IS_JOB_FAILED(job)) && tpu_job_may_requeue(job) &&
+	return IS_JOB_NODE_FAILED(job) && tpu_job_may_requeue(job) &&
 	       job->restart_cnt == self->attempt->restart_count;
 }
 

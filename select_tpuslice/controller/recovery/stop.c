@@ -9,7 +9,9 @@
 /* Of a Spot host's 30 s, some have passed before we hear of them. */
 #define SPOT_CHECKPOINT_S 25
 #define STEPS_GRACE_S 2
-#define PROLOG_POLL_MS 200
+#define POLL_MS 200
+/* The script is stopped this long before anything that it waits for is warned. */
+#define STOP_LEAD_MS 300
 /* Head starts over the message that ends the job, which travels on its own. */
 #define ABORT_LEAD_MS 300
 #define MESSAGE_LEAD_MS 1000
@@ -40,6 +42,20 @@ static int is_users_step(void *step, void *unused)
 static bool has_steps(const job_record_t *job)
 {
 	return list_find_first(job->step_list, is_users_step, NULL);
+}
+
+static int note_steps(void *job, void *found)
+{
+	*(bool *)found |= has_steps(job) || !tpu_slurm_sees_steps(job);
+	return 0;
+}
+
+static bool may_have_steps(job_record_t *job)
+{
+	bool found = false;
+
+	tpu_job_for_each_component(job, note_steps, &found);
+	return found;
 }
 
 struct silence {
@@ -148,15 +164,45 @@ void tpu_stop_kill_script(const struct tpu_case *self)
 	signal_batch_host(self, TPU_SIGNAL_SCRIPT, SIGKILL);
 }
 
-/* As --signal says. Without it, a shell that waits for srun must outlive the checkpoint. */
-static void warn(job_record_t *job)
+static uint16_t warning_signal(job_record_t *job)
 {
-	uint16_t flags = job->warn_flags & KILL_JOB_BATCH;
+	uint16_t signal = job->warn_signal ? job->warn_signal : tpu_job_leader(job)->warn_signal;
 
-	if (!job->warn_signal && job->batch_flag && !has_steps(job))
-		flags = KILL_JOB_BATCH | KILL_FULL_JOB;
-	job_signal(job, job->warn_signal ? job->warn_signal : SIGTERM,
-		   flags ? flags : KILL_STEPS_ONLY, 0, false);
+	return signal ? signal : SIGTERM;
+}
+
+static int warn_component_steps(void *component, void *unused)
+{
+	job_record_t *job = component;
+
+	(void)unused;
+	if (job->node_bitmap)
+		tpu_slurm_signal(job, job->node_bitmap, TPU_SIGNAL_STEPS, warning_signal(job));
+	return 0;
+}
+
+/* Unless it asked for the signal, the script must not run on as if its work were done. */
+static void warn_script(struct tpu_case *self)
+{
+	job_record_t *leader = tpu_job_leader(self->job);
+	job_record_t *asker = leader->warn_flags & KILL_JOB_BATCH ? leader : self->job;
+	bool asked = leader->batch_flag && asker->warn_flags & KILL_JOB_BATCH;
+
+	self->record.recovery.warning = asked ? TPU_WARNING_SCRIPT : TPU_WARNING_UNSENT;
+	tpu_case_store(self);
+	signal_batch_host(self, TPU_SIGNAL_SHELL, asked ? warning_signal(asker) : SIGSTOP);
+}
+
+static void warn_tasks(struct tpu_case *self)
+{
+	bool to_steps = may_have_steps(self->job);
+
+	self->record.recovery.warning = to_steps ? TPU_WARNING_STEPS : TPU_WARNING_NONE;
+	tpu_case_store(self);
+	if (to_steps)
+		tpu_job_for_each_component(self->job, warn_component_steps, NULL);
+	else
+		signal_batch_host(self, TPU_SIGNAL_GROUP, warning_signal(self->job));
 }
 
 static time_t checkpoint_s(const struct tpu_case *self, enum tpu_ending ending)
@@ -195,8 +241,10 @@ int64_t tpu_stop_doom(struct tpu_case *self, enum tpu_ending ending, const char 
 	if (tpu_ending_warns(ending)) {
 		tpu_job_tell(self->job, "%s; the job is stopped in %ld s", detail,
 			     (long)(due - self->now));
-		warn(self->job);
-	} else if (!tpu_job_may_requeue(self->job)) {
+		warn_script(self);
+		return STOP_LEAD_MS;
+	}
+	if (!tpu_job_may_requeue(tpu_job_leader(self->job))) {
 		tpu_job_tell(self->job, "%s", detail);
 		return MESSAGE_LEAD_MS;
 	}
@@ -245,14 +293,16 @@ void tpu_stop_spare_dead_hosts(const struct tpu_case *self)
 
 /*
  * The steps go first, while srun lives to collect their ends: without it they retry for seconds.
- * The script is frozen meanwhile, or it would run on as if its step had merely failed.
+ * The script is stopped meanwhile, or it would run on as if its step had merely failed.
  */
 static int64_t kill_tasks(struct tpu_case *self)
 {
 	struct tpu_recovery *recovery = &self->record.recovery;
 
-	if (has_steps(self->job))
+	if (may_have_steps(self->job))
 		signal_batch_host(self, TPU_SIGNAL_SHELL, SIGSTOP);
+	else
+		tpu_stop_kill_script(self);
 	tpu_stop_kill_steps(self);
 	recovery->killed = true;
 	recovery->due = self->now;
@@ -265,11 +315,17 @@ int64_t tpu_stop_visit(struct tpu_case *self)
 	const struct tpu_recovery *recovery = &self->record.recovery;
 	job_record_t *leader = tpu_job_leader(self->job);
 
-	if (self->now < recovery->due)
-		return (recovery->due - self->now) * 1000;
+	if (self->now < recovery->due) {
+		if (recovery->warning == TPU_WARNING_UNSENT)
+			warn_tasks(self);
+		if (recovery->warning != TPU_WARNING_STEPS)
+			return (recovery->due - self->now) * 1000;
+		if (may_have_steps(self->job))
+			return POLL_MS;
+	}
 	/* A prolog that failed after the requeue would requeue the next attempt. */
 	if (self->job->details->prolog_running)
-		return PROLOG_POLL_MS;
+		return POLL_MS;
 	if (!recovery->killed)
 		return kill_tasks(self);
 	if (recovery->dead_hosts)

@@ -1,0 +1,89 @@
+#include "spank_tpu/interrupted_command.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "spank_tpu/interruption.h"
+
+static pid_t command_pid;
+static uint32_t enclosing_job_id; /* whose script or shell runs this command */
+static uint32_t step_job_id;
+
+/* 0 unless the job may have slices. */
+static uint32_t job_of_environment(void)
+{
+	const char *text = getenv("SLURM_JOB_ID");
+	uint64_t id;
+
+	if (!tpu_may_have_slices(getenv("TPUSLICE_NAME"), getenv("SLURM_HET_SIZE")) || !text ||
+	    !tpu_parse_number(text, UINT32_MAX, &id))
+		return 0;
+	return id;
+}
+
+void tpu_command_begin(void)
+{
+	command_pid = getpid();
+	enclosing_job_id = job_of_environment();
+}
+
+void tpu_command_note_job(spank_t spank)
+{
+	if (!step_job_id)
+		spank_get_item(spank, S_JOB_ID, &step_job_id);
+}
+
+static void tell(const struct tpu_interruption *interruption)
+{
+	dprintf(STDERR_FILENO, "tpuslice: job %u was interrupted: %s\n", interruption->job.id,
+		interruption->attempt.detail);
+}
+
+/*
+ * Whatever srun returned, the line after it would run. So it waits, while other steps may still be
+ * saving, and then takes its callers with it. An interactive shell is in a group of its own.
+ */
+static void end_script(uint32_t job_id)
+{
+	struct tpu_interruption interruption;
+
+	if (!tpu_interruption_open(&interruption, job_id))
+		return;
+	if (tpu_interruption_spares_script(&interruption)) {
+		tpu_interruption_close(&interruption);
+		return;
+	}
+	signal(SIGTERM, SIG_IGN);
+	tell(&interruption);
+	while (tpu_interruption_lasts(&interruption))
+		continue;
+	kill(0, SIGKILL);
+}
+
+static void fail_command(uint32_t job_id)
+{
+	struct tpu_interruption interruption;
+
+	if (!job_id || !tpu_interruption_open(&interruption, job_id))
+		return;
+	tell(&interruption);
+	_exit(EXIT_FAILURE);
+}
+
+void tpu_command_end(void)
+{
+	bool is_srun = spank_context() == S_CTX_LOCAL;
+
+	if (getpid() != command_pid)
+		return;
+	fflush(NULL);
+	if (is_srun && enclosing_job_id)
+		end_script(enclosing_job_id);
+	else if (is_srun)
+		fail_command(step_job_id);
+	/* salloc has put its job into its own environment. */
+	else if (job_of_environment() != enclosing_job_id)
+		fail_command(job_of_environment());
+}
