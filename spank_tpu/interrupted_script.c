@@ -92,9 +92,11 @@ static bool has_processes(void)
 /* slurmctld itself sees warned steps end. */
 static bool work_has_ended(const struct tpu_interruption *interruption)
 {
-	enum tpu_warning warning = interruption->job.record.recovery.warning;
+	const struct tpu_recovery *recovery = &interruption->job.record.recovery;
 
-	return warning == TPU_WARNING_SCRIPT || (warning == TPU_WARNING_NONE && !has_processes());
+	if (recovery->warning == TPU_WARNING_NONE)
+		return !recovery->unsent && !has_processes();
+	return recovery->warning == TPU_WARNING_SCRIPT;
 }
 
 /* On return slurmstepd kills what is left, and reports the script's status as the job's. */

@@ -41,7 +41,7 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("AllowPlainJobs", bool, allow_plain_jobs), .initial = "no" },
 	{ CLUSTER("DefaultHealth", choice, default_health), WORDS(health_names),
 	  .initial = "degraded" },
-	{ CLUSTER("DefaultFallback", fallback, default_fallback), .initial = "auto" },
+	{ CLUSTER("DefaultFallback", fallback, default_fallback), .initial = "none" },
 	{ CLUSTER("FallbackAfter", seconds, fallback_after_s), .initial = "60", .max = 7 * DAY_S },
 	{ CLUSTER("MaxRecoveries", number, max_recoveries), .initial = "5", .max = 1000 },
 	{ CLUSTER("ProgressTime", seconds, progress_time_s), .initial = "600", .max = 7 * DAY_S },

@@ -119,7 +119,14 @@ static bool find_holder(const struct inquiry *inquiry, uint32_t host, struct tpu
 		holder->until = state->claim[place].until;
 		holder->job_id = job_ids->of_tenant ? state->claim[place].job_id : 0;
 	}
-	return holder->until > inquiry->query.now;
+	if (holder->until <= inquiry->query.now)
+		return false;
+	/* Their ends would also tell hidden jobs apart, and give away their sizes. */
+	if (!job_ids->of_tenant) {
+		holder->kind = TPU_OBSTACLE_BUSY;
+		holder->until = TPU_FOREVER;
+	}
+	return true;
 }
 
 static int compare_holders(const void *left, const void *right)

@@ -3,6 +3,7 @@
 
 #include "lib/base/text.h"
 #include "lib/placement/place.h"
+#include "lib/record/job.h"
 
 /* How every summary begins, which tells it from a comment that something else wrote. */
 #define TPU_SUMMARY_START "needs "
@@ -44,7 +45,7 @@ struct tpu_explanation {
 };
 
 struct tpu_job_ids {
-	uint32_t (*of_tenant)(uint32_t tenant, const void *argument); /* NULL to name no job */
+	uint32_t (*of_tenant)(uint32_t tenant, const void *argument); /* NULL to tell of no job */
 	const void *argument;
 };
 
@@ -58,3 +59,10 @@ extern const char *const tpu_obstacle_names[TPU_OBSTACLE_KINDS];
 void tpu_explanation_summarise(const struct tpu_inventory *inventory,
 			       const struct tpu_explanation *explanation, uint32_t max_each,
 			       struct tpu_text *text);
+/* The same for a reader who may not see the hosts. */
+void tpu_explanation_summarise_without_hosts(const struct tpu_explanation *explanation,
+					     struct tpu_text *text);
+
+/* For a job that waits after a fault, appends the command that takes the shape that is free. */
+void tpu_explanation_advise(const struct tpu_explanation *explanation,
+			    const struct tpu_job_record *record, struct tpu_text *text);

@@ -4,6 +4,7 @@
 #define DAY_S 86400
 /* Slurm expects a job with no time limit to end in a year. */
 #define IN_SIGHT_S (180 * DAY_S)
+#define ADVICE "; to take it: scontrol update job %u comment="
 
 const char *const tpu_obstacle_names[TPU_OBSTACLE_KINDS] = {
 	[TPU_OBSTACLE_BROKEN] = "broken",     [TPU_OBSTACLE_FOREIGN] = "foreign",
@@ -87,6 +88,19 @@ static void add_obstacle(const struct tpu_inventory *inventory, const struct tpu
 	}
 }
 
+static void add_slices(const struct tpu_query *query, struct tpu_text *text)
+{
+	tpu_text_printf(text, TPU_SUMMARY_START "%u slice%s of %s", query->min_slices,
+			tpu_plural(query->min_slices), tpu_shape_name(query->shape).text);
+}
+
+static void add_free_shape(const struct tpu_explanation *explanation, struct tpu_text *text)
+{
+	if (explanation->would_start.n_axes)
+		tpu_text_printf(text, "; %s would start now",
+				tpu_shape_name(explanation->would_start).text);
+}
+
 static void add_need(const struct tpu_explanation *explanation, struct tpu_text *text)
 {
 	const struct tpu_query *query = &explanation->query;
@@ -96,8 +110,7 @@ static void add_need(const struct tpu_explanation *explanation, struct tpu_text 
 		tpu_text_printf(text, TPU_SUMMARY_START "%u whole cube%s in %s", n_cubes,
 				tpu_plural(n_cubes), explanation->pod->name);
 	else
-		tpu_text_printf(text, TPU_SUMMARY_START "%u slice%s of %s", query->min_slices,
-				tpu_plural(query->min_slices), tpu_shape_name(query->shape).text);
+		add_slices(query, text);
 	if (!explanation->pod)
 		tpu_text_printf(text, ", but no %s host in its partition suits the job",
 				query->generation->name);
@@ -132,7 +145,26 @@ void tpu_explanation_summarise(const struct tpu_inventory *inventory,
 	}
 	if (n_left_out)
 		tpu_text_printf(text, "; %u more in the way", n_left_out);
-	if (explanation->would_start.n_axes)
-		tpu_text_printf(text, "; %s would start now",
+	add_free_shape(explanation, text);
+}
+
+void tpu_explanation_summarise_without_hosts(const struct tpu_explanation *explanation,
+					     struct tpu_text *text)
+{
+	add_slices(&explanation->query, text);
+	add_free_shape(explanation, text);
+}
+
+void tpu_explanation_advise(const struct tpu_explanation *explanation,
+			    const struct tpu_job_record *record, struct tpu_text *text)
+{
+	/* Listed fallbacks must be smaller than the shape. */
+	bool has_list = record->request.fallback.mode == TPU_FALLBACK_LIST;
+
+	if (record->recovery.phase == TPU_PHASE_WAITING && explanation->would_start.n_axes)
+		tpu_text_printf(text,
+				has_list ? ADVICE "'tpu-topology=%s tpu-fallback=none'"
+					 : ADVICE "tpu-topology=%s",
+				explanation->query.job_id,
 				tpu_shape_name(explanation->would_start).text);
 }

@@ -29,7 +29,6 @@ static const char *const phase_names[] = {
 
 static const char *const warning_names[] = {
 	[TPU_WARNING_NONE] = "",
-	[TPU_WARNING_UNSENT] = "unsent",
 	[TPU_WARNING_STEPS] = "steps",
 	[TPU_WARNING_SCRIPT] = "script",
 };
@@ -135,6 +134,7 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 		.warning = index_of(warning_names, TPU_COUNT(warning_names),
 				    tpu_json_string(object, "warning", "")),
 		.due = tpu_read_time(reader, object, "due"),
+		.unsent = tpu_json_bool(object, "unsent"),
 		.killed = tpu_json_bool(object, "killed"),
 		.epilog_in_doubt = tpu_json_bool(object, "epilog_in_doubt"),
 		.n_reruns = tpu_read_number(reader, object, "reruns", 0, UINT16_MAX),
@@ -157,6 +157,7 @@ bool tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 	return tpu_write_text(object, "phase", phase_names[recovery->phase]) &&
 	       tpu_write_text(object, "warning", warning_names[recovery->warning]) &&
 	       tpu_write_number(object, "due", recovery->due) &&
+	       tpu_write_flag(object, "unsent", recovery->unsent) &&
 	       tpu_write_flag(object, "killed", recovery->killed) &&
 	       tpu_write_flag(object, "epilog_in_doubt", recovery->epilog_in_doubt) &&
 	       tpu_write_number(object, "reruns", recovery->n_reruns) &&

@@ -52,8 +52,7 @@ enum tpu_phase {
 
 /* Whose checkpoint a doomed attempt waits for. */
 enum tpu_warning {
-	TPU_WARNING_NONE,   /* that of the script's processes, if there was a warning */
-	TPU_WARNING_UNSENT, /* the script is being stopped first */
+	TPU_WARNING_NONE, /* that of the script's processes, if there was a warning */
 	TPU_WARNING_STEPS,
 	TPU_WARNING_SCRIPT, /* it asked for the signal with B:, and runs on */
 };
@@ -62,6 +61,7 @@ struct tpu_recovery {
 	enum tpu_phase phase;
 	enum tpu_warning warning;
 	time_t due;
+	bool unsent;             /* the warning, while the script is being stopped */
 	bool killed;             /* the doomed attempt's tasks */
 	bool epilog_in_doubt;    /* it may have been killed along with the prolog */
 	uint32_t n_reruns;       /* of this attempt's prolog */

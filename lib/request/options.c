@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#define MAX_NAME_LENGTH 31
 #define MAX_VALUE_LENGTH 255
 /* slurmctld holds its locks while a comment is read. */
 #define MAX_TEXT_LENGTH 65536
@@ -294,6 +295,33 @@ enum tpu_status tpu_request_set(struct tpu_request *request, const char *name, c
 	return TPU_OK;
 }
 
+static bool is_option(const char *name, bool has_value)
+{
+	return find_row(name) || (has_value && near_miss(name));
+}
+
+bool tpu_comment_is_request(const char *comment)
+{
+	const char *word = comment ? comment + strspn(comment, WORD_SEPARATORS) : "";
+	const char *first = word;
+
+	/* A longer one is refused when it is parsed. */
+	while (*word && word - first <= MAX_TEXT_LENGTH) {
+		char name[MAX_NAME_LENGTH + 1] = "";
+		size_t length;
+
+		word += strspn(word, "-");
+		length = strcspn(word, "=" WORD_SEPARATORS);
+		if (length < sizeof(name))
+			memcpy(name, word, length);
+		if (!is_option(name, word[length] == '='))
+			return false;
+		word += strcspn(word, WORD_SEPARATORS);
+		word += strspn(word, WORD_SEPARATORS);
+	}
+	return *first;
+}
+
 enum tpu_status tpu_request_parse(struct tpu_request *request, const char *text, bool *found,
 				  struct tpu_error *err)
 {
@@ -302,11 +330,8 @@ enum tpu_status tpu_request_parse(struct tpu_request *request, const char *text,
 	char *words;
 
 	*found = false;
-	if (!strcasestr(text, "tpu"))
-		return TPU_OK;
 	if (strlen(text) > MAX_TEXT_LENGTH)
-		return tpu_fail(err, TPU_BAD_INPUT,
-				"a text that mentions TPUs may have at most %d characters",
+		return tpu_fail(err, TPU_BAD_INPUT, "a TPU request may have at most %d bytes",
 				MAX_TEXT_LENGTH);
 	words = strdup(text);
 	if (!words)
@@ -316,7 +341,7 @@ enum tpu_status tpu_request_parse(struct tpu_request *request, const char *text,
 		const char *name = strsep(&value, "=");
 
 		name += strspn(name, "-");
-		if (find_row(name) || (value && near_miss(name))) {
+		if (is_option(name, value)) {
 			*found = true;
 			status = tpu_request_set(&changed, name, value, err);
 		}

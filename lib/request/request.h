@@ -71,10 +71,12 @@ const struct tpu_option *tpu_option_at(size_t index);
 enum tpu_status tpu_request_set(struct tpu_request *request, const char *name, const char *value,
 				struct tpu_error *err);
 
+/* Whether a job's comment, which may be NULL, holds options or near misses and nothing else. */
+bool tpu_comment_is_request(const char *comment);
+
 /*
- * Applies every "tpu-NAME[=VALUE]" word of text on top of request. Other words are a user's own
- * comment and are skipped, but a near miss of an option's name with a value is refused. *found
- * tells whether any option was there.
+ * Applies every "tpu-NAME[=VALUE]" word of text on top of request. Other words are skipped, but a
+ * near miss of an option's name with a value is refused. *found tells whether any option was there.
  */
 enum tpu_status tpu_request_parse(struct tpu_request *request, const char *text, bool *found,
 				  struct tpu_error *err);

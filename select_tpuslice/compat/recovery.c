@@ -35,7 +35,8 @@ int tpu_slurm_requeue(job_record_t *job)
 
 int tpu_slurm_end_as_node_failure(job_record_t *job)
 {
-	/* Slurm would leave it 0, which sbatch --wait and an array's dependants take for success. */
+	/* Slurm would leave it 0, which sbatch --wait and an array's dependants take for success.
+	 */
 	job->exit_code = FAILURE_STATUS;
 #if TPU_SLURM_SINCE(26, 5)
 	slurm_step_id_t id = step_of(job, NO_VAL);

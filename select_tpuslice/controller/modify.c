@@ -59,6 +59,12 @@ static enum tpu_status merge_request(const job_record_t *job, const char *commen
 	return tpu_request_parse(request, comment, &found, err);
 }
 
+static bool asks_for_less(const struct tpu_request *request, const struct tpu_request *old)
+{
+	return request->generation == old->generation && request->max_slices <= old->max_slices &&
+	       tpu_shape_chips(request->topology) <= tpu_shape_chips(old->topology);
+}
+
 static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
 			       struct tpu_request *request, struct tpu_error *err)
 {
@@ -76,11 +82,12 @@ static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
 		status = tpu_job_record_read(job->admin_comment, &record, err);
 	if (status != TPU_OK)
 		return status;
+	/* The priority, the held hosts and the spares were for no more than met the fault. */
+	if (!asks_for_less(&admitted.request, &record.request))
+		tpu_restart_settle(job, &record);
 	record.request = admitted.request;
 	record.chips_per_host = admitted.chips_per_host;
 	record.target = admitted.target;
-	/* The priority, the held hosts and the spares were for the request that met the fault. */
-	tpu_restart_settle(job, &record);
 	status = tpu_job_store(job, &record, err);
 	if (status == TPU_OK) {
 		tpu_slurm_make_exclusive(job);
@@ -169,7 +176,7 @@ int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char
 	}
 	if (status != TPU_NOT_FOUND)
 		return tpu_refuse(&err, message);
-	if (update->comment &&
+	if (tpu_comment_is_request(update->comment) &&
 	    tpu_request_parse(&request, update->comment, &has_request, &err) != TPU_OK)
 		return tpu_refuse(&err, message);
 	/* Slurm has yet to check whose job it is, and the cause of a refusal names its shape. */

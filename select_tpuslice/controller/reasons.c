@@ -74,7 +74,12 @@ static char *explain(struct pass *pass, job_record_t *job, const struct tpu_job_
 	FREE_NULL_BITMAP(nodes);
 	if (!tpu_explain(pass->cluster->board, &query, job_ids, &explanation))
 		return NULL;
-	tpu_explanation_summarise(pass->cluster->inventory, &explanation, OBSTACLES_NAMED, &text);
+	if (slurm_conf.private_data & PRIVATE_DATA_NODES)
+		tpu_explanation_summarise_without_hosts(&explanation, &text);
+	else
+		tpu_explanation_summarise(pass->cluster->inventory, &explanation, OBSTACLES_NAMED,
+					  &text);
+	tpu_explanation_advise(&explanation, record, &text);
 	return tpu_text_take(&text);
 }
 

@@ -28,7 +28,8 @@ static enum tpu_status read_request(const job_desc_msg_t *job, struct tpu_reques
 	bool in_options = false;
 
 	*found = false;
-	if (job->comment && tpu_request_parse(request, job->comment, found, err) != TPU_OK)
+	if (tpu_comment_is_request(job->comment) &&
+	    tpu_request_parse(request, job->comment, found, err) != TPU_OK)
 		return tpu_error_prefix(err, "in --comment");
 	if (!options || !*options)
 		return TPU_OK;
@@ -126,6 +127,9 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 	if (tpu_slurm_lists_sizes(job))
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"a TPU job takes no list in --nodes; write --tpu-slices=MIN-MAX");
+	/* Counts that the user spelt out are not the site's to shrink. */
+	if (request.fallback.mode == TPU_FALLBACK_UNSET && (counts.max_nodes || counts.n_tasks))
+		request.fallback.mode = TPU_FALLBACK_NONE;
 	status = tpu_admit_job(&scope, &request, counts, &record, err);
 	if (status != TPU_OK)
 		return status;
@@ -147,5 +151,11 @@ int tpu_job_submit(job_desc_msg_t *job, char **message)
 {
 	struct tpu_error err;
 
+	if (xstrstr(job->comment, "tpu-topology") && !tpu_comment_is_request(job->comment) &&
+	    !options_text(job))
+		xstrfmtcat(*message,
+			   "%stpuslice: --comment holds more than options, so it is no "
+			   "TPU request",
+			   *message ? "\n" : "");
 	return submit(job, &err) == TPU_OK ? SLURM_SUCCESS : tpu_refuse(&err, message);
 }

@@ -67,7 +67,7 @@ def test_jobs_move_off_a_broken_host(sandbox, mishap):
 
 
 def test_a_job_falls_back_to_a_smaller_fixed_slice(sandbox):
-    job = sandbox.sbatch(STATIC, "--tpu-topology=4x4x4", "--open-mode=append", script=REPORT)
+    job = sandbox.sbatch(STATIC, "--tpu-topology=4x4x4", "--tpu-fallback=auto", script=REPORT)
     job.wait_for_output("granted 4x4x4")
     sandbox.fail("tpu0005")
     job.wait_for_output("granted 2x4x4")

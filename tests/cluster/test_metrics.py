@@ -47,7 +47,9 @@ def dashboard_queries():
 def test_a_fault_and_its_fallback_are_counted(sandbox):
     before = metrics(sandbox)
     assert before['slices_free{tpu_pod="p0",generation="tpu7x",shape="4x4x4"}'] == 1
-    job = sandbox.sbatch("--tpu-topology=4x4x4", script="echo started; sleep infinity")
+    job = sandbox.sbatch(
+        "--tpu-topology=4x4x4", "--tpu-fallback=auto", script="echo started; sleep infinity"
+    )
     job.wait_for_output("started")
     assert metrics(sandbox)["goodput_ratio"] == 1
 

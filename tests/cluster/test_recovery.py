@@ -65,7 +65,9 @@ def test_a_fallback_changes_every_count(sandbox):
     sandbox.drain(",".join(sandbox.hosts[12:]))
     tasks = {"--ntasks-per-node=2": 4, "--ntasks=16": 8, "--ntasks-per-node=1": 2}
     jobs = [
-        sandbox.sbatch("--tpu-topology=2x2x4", option, script=script(then=COUNTS))
+        sandbox.sbatch(
+            "--tpu-topology=2x2x4", "--tpu-fallback=auto", option, script=script(then=COUNTS)
+        )
         for option in tasks
     ]
     broken = [wait_for_tasks(job)[0] for job in jobs]
@@ -123,7 +125,7 @@ def test_a_running_job_cannot_be_resized(sandbox):
 
 def test_a_job_waits_for_a_shape_that_will_be_free_in_time(sandbox):
     sandbox.drain(",".join(sandbox.hosts[4:]))
-    job = sandbox.sbatch("--tpu-topology=2x2x2", script=script())
+    job = sandbox.sbatch("--tpu-topology=2x2x2", "--tpu-fallback=auto", script=script())
     broken = wait_for_tasks(job)[0]
     brief = sandbox.sbatch("--tpu-topology=2x2x2", "--time=8").wait_running()
     sandbox.fail(broken)

@@ -35,7 +35,7 @@ def test_a_spot_notice_warns_the_job_and_requeues_it_however_it_exits(sandbox):
 def test_a_job_regrows_onto_hosts_that_are_held_for_it(sandbox):
     sandbox.drain(",".join(sandbox.hosts[4:]))
     work = script(until=2, work=checkpointing(then=":"), then="sleep infinity")
-    job = sandbox.sbatch("--tpu-topology=2x2x4", "--tpu-regrow", script=work)
+    job = sandbox.sbatch("--tpu-topology=2x2x4", "--tpu-fallback=auto", "--tpu-regrow", script=work)
     broken = wait_for_tasks(job)[0]
     sandbox.fail(broken)
     assert len(wait_for_tasks(job, attempt=1)) == 2

@@ -99,18 +99,38 @@ START_TEST(a_refusal_changes_nothing)
 }
 END_TEST
 
-START_TEST(a_huge_comment_is_refused_only_if_it_mentions_tpus)
+START_TEST(a_comment_is_a_request_only_if_it_holds_nothing_else)
+{
+	static const char *const requests[] = { "tpu-regrow", " --tpu-slices=2\ttpu-type=v5p\n",
+						"tpu-topolgy=4x4x4" };
+	static const char *const others[] = { NULL,
+					      "",
+					      " ",
+					      "-",
+					      "=",
+					      "tpu-slices=2 again",
+					      "was tpu-slices=2",
+					      "tpu-slices=2 lr=3" };
+
+	for (size_t i = 0; i < TPU_COUNT(requests); i++)
+		ck_assert_msg(tpu_comment_is_request(requests[i]), "%s", requests[i]);
+	for (size_t i = 0; i < TPU_COUNT(others); i++)
+		ck_assert_msg(!tpu_comment_is_request(others[i]), "%s", others[i]);
+}
+END_TEST
+
+START_TEST(a_huge_comment_is_refused_only_if_it_is_a_request)
 {
 	static char text[100000];
 	struct tpu_request request = { 0 };
 	bool found;
 
 	memset(text, 'x', sizeof(text) - 1);
-	ck_assert_int_eq(tpu_request_parse(&request, text, &found, &err), TPU_OK);
-	ck_assert(!found);
-	tpu_copy(text + 90000, 100, " tpu-topology=4x4x4");
+	ck_assert(!tpu_comment_is_request(text));
+	memcpy(text, "tpu-type=", sizeof("tpu-type=") - 1);
+	ck_assert(tpu_comment_is_request(text));
 	ck_assert_int_eq(tpu_request_parse(&request, text, &found, &err), TPU_BAD_INPUT);
-	assert_contains(err.text, "at most 65536 characters");
+	assert_contains(err.text, "at most 65536 bytes");
 }
 END_TEST
 
@@ -146,5 +166,6 @@ START_TEST(whatever_is_accepted_survives_the_text_form)
 END_TEST
 
 TEST_SUITE("request", requests_are_read_and_written, refusals_name_the_mend,
-	   a_huge_comment_is_refused_only_if_it_mentions_tpus, a_refusal_changes_nothing,
+	   a_comment_is_a_request_only_if_it_holds_nothing_else,
+	   a_huge_comment_is_refused_only_if_it_is_a_request, a_refusal_changes_nothing,
 	   whatever_is_accepted_survives_the_text_form)

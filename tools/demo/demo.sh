@@ -33,7 +33,7 @@ unset "${!SBATCH_@}" "${!SRUN_@}" "${!SQUEUE_@}" "${!SLURM_@}"
 show . pod/env
 
 say "One job takes 8x8x8 chips: eight cubes, joined by optical switches. Smaller ones share a cube."
-submit --job-name=train --tpu-topology=8x8x8 job.sbatch
+submit --job-name=train --tpu-topology=8x8x8 --tpu-fallback=auto job.sbatch
 train=$job
 small=()
 for shape in 2x4x4 2x2x4 2x2x1; do

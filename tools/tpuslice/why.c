@@ -73,9 +73,11 @@ static enum tpu_status explain(struct answer *answer, struct tpu_error *err)
 	    !tpu_explain(snapshot->board, &query, job_ids, &answer->explanation))
 		status = tpu_fail_no_memory(err);
 	answer->is_explained = status == TPU_OK;
-	if (answer->is_explained)
+	if (answer->is_explained) {
 		tpu_explanation_summarise(inventory, &answer->explanation, TPU_MAX_OBSTACLES,
 					  &answer->summary);
+		tpu_explanation_advise(&answer->explanation, &job->record, &answer->summary);
+	}
 	free(masks);
 	return status;
 }

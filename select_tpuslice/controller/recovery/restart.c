@@ -69,7 +69,7 @@ void tpu_restart_prepare(struct tpu_case *self)
 	free(recovery->dead_hosts);
 	recovery->dead_hosts = NULL;
 	recovery->warning = TPU_WARNING_NONE;
-	recovery->killed = false;
+	recovery->unsent = recovery->killed = false;
 	recovery->phase = TPU_PHASE_ENDED;
 	recovery->due = self->now + SCRIPT_GRACE_S;
 	if (!tpu_job_may_requeue(leader))

@@ -184,22 +184,29 @@ static int warn_component_steps(void *component, void *unused)
 /* Unless it asked for the signal, the script must not run on as if its work were done. */
 static void warn_script(struct tpu_case *self)
 {
+	struct tpu_recovery *recovery = &self->record.recovery;
 	job_record_t *leader = tpu_job_leader(self->job);
 	job_record_t *asker = leader->warn_flags & KILL_JOB_BATCH ? leader : self->job;
 	bool asked = leader->batch_flag && asker->warn_flags & KILL_JOB_BATCH;
 
-	self->record.recovery.warning = asked ? TPU_WARNING_SCRIPT : TPU_WARNING_UNSENT;
+	if (asked)
+		recovery->warning = TPU_WARNING_SCRIPT;
+	else if (has_steps(self->job))
+		recovery->warning = TPU_WARNING_STEPS;
+	recovery->unsent = !asked;
 	tpu_case_store(self);
 	signal_batch_host(self, TPU_SIGNAL_SHELL, asked ? warning_signal(asker) : SIGSTOP);
 }
 
 static void warn_tasks(struct tpu_case *self)
 {
-	bool to_steps = may_have_steps(self->job);
+	struct tpu_recovery *recovery = &self->record.recovery;
 
-	self->record.recovery.warning = to_steps ? TPU_WARNING_STEPS : TPU_WARNING_NONE;
+	if (may_have_steps(self->job))
+		recovery->warning = TPU_WARNING_STEPS;
+	recovery->unsent = false;
 	tpu_case_store(self);
-	if (to_steps)
+	if (recovery->warning == TPU_WARNING_STEPS)
 		tpu_job_for_each_component(self->job, warn_component_steps, NULL);
 	else
 		signal_batch_host(self, TPU_SIGNAL_GROUP, warning_signal(self->job));
@@ -316,7 +323,7 @@ int64_t tpu_stop_visit(struct tpu_case *self)
 	job_record_t *leader = tpu_job_leader(self->job);
 
 	if (self->now < recovery->due) {
-		if (recovery->warning == TPU_WARNING_UNSENT)
+		if (recovery->unsent)
 			warn_tasks(self);
 		if (recovery->warning != TPU_WARNING_STEPS)
 			return (recovery->due - self->now) * 1000;

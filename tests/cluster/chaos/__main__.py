@@ -30,7 +30,7 @@ _IN_NAMESPACE = "--in-mount-namespace"
 _SETTINGS = [
     "SurveyInterval=1",
     "Probation=1 MaxProbation=4",
-    "FallbackAfter=3 CheckpointTime=2",
+    "DefaultFallback=auto FallbackAfter=3 CheckpointTime=2",
     "MaxRecoveries=1000 ProgressTime=1",
 ]
 
