@@ -35,8 +35,7 @@ int tpu_slurm_requeue(job_record_t *job)
 
 int tpu_slurm_end_as_node_failure(job_record_t *job)
 {
-	/* Slurm would leave it 0, which sbatch --wait and an array's dependants take for success.
-	 */
+	/* Slurm would leave it 0, which sbatch --wait takes for success. */
 	job->exit_code = FAILURE_STATUS;
 #if TPU_SLURM_SINCE(26, 5)
 	slurm_step_id_t id = step_of(job, NO_VAL);
@@ -50,16 +49,19 @@ int tpu_slurm_end_as_node_failure(job_record_t *job)
 void tpu_slurm_recast_as_node_failure(job_record_t *job)
 {
 	uint32_t state = JOB_NODE_FAIL | (job->job_state & JOB_STATE_FLAGS);
+	bool ended_by_itself = IS_JOB_COMPLETE(job) || IS_JOB_FAILED(job);
 
-	if (!IS_JOB_COMPLETE(job) && !IS_JOB_FAILED(job))
+	/* A node failure that is not completing is a requeue. */
+	if (!job->exit_code &&
+	    (ended_by_itself || (IS_JOB_NODE_FAILED(job) && IS_JOB_COMPLETING(job))))
+		job->exit_code = FAILURE_STATUS;
+	if (!ended_by_itself)
 		return;
 #if TPU_SLURM_SINCE(24, 11)
 	job_state_set(job, state);
 #else
 	job->job_state = state;
 #endif
-	if (!job->exit_code)
-		job->exit_code = FAILURE_STATUS;
 	/* Both have been told the first state by now. */
 	jobacct_storage_g_job_complete(acct_db_conn, job);
 #if TPU_SLURM_SINCE(26, 5)

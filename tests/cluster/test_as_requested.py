@@ -96,7 +96,7 @@ def test_a_shape_that_is_passed_over_in_a_comment_is_pointed_out(sandbox):
 
 def test_a_steps_own_files_keep_both_attempts(sandbox):
     files = ("--output=rank%t.log --error=rank%t.err", "--output=all.log")
-    say = "sh -c 'echo out $0; echo err $0 >&2' $attempt"
+    say = "/bin/sh -c 'echo out $0; echo err $0 >&2' $attempt"
     steps = "\n".join(f"srun {options} {say}" for options in files)
     work = script(work=f"{steps}\n{DEAF_TASKS}", then=steps)
     job = sandbox.sbatch("--tpu-topology=2x2x2", "--export=NONE", script=work)

@@ -36,8 +36,8 @@ START_TEST(it_names_the_broken_cube_the_job_in_the_way_and_a_shape_that_fits)
 		"needs 3 whole cubes in p0, 2 free; c3 lacks h51; job 71 holds c0 until 14:46; "
 		"4x4x8 would start now");
 	assert_summary(cluster, query_of("tpu7x", "4x4x12"), false,
-		       "needs 3 whole cubes in p0, 2 free; c3 lacks h51; other work holds c0 until "
-		       "14:46; 4x4x8 would start now");
+		       "needs 3 whole cubes in p0, 2 free; c3 lacks h51; other work holds c0; "
+		       "4x4x8 would start now");
 	assert_summary(cluster, query_of("tpu7x", "4x8x8"), true,
 		       "needs 4 whole cubes in p0, 2 free; c3 lacks h51; 4x4x8 would start now");
 	assert_summary(cluster, query_of("tpu7x", "2x2x4"), true,

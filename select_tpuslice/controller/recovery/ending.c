@@ -97,8 +97,7 @@ void tpu_recovery_job_ends(job_record_t *job)
 		tpu_job_comment(job, NULL);
 		if (tpu_ending_restarts(self.attempt->ending) && ending != TPU_ENDING_CANCELLED &&
 		    ending != TPU_ENDING_TIMEOUT) {
-			/* srun and salloc end their jobs with whatever the warned tasks returned.
-			 */
+			/* srun and salloc end their jobs with what the warned tasks returned. */
 			tpu_slurm_recast_as_node_failure(job);
 			tpu_slurm_recast_as_node_failure(tpu_job_leader(job));
 			tpu_restart_prepare(&self);
