@@ -98,7 +98,7 @@ def test_a_steps_own_files_keep_both_attempts(sandbox):
     files = ("--output=rank%t.log --error=rank%t.err", "--output=all.log")
     say = "/bin/sh -c 'echo out $0; echo err $0 >&2' $attempt"
     steps = "\n".join(f"srun {options} {say}" for options in files)
-    work = script(work=f"{steps}\n{DEAF_TASKS}", then=steps)
+    work = script(work=f"{steps}\nunset SLURM_EXPORT_ENV\n{DEAF_TASKS}", then=steps)
     job = sandbox.sbatch("--tpu-topology=2x2x2", "--export=NONE", script=work)
     sandbox.fail(wait_for_tasks(job)[0])
     job.wait_completed()
