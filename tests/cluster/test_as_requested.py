@@ -95,7 +95,7 @@ def test_a_shape_that_is_passed_over_in_a_comment_is_pointed_out(sandbox):
 
 
 def test_a_steps_own_files_keep_both_attempts(sandbox):
-    files = ("--output=rank%t.log --error=rank%t.err", "--output=all.log")
+    files = ("--output=rank%t.log --error=rank%t.err", "--output=shared.log")
     say = "/bin/sh -c 'echo out $0; echo err $0 >&2' $attempt"
     steps = "\n".join(f"srun {options} {say}" for options in files)
     work = script(work=f"{steps}\nunset SLURM_EXPORT_ENV\n{DEAF_TASKS}", then=steps)
@@ -104,7 +104,7 @@ def test_a_steps_own_files_keep_both_attempts(sandbox):
     job.wait_completed()
     assert (sandbox.work / "rank1.log").read_text() == "out 0\nout 1\n"
     assert (sandbox.work / "rank1.err").read_text() == "err 0\nerr 1\n"
-    assert sorted(set((sandbox.work / "all.log").read_text().splitlines())) == [
+    assert sorted(set((sandbox.work / "shared.log").read_text().splitlines())) == [
         *("err 0", "err 1", "out 0", "out 1")
     ]
 
