@@ -1,10 +1,11 @@
 """Training that goes on when a slice is lost, and takes it back when it returns.
 
 tpuslice elastic --tpu-topology=4x4x4 --tpu-slices=2-4 \\
-    --worker='python elastic_worker.py' python elastic_head.py
+    --worker='python elastic_worker.py' python elastic_head.py --checkpoint=elastic.npz
 
 The head keeps the weights, and deals each batch out among the slices that are there. A step that
-loses a slice is dealt again, so the result is that of an undisturbed run.
+loses a slice is dealt again, so the result is that of an undisturbed run. A head that
+starts again goes on from its checkpoint.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import contextlib
 import json
 import os
 import secrets
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -19,10 +21,11 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 
+import checkpoint
 import model
 
 MEMBERS = Path(os.environ["TPUSLICE_MEMBERS"])
-INVITATION = MEMBERS.with_suffix(".invitation")
+INVITATION = Path(f"{MEMBERS}.invitation")
 POLL_SECONDS = 0.2
 
 Attempt = tuple[int, int, int]  # slice id, job id, restart count
@@ -45,10 +48,9 @@ def inviting_workers() -> Iterator[None]:
     address = (os.environ["TPUSLICE_HEAD_ADDRESS"], 0)
     listener = Listener(address, backlog=256, authkey=key.encode())
     threading.Thread(target=admit, args=[listener], daemon=True).start()
-    unfinished = INVITATION.with_suffix(".unfinished")
-    unfinished.touch(mode=0o600)
-    unfinished.write_text(json.dumps([*listener.address, key]))
-    unfinished.replace(INVITATION)
+    with tempfile.NamedTemporaryFile("w", dir=INVITATION.parent, delete=False) as private:
+        json.dump([*listener.address, key], private)
+    Path(private.name).replace(INVITATION)
     try:
         yield
     finally:
@@ -83,10 +85,13 @@ def try_step(step: int, weights: model.Weights, team: list[Attempt]) -> list[Sha
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=1000)
-    steps = parser.parse_args().steps
+    parser.add_argument("--checkpoint", type=Path, help="without one, nothing is saved")
+    arguments = parser.parse_args()
+    path, steps = arguments.checkpoint, arguments.steps
 
     weights = model.initial_weights()
-    step = 1
+    done, weights = checkpoint.restore(path, weights) if path else (0, weights)
+    step = done + 1
     with inviting_workers():
         while step <= steps:
             team = present()
@@ -95,6 +100,8 @@ def main() -> None:
             elif shares := try_step(step, weights, team):
                 gradients = {name: sum(part[name] for _, part in shares) for name in weights}
                 weights = model.descend(weights, gradients)
+                if path and (step % checkpoint.EVERY == 0 or step == steps):
+                    checkpoint.save(path, step, weights)
                 loss, ids = sum(part for part, _ in shares), [attempt[0] for attempt in team]
                 print(f"step {step} loss {loss:.7f} slices {ids} pid {os.getpid()}", flush=True)
                 step += 1

@@ -12,7 +12,7 @@ from jax.experimental.multihost_utils import broadcast_one_to_all
 
 import model
 
-INVITATION = Path(os.environ["TPUSLICE_MEMBERS"]).with_suffix(".invitation")
+INVITATION = Path(os.environ["TPUSLICE_MEMBERS"] + ".invitation")
 
 
 def call_in() -> Connection:

@@ -37,6 +37,8 @@ def main() -> None:
     }
     for step in range(1, steps + 1):
         weights, loss = model.train_step(weights, model.spread(model.batch(step), mesh, "data"))
+        # A process that runs far ahead of its devices can hang in their collectives.
+        loss.block_until_ready()
         if jax.process_index() == 0:
             print(f"step {step} loss {float(loss):.7f}", flush=True)
 

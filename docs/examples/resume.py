@@ -1,6 +1,7 @@
 """Data-parallel training that checkpoints, and resumes on whatever shape it is given.
 
-sbatch --tpu-topology=4x4x4 --wrap='srun python resume.py --checkpoint=run.npz'
+sbatch --tpu-topology=4x4x4 --tpu-fallback=auto \\
+    --wrap='srun python resume.py --checkpoint=run-$SLURM_JOB_ID.npz'
 """
 
 import argparse
@@ -8,28 +9,10 @@ import os
 from pathlib import Path
 
 import jax
-import numpy as np
+from jax.experimental.multihost_utils import broadcast_one_to_all
 
+import checkpoint
 import model
-
-CHECKPOINT_EVERY = 10
-
-
-def restore(path: Path) -> tuple[int, model.Weights]:
-    if not path.exists():
-        return 0, model.initial_weights()
-    weights = dict(np.load(path))
-    return int(weights.pop("step")), weights
-
-
-def save(path: Path, step: int, weights: model.Weights) -> None:
-    """By rename, since the job can be killed at any moment."""
-    unfinished = path.with_suffix(".unfinished")
-    with unfinished.open("wb") as file:
-        np.savez(file, step=step, **jax.device_get(weights))
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
 
 
 def main() -> None:
@@ -41,15 +24,19 @@ def main() -> None:
     jax.distributed.initialize()
     mesh = jax.sharding.Mesh(jax.devices(), "data")
     leads = jax.process_index() == 0
-    done, weights = restore(arguments.checkpoint)
+    # Hosts can see a shared file at different ages, so all take the leader's.
+    saved = checkpoint.restore(arguments.checkpoint, model.initial_weights())
+    done, weights = broadcast_one_to_all(saved)
     weights = {name: model.spread(value, mesh) for name, value in weights.items()}
     if leads:
         print(f"starting after step {done} on {os.environ['TPU_TOPOLOGY']}", flush=True)
 
     for step in range(done + 1, arguments.steps + 1):
         weights, loss = model.train_step(weights, model.spread(model.batch(step), mesh, "data"))
-        if leads and (step % CHECKPOINT_EVERY == 0 or step == arguments.steps):
-            save(arguments.checkpoint, step, weights)
+        # A process that runs far ahead of its devices can hang in their collectives.
+        loss.block_until_ready()
+        if leads and (step % checkpoint.EVERY == 0 or step == arguments.steps):
+            checkpoint.save(arguments.checkpoint, step, weights)
             print(f"step {step} loss {float(loss):.7f}", flush=True)
 
 

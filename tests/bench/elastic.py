@@ -42,7 +42,8 @@ def elastic(sandbox: Sandbox, jax: Jax, fault: Fault) -> tuple[float, str]:
 
 def restarting(sandbox: Sandbox, jax: Jax, fault: Fault) -> tuple[float, str]:
     program = f"{EXAMPLES / 'resume.py'} --checkpoint=$SLURM_JOB_ID.npz --steps=1000000000"
-    job = sandbox.sbatch(*OPTIONS, script=f"srun {jax.python} -B {program}", env=jax.env)
+    script = f"srun {jax.python} -B {program}"
+    job = sandbox.sbatch(*OPTIONS, "--tpu-fallback=auto", script=script, env=jax.env)
     host = job.wait_for_output("step 10 ").hosts[-1]
     started = time.monotonic()
     fault(sandbox, host)

@@ -24,8 +24,8 @@ print(json.dumps({"losses": losses, "weights": flat}))
 """
 
 READ_CHECKPOINT = """
-import json, numpy
-saved = numpy.load("run.npz")
+import json, sys, numpy
+saved = numpy.load(sys.argv[1])
 print(json.dumps([*saved["in"].ravel().tolist(), *saved["out"].tolist()]))
 """
 
@@ -41,6 +41,48 @@ def batch(step, real=model.batch):
 
 model.batch = batch
 resume.main()
+"""
+
+# Neither task of the array renames its checkpoint until both have written theirs.
+RESUME_IN_STEP = """
+import os, pathlib, time, resume
+
+def fsync(descriptor, real=os.fsync):
+    pathlib.Path("written-" + os.environ["SLURM_ARRAY_TASK_ID"]).touch()
+    while len(list(pathlib.Path().glob("written-*"))) < 2:
+        time.sleep(0.1)
+    real(descriptor)
+
+os.fsync = fsync
+resume.main()
+"""
+
+# Saves step 2 over step 1, killed one line later each time, numpy's and zipfile's lines included.
+KILL_AT_EVERY_LINE = """
+import itertools, json, os, pathlib, signal, sys, numpy, checkpoint
+
+def save(step):
+    checkpoint.save(path, step, {"in": numpy.full(5000, step), "out": numpy.full(5, step)})
+
+def trace(frame, event, argument):
+    if event == "line" and next(lines) == last_line:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return trace
+
+path, lines, found = pathlib.Path("killed/run.npz"), itertools.count(), []
+path.parent.mkdir()
+for last_line in itertools.count():
+    save(1)
+    if os.fork() == 0:
+        sys.settrace(trace)
+        save(2)
+        os._exit(0)
+    _, status = os.wait()
+    step, weights = checkpoint.restore(path, {})
+    found.append([step, *(numpy.unique(weights[name]).item() for name in ("in", "out"))])
+    if not os.WIFSIGNALED(status):
+        break
+print(json.dumps(found))
 """
 
 
@@ -60,11 +102,15 @@ def undisturbed(sandbox, jax, env, steps):
     return result
 
 
+def saved_weights(sandbox, jax, path):
+    return pytest.approx(sandbox.json(jax.python, "-c", READ_CHECKPOINT, path), abs=1e-5)
+
+
 def test_training_loses_a_host_and_ends_the_same_on_a_smaller_shape(sandbox, jax, env):
     sandbox.drain("tpu[0004-0015]")
     (sandbox.work / "stalling.py").write_text(RESUME_WITH_A_STALL)
-    script = f"srun {jax.python} stalling.py --checkpoint=run.npz --steps=40"
-    job = sandbox.sbatch("--tpu-topology=2x2x4", script=script, env=env)
+    script = f"srun {jax.python} stalling.py --checkpoint=run.npz --steps=40; echo published"
+    job = sandbox.sbatch("--tpu-topology=2x2x4", "--tpu-fallback=auto", script=script, env=env)
     job.wait_for_output("stalled", 4)
     sandbox.kill("tpu0003")
     expected = undisturbed(sandbox, jax, env, 40)["weights"]
@@ -73,7 +119,39 @@ def test_training_loses_a_host_and_ends_the_same_on_a_smaller_shape(sandbox, jax
     starts = re.findall(r"starting after step (\d+) on (\S+)", job.output)
     assert starts == [("0", "2x2x4"), ("20", "2x2x2")]
     assert story(job) == [("2x2x4", "hardware"), ("2x2x2", "completed")]
-    assert sandbox.json(jax.python, "-c", READ_CHECKPOINT) == pytest.approx(expected, abs=1e-5)
+    assert expected == saved_weights(sandbox, jax, "run.npz")
+    assert re.findall("step 40|published", job.output) == ["step 40", "published"]
+
+
+def test_tasks_of_an_array_keep_their_own_checkpoints(sandbox, jax, env):
+    (sandbox.work / "in_step.py").write_text(RESUME_IN_STEP)
+    options = "--checkpoint=sweep.$SLURM_ARRAY_TASK_ID --steps=$SLURM_ARRAY_TASK_ID"
+    script = f"srun {jax.python} in_step.py {options}"
+    array = sandbox.sbatch("--tpu-topology=2x2x1", "--array=3,6", script=script, env=env)
+    wait_until(lambda: not sandbox.queue(), "the array to end")
+    ended = sandbox.output("squeue", "--noheader", "--states=all", f"--jobs={array}", "-ro%T")
+    assert ended.split() == ["COMPLETED"] * 2
+    for steps in (3, 6):
+        expected = undisturbed(sandbox, jax, env, steps)["weights"]
+        assert expected == saved_weights(sandbox, jax, f"sweep.{steps}")
+    assert sorted(path.name for path in sandbox.work.glob("sweep*")) == ["sweep.3", "sweep.6"]
+
+
+def test_checkpoint_is_whole_after_a_kill_at_any_line(sandbox, jax, env):
+    env |= {"SLURM_JOB_ID": "1", "OPENBLAS_NUM_THREADS": "1"}
+    found = sandbox.json(jax.python, "-c", KILL_AT_EVERY_LINE, env=env, timeout=600)
+    assert found == sorted(found) and set(map(tuple, found[:-1])) == {(1, 1, 1), (2, 2, 2)}
+    assert [path.name for path in (sandbox.work / "killed").iterdir()] == ["run.npz"]
+
+
+@pytest.mark.parametrize(
+    "program", [("resume.py", "--checkpoint=long.npz"), ("multislice.py",)], ids=lambda p: p[0]
+)
+def test_long_training_on_two_processes_ends(sandbox, jax, env, program):
+    name, *options = program
+    script = f"srun {jax.python} {EXAMPLES / name} {' '.join(options)} --steps=700"
+    job = sandbox.sbatch("--tpu-topology=2x2x1", "--tpu-slices=2", script=script, env=env)
+    job.wait_for_output("step 700 ").wait_completed()
 
 
 def test_tensors_are_split_within_slices_and_data_across_them(sandbox, jax, env):
@@ -117,3 +195,23 @@ def test_elastic_training_ends_with_its_last_step(sandbox, jax):
     head = start_elastic_example(sandbox, jax, "--tpu-topology=2x2x1", steps=3).wait_completed()
     assert [step for step, *_ in example_steps(head.output)] == [1, 2, 3]
     assert not list(sandbox.work.glob(f"tpuslice-{head}.*"))
+
+
+def test_elastic_heads_in_one_directory_keep_their_own_workers(sandbox, jax):
+    heads = [
+        start_elastic_example(sandbox, jax, "--tpu-topology=2x2x1", f"--members=team.{number}")
+        for number in (1, 2)
+    ]
+    for head in heads:
+        head.wait_for_output("step 3 ")
+    invitations = list(sandbox.work.glob("team.*invitation"))
+    assert len({path.read_text() for path in invitations}) == 2
+    assert {path.stat().st_mode & 0o777 for path in invitations} == {0o600}
+
+
+def test_new_elastic_head_goes_on_from_the_checkpoint(sandbox, jax, env):
+    for steps, numbers in ((3, [1, 2, 3]), (6, [4, 5, 6])):
+        options = {"steps": steps, "checkpoint": "head.npz"}
+        head = start_elastic_example(sandbox, jax, "--tpu-topology=2x2x1", **options)
+        assert [step for step, *_ in example_steps(head.wait_completed().output)] == numbers
+    assert undisturbed(sandbox, jax, env, 6)["weights"] == saved_weights(sandbox, jax, "head.npz")

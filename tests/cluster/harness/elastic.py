@@ -45,9 +45,12 @@ def leased_ports(count: int) -> Iterator[range]:
             claim.close()
 
 
-def start_elastic_example(sandbox: Sandbox, jax: Jax, *options: str, steps: int = 10**9) -> Job:
+def start_elastic_example(
+    sandbox: Sandbox, jax: Jax, *options: str, steps: int = 10**9, checkpoint: str = ""
+) -> Job:
     worker = shlex.join(["exec", str(jax.python), "-B", str(EXAMPLES / "elastic_worker.py")])
-    head = (jax.python, "-B", EXAMPLES / "elastic_head.py", f"--steps={steps}")
+    head = [jax.python, "-B", EXAMPLES / "elastic_head.py", f"--steps={steps}"]
+    head += [f"--checkpoint={checkpoint}"] if checkpoint else []
     return submit_head(sandbox, "elastic", *options, f"--worker={worker}", *head, env=jax.env)
 
 
