@@ -15,5 +15,6 @@ int tpu_node_epilog(struct tpu_duty *duty)
 		tpu_duty_drain_unclean(duty, &fault);
 	}
 	is_ready = tpu_duty_make_ready(duty);
+	tpu_duty_sweep_fences(duty);
 	return tpu_duty_hide_logs(duty) && is_ready ? chained : 1;
 }

@@ -7,6 +7,7 @@ int tpu_node_prolog(struct tpu_duty *duty)
 	int chained;
 
 	/* The last job's epilog never ran if the host went down under it. */
+	tpu_duty_sweep_fences(duty);
 	if (!tpu_duty_hide_logs(duty))
 		return 1;
 	/* The site's script goes first, since it may be what sets the chips up. */

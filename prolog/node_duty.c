@@ -6,6 +6,7 @@
 #include <syslog.h>
 
 #include "lib/base/clock.h"
+#include "lib/fence/fence.h"
 #include "lib/health/outage.h"
 #include "lib/host/leftovers.h"
 #include "lib/host/release.h"
@@ -86,6 +87,16 @@ bool tpu_duty_hide_logs(const struct tpu_duty *duty)
 		return true;
 	tpu_duty_drain_unclean(duty, &fault);
 	return false;
+}
+
+void tpu_duty_sweep_fences(const struct tpu_duty *duty)
+{
+	const char *job = getenv("SLURM_JOB_ID");
+	struct tpu_error err;
+
+	if (!duty->config->trusted_network &&
+	    tpu_fences_sweep(duty->host, job ? strtoul(job, NULL, 10) : 0, &err))
+		tpu_duty_log(err.text);
 }
 
 static bool may_set_reason(const struct tpu_node *node, const char *reason)

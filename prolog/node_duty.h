@@ -41,6 +41,9 @@ bool tpu_duty_make_ready(struct tpu_duty *duty);
 /* Keeps libtpu's logs from the next user. A host that fails is drained; false if so. */
 bool tpu_duty_hide_logs(const struct tpu_duty *duty);
 
+/* Removes the fences that jobs have left, and any of the job whose prolog or epilog this is. */
+void tpu_duty_sweep_fences(const struct tpu_duty *duty);
+
 /* Leaves alone a host that someone else has drained. */
 void tpu_duty_drain(const struct tpu_duty *duty, const struct tpu_error *fault);
 

@@ -48,6 +48,7 @@ int tpu_node_health_check(struct tpu_duty *duty)
 	int chained = tpu_chain_run(duty->config->chain_health_check);
 	struct tpu_error fault;
 
+	tpu_duty_sweep_fences(duty);
 	if (tpu_node_config_keep(duty->host, duty->config, &fault))
 		tpu_duty_log(fault.text);
 	if (duty->pod && (tpu_duty_inspect(duty, &fault) || lacks_spank_plugin(&fault))) {

@@ -8,6 +8,7 @@
 #include "lib/slurm/job.h"
 #include "lib/taskenv/variables.h"
 #include "spank_tpu/coordinator.h"
+#include "spank_tpu/fence.h"
 
 #define HANDOVER_PREFIX "SLURM_TPUSLICE_"
 #define GRANT_PREFIX HANDOVER_PREFIX "GRANT_" /* and the id of the job or component */
@@ -76,6 +77,7 @@ static void send_grant(struct tpu_job *job)
 		refuse(&err);
 		return;
 	}
+	tpu_step_fence_describe(job);
 	if (strlen(text) + sizeof(name.text) >= TPU_VARIABLE_MAX)
 		setenv(ASK_VARIABLE, "1", 1);
 	else if (job->has_record)
@@ -214,6 +216,7 @@ void tpu_handover_receive(spank_t spank)
 	if (tpu_job_load(id, &job, &answer.err))
 		return;
 	describe(&job, &answer.record, &answer.err);
+	tpu_step_fence_describe(&job);
 	tpu_job_clear(&job);
 }
 

@@ -4,6 +4,8 @@
  */
 #include <slurm/spank.h>
 
+#include "lib/fence/fence.h"
+#include "spank_tpu/fence.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/interrupted_command.h"
 #include "spank_tpu/interrupted_script.h"
@@ -39,6 +41,7 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 		tpu_submit_component(spank);
 	} else if (spank_context() == S_CTX_REMOTE) {
 		tpu_handover_receive(spank);
+		tpu_step_fence_set(spank);
 		tpu_batch_script_expect(spank);
 	}
 	return ESPANK_SUCCESS;
@@ -54,8 +57,12 @@ int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 
 int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
+	bool awaits_fence = tpu_step_fence_report(spank);
+
 	(void)argc, (void)argv;
 	tpu_task_prepare(spank);
+	if (awaits_fence)
+		spank_setenv(spank, TPU_FENCED_VARIABLE, "1", 1);
 	return ESPANK_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 """A serving fleet: a replica on each sub-slice, behind one address.
 
 tpuslice elastic --tpu-topology=2x2x1 --tpu-slices=1-8 \\
+    --head-ports=8000 --slice-ports=9000-9007 \\
     --worker='exec ./server --port=$((9000 + TPUSLICE_SLICE_ID))' python fleet.py
 
 The server is yours: JetStream, vLLM, or anything else that speaks over TCP. tpuslice replaces a

@@ -53,6 +53,7 @@ struct tpu_config {
 
 	bool check_hosts;
 	bool bind_tasks;
+	bool trusted_network;
 	uint32_t chip_release_timeout_s;
 	char *sysfs_root; /* in these three, %n stands for the node's name */
 	char *device_root;

@@ -62,6 +62,7 @@ static const struct tpu_setting cluster_rows[] = {
 
 	{ CLUSTER("CheckHosts", bool, check_hosts), .initial = "yes" },
 	{ CLUSTER("BindTasks", bool, bind_tasks), .initial = "yes" },
+	{ CLUSTER("TrustedNetwork", bool, trusted_network), .initial = "no" },
 	{ CLUSTER("ChipReleaseTimeout", seconds, chip_release_timeout_s), .initial = "60",
 	  .max = DAY_S },
 	{ CLUSTER("SysfsRoot", path, sysfs_root), .initial = "/" },

@@ -39,6 +39,7 @@ struct tpu_member {
 	/* The caller sets these when the slice joins. The roster frees hosts, a host list. */
 	char *hosts;
 	char address[256];
+	bool holds_hosts; /* those hosts, still; the caller keeps this too */
 };
 
 enum tpu_roster_phase {

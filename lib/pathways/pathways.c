@@ -230,7 +230,7 @@ char *tpu_pathways_worker(const struct tpu_pathways *pathways)
 			pathways->max_slices);
 	tpu_text_shell_word(&script, " MEGASCALE_COORDINATOR_ADDRESS=", pathways->head);
 	if (pathways->sidecar_image) {
-		tpu_text_printf(&script, "\n{ GRPC_SERVER_ADDRESS=0.0.0.0:%u ",
+		tpu_text_printf(&script, "\n{ GRPC_SERVER_ADDRESS=127.0.0.1:%u ",
 				pathways->ports[TPU_PATHWAYS_SIDECAR]);
 		add_launcher(&script, pathways, pathways->sidecar_image);
 		add_extra_flags(&script, pathways, TPU_PATHWAYS_SIDECAR);

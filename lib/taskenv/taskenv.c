@@ -1,8 +1,6 @@
 #include "lib/taskenv/taskenv.h"
 
 /* Each process of a host adds its local rank. */
-#define FIRST_PROCESS_PORT 8471
-#define FIRST_MEGASCALE_PORT 8080
 
 const char *const tpu_job_variables[] = {
 	"TPU_TOPOLOGY",
@@ -108,10 +106,10 @@ static void add_process_addresses(const struct tpu_seat *seat, struct tpu_variab
 	for (size_t i = 0; i < seat->workers.count * seat->n_local; i++)
 		tpu_text_printf(&list, "%s%s:%zu", i ? "," : "",
 				worker_name(seat, i / seat->n_local),
-				FIRST_PROCESS_PORT + i % seat->n_local);
+				TPU_FIRST_PROCESS_PORT + i % seat->n_local);
 	tpu_variables_take(variables, "TPU_PROCESS_ADDRESSES", &list);
 	tpu_variables_set(variables, "TPU_PROCESS_PORT", "%u",
-			  FIRST_PROCESS_PORT + seat->local_rank);
+			  TPU_FIRST_PROCESS_PORT + seat->local_rank);
 }
 
 static void add_share_of_host(const struct tpu_seat *seat, struct tpu_variables *variables)
@@ -141,9 +139,9 @@ static void add_multislice(const struct tpu_seat *seat, bool switched_on,
 	if (switched_on) {
 		tpu_text_printf(&coordinator, "%s", seat->first_worker);
 		if (seat->n_local > 1)
-			tpu_text_printf(&coordinator, ":%d", FIRST_MEGASCALE_PORT);
+			tpu_text_printf(&coordinator, ":%d", TPU_FIRST_MEGASCALE_PORT);
 		tpu_variables_set(variables, "MEGASCALE_PORT", "%u",
-				  FIRST_MEGASCALE_PORT + seat->local_rank);
+				  TPU_FIRST_MEGASCALE_PORT + seat->local_rank);
 	}
 	tpu_variables_take(variables, "MEGASCALE_COORDINATOR_ADDRESS", &coordinator);
 	tpu_variables_set(variables, "MEGASCALE_NUM_SLICES", "%u", seat->n_slices);

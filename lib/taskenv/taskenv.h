@@ -4,6 +4,10 @@
 #include "lib/taskenv/seat.h"
 #include "lib/taskenv/variables.h"
 
+#define TPU_FIRST_PROCESS_PORT 8471
+#define TPU_FIRST_MEGASCALE_PORT 8080
+#define TPU_HOST_PORTS 8 /* of each kind: one for each task that a host can have */
+
 /* The names that slurmctld sets for a batch script or salloc's shell, then NULL. */
 extern const char *const tpu_job_variables[];
 

@@ -43,6 +43,7 @@ health watcher's service.
 Summary:        Dynamic TPU slicing for Slurm: compute node
 Requires:       %{name} = %{version}-%{release}
 Requires:       slurm-slurmd = %{slurm_version}
+Requires:       nftables
 
 %description node
 The prolog, the epilog and the health check that look after a host's chips.

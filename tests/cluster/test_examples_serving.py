@@ -62,7 +62,8 @@ def test_the_fleet_serves_while_a_failed_replica_is_replaced(sandbox):
         worker = f"--worker=exec {server} $(({first_port} + TPUSLICE_SLICE_ID))"
         router = (EXAMPLES / "fleet.py", f"--port={port}", f"--first-port={first_port}")
         options = ("--tpu-topology=2x2x1", "--tpu-slices=1-2", worker)
-        head = submit_head(sandbox, "elastic", *options, sys.executable, *router)
+        ports = (f"--head-ports={port}", f"--slice-ports={first_port}-{first_port + 1}")
+        head = submit_head(sandbox, "elastic", *options, *ports, sys.executable, *router)
         head.wait_for_output("serving on")
         pids = {}
 

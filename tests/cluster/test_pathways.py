@@ -82,7 +82,7 @@ def test_every_part_of_a_3d_service_gets_its_flags_and_variables(sandbox, ports)
         }
     assert sorted(seats) == ["00", "01", "10", "11"]
     for sidecar in reports(head, "sidecar", 4):
-        assert sidecar["variables"] == {"GRPC_SERVER_ADDRESS": f"0.0.0.0:{ports['sidecar']}"}
+        assert sidecar["variables"] == {"GRPC_SERVER_ADDRESS": f"127.0.0.1:{ports['sidecar']}"}
 
     head.wait_for_output("Pathways is ready")
     show = f". ./pathways-{head}.env; printenv JAX_PLATFORMS JAX_BACKEND_TARGET XCLOUD_ENVIRONMENT"

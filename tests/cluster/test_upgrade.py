@@ -157,6 +157,9 @@ def upgrade_nodes(sandbox, prefix):
         sandbox.start_daemon(host)
 
     install(CHECKOUT, BUILD, prefix)
+    # As in today's sandbox: the hosts share this machine's firewall.
+    with sandbox.control.layout.tpuslice_conf.open("a") as settings:
+        settings.write("TrustedNetwork=yes\n")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(restart, sandbox.control.hosts))
 

@@ -12,7 +12,8 @@ def start_hardware(plan: Plan, daemons: Daemons) -> None:
     fabrics = {pod.fabric: FABRICS[pod.fabric](plan, daemons, emulator) for pod in plan.pods}
     default_fabric = plan.pods[0].fabric
 
-    settings = [f"Fabric={default_fabric}", *write_hosts(plan)]
+    # The hosts share this machine's network, whose firewall is not the sandbox's to change.
+    settings = [f"Fabric={default_fabric}", "TrustedNetwork=yes", *write_hosts(plan)]
     for fabric in fabrics.values():
         settings += fabric.start()
 

@@ -1,4 +1,5 @@
 /* tpuslice elastic: a head job that outlives its slices. */
+#include "lib/fence/fence.h"
 #include "tools/tpuslice/elastic/head.h"
 
 static int be_head(const struct tpu_elastic_options *options, const char *worker)
@@ -17,9 +18,14 @@ static int be_head(const struct tpu_elastic_options *options, const char *worker
 int tpu_command_elastic(int argc, char **argv)
 {
 	const char *worker = "";
+	struct tpu_elastic_options options;
 	const struct tpu_cli_option own[] = {
 		{ "worker", "COMMAND", "the shell command for every host of every slice",
 		  .text = &worker },
+		{ "head-ports", "PORTS", "of the head, that only the job may reach (8000,8001)",
+		  .text = &options.head_ports },
+		{ "slice-ports", "PORTS", "likewise, of the slices' hosts (9000-9007)",
+		  .text = &options.slice_ports },
 	};
 	const struct tpu_cli_usage usage = {
 		.operands = "[COMMAND]...",
@@ -35,13 +41,16 @@ int tpu_command_elastic(int argc, char **argv)
 		.options = own,
 		.n_options = TPU_COUNT(own),
 	};
-	struct tpu_elastic_options options;
 	enum tpu_exit exit_status;
+	struct tpu_error err;
 
 	if (!tpu_elastic_parse(argc, argv, &usage, &options, &exit_status))
 		return exit_status;
 	if (!*worker)
 		return tpu_cli_usage_error(argv[0], "--worker must say what the slices run");
+	if (tpu_fence_check_ports(options.head_ports, &err) ||
+	    tpu_fence_check_ports(options.slice_ports, &err))
+		return tpu_cli_fail(&err);
 	return tpu_head_is_here() ? be_head(&options, worker)
 				  : (int)tpu_submit_head(&options, NULL);
 }

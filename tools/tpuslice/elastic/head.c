@@ -123,7 +123,7 @@ enum tpu_status tpu_head_open(struct tpu_head *head, const struct tpu_elastic_op
 	if (tpu_own_file_claim(head->members_file, head->order.tether, err) ||
 	    tpu_guardian_start(&head->guardian, head->order.tether,
 			       (const char *[]){ head->members_file, own_file, NULL }, err) ||
-	    publish(head, err))
+	    publish(head, err) || tpu_fences_open(&head->fences, &head->order, err))
 		return err->code;
 	/* Last, so that it is refused if it is the membership file. */
 	return tpu_own_file_claim(own_file, head->order.tether, err);
@@ -209,8 +209,10 @@ static enum tpu_status make_round(struct tpu_head *head, struct tpu_error *err)
 	/* Of two heads that claimed one path at the same instant, one learns it here. */
 	if (publish(head, &trouble) == TPU_NOT_NOW && starting)
 		return tpu_fail(err, trouble.code, "%s", trouble.text);
-	if (seen == TPU_OK)
+	if (seen == TPU_OK) {
+		tpu_fences_update(&head->fences, &head->order, &head->roster, &trouble);
 		tpu_slices_replace(&head->roster, &head->order, &trouble);
+	}
 	if (trouble.code && strcmp(trouble.text, head->trouble.text) != 0)
 		fprintf(stderr, "tpuslice: %s; trying again\n", trouble.text);
 	head->trouble = trouble;
@@ -278,6 +280,7 @@ int tpu_head_close(struct tpu_head *head, enum tpu_status status, const struct t
 
 	/* In this order, so that the command can still save its state. */
 	tpu_child_stop(&head->command, STOP_GRACE_S);
+	tpu_fences_close(&head->fences);
 	tpu_guardian_finish(&head->guardian);
 	while (head->n_services)
 		tpu_child_stop(&head->services[--head->n_services], STOP_GRACE_S);

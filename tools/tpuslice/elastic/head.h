@@ -7,6 +7,7 @@
 #include <signal.h>
 
 #include "tools/tpuslice/elastic/child.h"
+#include "tools/tpuslice/elastic/fences.h"
 #include "tools/tpuslice/elastic/guardian.h"
 #include "tools/tpuslice/elastic/submit.h"
 
@@ -19,6 +20,7 @@ struct tpu_head {
 	struct tpu_slice_order order;
 	struct tpu_roster roster;
 	struct tpu_guardian guardian;
+	struct tpu_fences fences;
 	struct tpu_child command;
 	struct tpu_child services[TPU_MAX_SERVICES];
 	size_t n_services;

@@ -81,6 +81,7 @@ bool tpu_elastic_parse(int argc, char **argv, const struct tpu_cli_usage *usage,
 	*options = (struct tpu_elastic_options){
 		.limits.rejoin_timeout_s = DEFAULT_REJOIN_TIMEOUT_S,
 		.limits.max_restarts = DEFAULT_MAX_RESTARTS,
+		.other_ports = "",
 		.argc = argc,
 		.argv = argv,
 	};

@@ -16,6 +16,9 @@ struct tpu_elastic_options {
 	const char *slice_options; /* shell words */
 	const char *head_options;
 	const char *members_file;
+	const char *head_ports; /* to fence, as in "8000,9000-9007" */
+	const char *slice_ports;
+	const char *other_ports; /* likewise on both, where they are free; never NULL */
 	bool parsable;
 	char **command; /* of the head; NULL for none */
 	int argc;       /* the whole command line, from the subcommand's name on */

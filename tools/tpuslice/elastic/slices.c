@@ -74,6 +74,7 @@ static void look_at(struct tpu_roster *roster, uint32_t id, const struct tpu_job
 	struct tpu_sighting seen = { TPU_MEMBER_LOST, .reason = "Slurm has forgotten the job" };
 	struct tpu_member *member = &roster->members[id];
 	enum tpu_member_state before = member->state;
+	uint32_t attempt = member->restart_count;
 	bool joined;
 
 	if (job)
@@ -81,6 +82,10 @@ static void look_at(struct tpu_roster *roster, uint32_t id, const struct tpu_job
 	joined = tpu_roster_see(roster, id, &seen, tpu_now_ms());
 	if (job && joined)
 		locate(member, job);
+	member->holds_hosts = job && member->hosts && tpu_job_holds_hosts(job) &&
+			      !job->completing &&
+			      (member->state == TPU_MEMBER_RUNNING ||
+			       (member->holds_hosts && job->restart_count == attempt));
 	if (joined)
 		fprintf(stderr, "tpuslice: slice %u, job %u: running on %s\n", id, member->job_id,
 			member->hosts ? member->hosts : "");

@@ -35,7 +35,7 @@ static bool asks_for_tpus(const char *variable)
 	return tpu_starts_with(variable, "SBATCH_TPU_");
 }
 
-static void begin_sbatch(struct tpu_text *line, bool (*is_dropped)(const char *variable))
+static void begin_env(struct tpu_text *line, bool (*is_dropped)(const char *variable))
 {
 	tpu_text_printf(line, "env");
 	for (char **variable = environ; *variable; variable++) {
@@ -47,6 +47,16 @@ static void begin_sbatch(struct tpu_text *line, bool (*is_dropped)(const char *v
 		name[strcspn(name, "=")] = '\0';
 		tpu_text_shell_word(line, " -u ", name);
 	}
+}
+
+void tpu_submit_begin_outside(struct tpu_text *line)
+{
+	begin_env(line, describes_head);
+}
+
+static void begin_sbatch(struct tpu_text *line, bool (*is_dropped)(const char *variable))
+{
+	begin_env(line, is_dropped);
 	tpu_text_printf(line, " sbatch --open-mode=append");
 }
 
@@ -153,7 +163,8 @@ enum tpu_status tpu_submit_slice(const struct tpu_slice_order *order, uint32_t i
 	begin_slice(&line, order);
 	tpu_text_shell_word(&line, " --job-name=", name ? name : order->head->name);
 	tpu_text_printf(&line, "-slice%u --output=slurm-%u-slice%u.out", id, order->head->id, id);
-	tpu_text_printf(&script, "export TPUSLICE_SLICE_ID=%u\n", id);
+	tpu_text_printf(&script, "export TPUSLICE_SLICE_ID=%u%s\n", id,
+			order->exports ? order->exports : "");
 	tpu_text_shell_word(&script, "exec srun --kill-on-bad-exit=1 /bin/sh -c ", order->worker);
 	return finish_slice(&line, &script, order, job_id, err);
 }

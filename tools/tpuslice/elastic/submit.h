@@ -12,9 +12,13 @@
 struct tpu_slice_order {
 	const struct tpu_elastic_options *options;
 	const char *worker;         /* a shell command */
+	const char *exports;        /* more words for the `export` before it, or NULL */
 	const struct tpu_job *head; /* NULL before there is one */
 	struct tpu_tether tether;
 };
+
+/* Appends an `env` that hides the head's job from the command that follows. */
+void tpu_submit_begin_outside(struct tpu_text *line);
 
 enum tpu_status tpu_submit_slice(const struct tpu_slice_order *order, uint32_t id, uint32_t *job_id,
 				 struct tpu_error *err);

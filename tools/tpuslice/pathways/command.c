@@ -2,10 +2,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "lib/fence/fence.h"
 #include "lib/pathways/pathways.h"
 #include "lib/slurm/controller.h"
 #include "tools/tpuslice/elastic/head.h"
 #include "tools/tpuslice/elastic/own_file.h"
+
+/* The images declare these beside the ports that a flag sets. 8080 is megascale's. */
+#define IMAGE_PORTS "8080,29002,29006"
 
 /* Only slurmctld knows which generation, and which kind of host, the request comes to. */
 static enum tpu_status learn_hardware(const struct tpu_head *head, struct tpu_pathways *pathways,
@@ -115,28 +119,39 @@ static int be_head(const struct tpu_elastic_options *options, struct tpu_pathway
 	return tpu_head_close(&head, status, &err);
 }
 
-static int run(struct tpu_elastic_options *options, struct tpu_pathways *pathways,
+static int run(struct tpu_elastic_options options, struct tpu_pathways *pathways,
 	       const char *env_file)
 {
+	const uint32_t *ports = pathways->ports;
 	struct tpu_controller controller;
 	struct tpu_config *config = NULL;
 	struct tpu_error err;
+	char slice_ports[32];
+	char head_ports[32];
 	int exit_status;
 
-	options->request.framework = TPU_FRAMEWORK_PATHWAYS;
-	if (!options->head_options)
-		options->head_options = "--exclusive";
-	pathways->min_slices = options->limits.min_slices;
-	pathways->max_slices = options->limits.max_slices;
+	snprintf(head_ports, sizeof(head_ports), "%u,%u", ports[TPU_PATHWAYS_PROXY],
+		 ports[TPU_PATHWAYS_MANAGER]);
+	snprintf(slice_ports, sizeof(slice_ports), pathways->sidecar_image ? "%u,%u" : "%u",
+		 ports[TPU_PATHWAYS_WORKER], ports[TPU_PATHWAYS_SIDECAR]);
+	options.head_ports = head_ports;
+	options.slice_ports = slice_ports;
+	options.other_ports = IMAGE_PORTS;
+	options.request.framework = TPU_FRAMEWORK_PATHWAYS;
+	if (!options.head_options)
+		options.head_options = "--exclusive";
+	pathways->min_slices = options.limits.min_slices;
+	pathways->max_slices = options.limits.max_slices;
 	if (tpu_controller_load(&controller, &err))
 		return tpu_cli_fail(&err);
 	if (tpu_controller_config(&controller, &config, &err) ||
-	    tpu_pathways_settle(pathways, config, &err))
+	    tpu_pathways_settle(pathways, config, &err) ||
+	    tpu_fence_check_ports(head_ports, &err) || tpu_fence_check_ports(slice_ports, &err))
 		exit_status = tpu_cli_fail(&err);
 	else if (tpu_head_is_here())
-		exit_status = be_head(options, pathways, env_file);
+		exit_status = be_head(&options, pathways, env_file);
 	else
-		exit_status = tpu_submit_head(options, env_file);
+		exit_status = tpu_submit_head(&options, env_file);
 	tpu_config_destroy(config);
 	tpu_controller_clear(&controller);
 	return exit_status;
@@ -192,5 +207,5 @@ int tpu_command_pathways(int argc, char **argv)
 	if (options.request.framework && options.request.framework != TPU_FRAMEWORK_PATHWAYS)
 		return tpu_cli_usage_error(argv[0],
 					   "the framework is pathways; drop --tpu-framework");
-	return run(&options, &pathways, env_file);
+	return run(options, &pathways, env_file);
 }
