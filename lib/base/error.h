@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+#include "lib/base/memory.h"
+
 enum tpu_status {
 	TPU_OK = 0,
 	TPU_BAD_INPUT,  /* malformed or illegal text */
