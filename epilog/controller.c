@@ -3,9 +3,9 @@
  * blame. What it leaves behind is cleared by the watcher, or by the next prolog on those hosts.
  */
 #include "lib/base/clock.h"
-#include "lib/metrics/ledger.h"
-#include "lib/slice/fault.h"
-#include "lib/slice/script.h"
+#include "lib/reconcile/fault.h"
+#include "lib/reconcile/ledger.h"
+#include "lib/reconcile/script.h"
 #include "tools/tpuslice/cli.h"
 
 static bool ended_unexplained(const struct tpu_job *job)

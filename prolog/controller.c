@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "lib/base/clock.h"
-#include "lib/metrics/ledger.h"
-#include "lib/slice/fault.h"
-#include "lib/slice/script.h"
+#include "lib/reconcile/fault.h"
+#include "lib/reconcile/ledger.h"
+#include "lib/reconcile/script.h"
 #include "tools/tpuslice/cli.h"
 
 /* The message to an srun or salloc travels apart from the kill that follows our exit. */

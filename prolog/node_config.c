@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "lib/base/file.h"
-#include "lib/config/trust.h"
-#include "lib/install/slurm_conf.h"
-#include "lib/slurm/controller.h"
+#include "lib/client/controller.h"
+#include "lib/model/config/slurm_conf.h"
+#include "lib/model/config/trust.h"
 #include "prolog/node_duty.h"
 
 /* The caller frees it; NULL if slurm.conf cannot be read. */

@@ -1,7 +1,7 @@
 /* The configuration on a node, where one typo must neither skip a script nor drain every host. */
 #pragma once
 
-#include "lib/config/config.h"
+#include "lib/model/config/config.h"
 
 /*
  * This host's tpuslice.conf. If that is bad, the one in force where StateSaveLocation can be read,

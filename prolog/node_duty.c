@@ -6,11 +6,11 @@
 #include <syslog.h>
 
 #include "lib/base/clock.h"
+#include "lib/client/job.h"
 #include "lib/fence/fence.h"
-#include "lib/health/outage.h"
-#include "lib/host/leftovers.h"
-#include "lib/host/release.h"
-#include "lib/slurm/job.h"
+#include "lib/node/leftovers.h"
+#include "lib/node/release.h"
+#include "lib/reconcile/outage.h"
 
 #define POLL_MS 200
 #define UNCLEAN_PREFIX "Epilog error: " /* begins as Slurm's own reason does */

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "lib/config/config.h"
-#include "lib/host/chips.h"
-#include "lib/slurm/node.h"
+#include "lib/client/node.h"
+#include "lib/model/config/config.h"
+#include "lib/node/chips.h"
 
 #define TPU_HOST_CHECK_PREFIX TPU_DRAIN_PREFIX " host check: "
 #define TPU_NO_CONFIG "no configuration"

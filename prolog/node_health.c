@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "lib/base/chain.h"
-#include "lib/install/plugin.h"
+#include "lib/node/plugin.h"
 #include "prolog/node_config.h"
 #include "prolog/node_duty.h"
 

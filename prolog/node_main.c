@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "lib/base/file.h"
-#include "lib/config/trust.h"
+#include "lib/model/config/trust.h"
 #include "prolog/node_config.h"
 #include "prolog/node_duty.h"
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "lib/base/random.h"
-#include "lib/slurm/node.h"
-#include "lib/slurm/step.h"
+#include "lib/client/node.h"
+#include "lib/client/step.h"
 #include "spank_tpu/handover.h"
 
 /* JAX's own range, which lies above Linux's ephemeral ports. */

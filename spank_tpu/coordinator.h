@@ -6,7 +6,7 @@
 
 #include <slurm/spank.h>
 
-#include "lib/slurm/job.h"
+#include "lib/client/job.h"
 
 /* In srun: sets TPU_COORDINATOR_VARIABLE, or warns and leaves JAX to its guess. */
 void tpu_coordinator_choose(spank_t spank, const struct tpu_job *job);

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "lib/fence/fence.h"
-#include "lib/taskenv/taskenv.h"
+#include "lib/policy/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
 
 /* Why srun could not list the hosts. A fence without them would cut the job in pieces. */

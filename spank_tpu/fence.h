@@ -3,7 +3,7 @@
 
 #include <slurm/spank.h>
 
-#include "lib/slurm/job.h"
+#include "lib/client/job.h"
 
 /* For each job of the step, in srun; in slurmstepd, if it had to ask for the job. */
 void tpu_step_fence_describe(const struct tpu_job *job);

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/slurm/controller.h"
-#include "lib/slurm/job.h"
-#include "lib/taskenv/variables.h"
+#include "lib/client/controller.h"
+#include "lib/client/job.h"
+#include "lib/policy/taskenv/variables.h"
 #include "spank_tpu/coordinator.h"
 #include "spank_tpu/fence.h"
 

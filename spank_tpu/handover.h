@@ -7,7 +7,7 @@
 
 #include <slurm/spank.h>
 
-#include "lib/record/job.h"
+#include "lib/model/record/job.h"
 
 #define TPU_COORDINATOR_VARIABLE "SLURM_TPUSLICE_COORDINATOR"
 #define TPU_REASON_VARIABLE "SLURM_TPUSLICE_RESTART_REASON"

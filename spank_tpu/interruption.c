@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "lib/base/clock.h"
-#include "lib/slurm/controller.h"
+#include "lib/client/controller.h"
 
 #define FIRST_PAUSE_MS 20
 #define LONGEST_PAUSE_MS 1000

@@ -1,7 +1,7 @@
 /* Follows an attempt that tpuslice has warned or is ending, from the job's own side. */
 #pragma once
 
-#include "lib/slurm/job.h"
+#include "lib/client/job.h"
 
 struct tpu_interruption {
 	struct tpu_job job; /* the component that it struck */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/request/request.h"
+#include "lib/model/request/request.h"
 
 /*
  * Returns only if this component needs no count, has one, or the command cannot be restarted; or,

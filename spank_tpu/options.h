@@ -3,7 +3,7 @@
 
 #include <slurm/spank.h>
 
-#include "lib/request/request.h"
+#include "lib/model/request/request.h"
 
 void tpu_options_register(spank_t spank);
 

@@ -4,18 +4,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/config/config.h"
-#include "lib/host/cache.h"
-#include "lib/host/chips.h"
+#include "lib/model/config/config.h"
+#include "lib/node/cache.h"
+#include "lib/node/chips.h"
 #include "spank_tpu/handover.h"
 
 #define CACHE_VARIABLE "JAX_COMPILATION_CACHE_DIR"
 
 static enum tpu_status bind_to_chips(spank_t spank, const struct tpu_config *config,
 				     const struct tpu_generation *generation,
-				     const struct tpu_seat *seat, struct tpu_error *err)
+				     const struct tpu_position *position, struct tpu_error *err)
 {
-	struct tpu_chip_range range = tpu_seat_chips(seat);
+	struct tpu_chip_range range = tpu_position_chips(position);
 	bool user_binds_memory = tpu_step_variable(spank, "SLURM_MEM_BIND_TYPE");
 	char *root =
 		tpu_replace(config->sysfs_root, "%n", tpu_step_variable(spank, "SLURMD_NODENAME"));
@@ -59,11 +59,12 @@ static enum tpu_status load_settings(struct tpu_config **config, struct tpu_erro
 }
 
 enum tpu_status tpu_site_apply(spank_t spank, const struct tpu_job_record *record,
-			       const struct tpu_seat *seat, struct tpu_variables *variables,
+			       const struct tpu_position *position, struct tpu_variables *variables,
 			       struct tpu_error *err)
 {
 	/* A task that has all of a host's chips is next to all of its CPUs. */
-	bool wants_binding = seat->n_local > 1 && record->request.framework != TPU_FRAMEWORK_NONE;
+	bool wants_binding =
+		position->n_local > 1 && record->request.framework != TPU_FRAMEWORK_NONE;
 	bool wants_cache =
 		tpu_request_uses_jax(&record->request) && !tpu_step_variable(spank, CACHE_VARIABLE);
 	struct tpu_config *config = NULL;
@@ -73,7 +74,7 @@ enum tpu_status tpu_site_apply(spank_t spank, const struct tpu_job_record *recor
 	if (!config)
 		return status;
 	if (wants_binding && config->bind_tasks)
-		status = bind_to_chips(spank, config, record->request.generation, seat, err);
+		status = bind_to_chips(spank, config, record->request.generation, position, err);
 	if (wants_cache && config->compilation_cache &&
 	    add_cache(config->compilation_cache, variables, err))
 		status = err->code;

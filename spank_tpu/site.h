@@ -3,9 +3,9 @@
 
 #include <slurm/spank.h>
 
-#include "lib/taskenv/taskenv.h"
+#include "lib/policy/taskenv/taskenv.h"
 
 /* In the task. Does all that it can: an error is only worth a warning. */
 enum tpu_status tpu_site_apply(spank_t spank, const struct tpu_job_record *record,
-			       const struct tpu_seat *seat, struct tpu_variables *variables,
+			       const struct tpu_position *position, struct tpu_variables *variables,
 			       struct tpu_error *err);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/taskenv/taskenv.h"
+#include "lib/policy/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/node_count.h"
 #include "spank_tpu/options.h"

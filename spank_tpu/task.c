@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/taskenv/taskenv.h"
+#include "lib/policy/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/site.h"
 
@@ -15,7 +15,7 @@ struct task {
 	bool is_script; /* a batch script or salloc's shell, not one of a step's tasks */
 	struct tpu_task place;
 	struct tpu_job_record record;
-	struct tpu_seat seat;
+	struct tpu_position position;
 	struct tpu_variables variables;
 };
 
@@ -103,21 +103,21 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 	enum tpu_status status = tpu_handover_record(task->spank, &task->record, err);
 
 	if (!status)
-		status = tpu_seat_find(&task->record, &task->place, &task->seat, err);
+		status = tpu_position_find(&task->record, &task->place, &task->position, err);
 	if (!status)
-		status = tpu_taskenv_build(&task->record, &task->seat, &task->variables, err);
+		status = tpu_taskenv_build(&task->record, &task->position, &task->variables, err);
 	if (status)
 		return status;
 	/* A script's programs run on its host alone, but the script needs the job's shape. */
 	if (task->is_script)
 		tpu_variables_set(&task->variables, "TPU_TOPOLOGY", "%s",
 				  tpu_shape_name(task->record.grant.shape).text);
-	if (task->seat.alone && task->seat.n_step_hosts > 1 && task->rank == 0 &&
+	if (task->position.alone && task->position.n_step_hosts > 1 && task->rank == 0 &&
 	    task->record.request.framework != TPU_FRAMEWORK_NONE)
 		tell("warning",
 		     "the step covers only part of a slice, so each of its hosts runs as "
 		     "a slice of its own; leave out --nodes and --ntasks to use them all");
-	if (tpu_site_apply(task->spank, &task->record, &task->seat, &task->variables, err) &&
+	if (tpu_site_apply(task->spank, &task->record, &task->position, &task->variables, err) &&
 	    task->place.local_rank == 0)
 		tell("warning", err->text);
 	announce_restart(task);
@@ -138,7 +138,7 @@ static void fail(const struct task *task, enum tpu_status status, struct tpu_err
 	}
 	/* A layout that cannot work is the same news from every task. */
 	if (status != TPU_NEVER_FITS || task->rank == 0 ||
-	    (task->seat.alone && task->place.local_rank == 0))
+	    (task->position.alone && task->place.local_rank == 0))
 		tell("error", err->text);
 	_exit(EXIT_FAILURE);
 }
@@ -168,6 +168,6 @@ void tpu_task_prepare(spank_t spank)
 	else
 		drop_other_components(spank);
 	tpu_variables_clear(&task.variables);
-	tpu_seat_clear(&task.seat);
+	tpu_position_clear(&task.position);
 	tpu_job_record_clear(&task.record);
 }

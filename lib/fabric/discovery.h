@@ -1,7 +1,7 @@
 /* The hosts that a fabric knows of, before they are sorted into pods, cubes and tree order. */
 #pragma once
 
-#include "lib/inventory/inventory.h"
+#include "lib/model/inventory/inventory.h"
 
 /* The partitions below a cube have 8, 4, 2 and 1 hosts. */
 #define TPU_TREE_LEVELS 4

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "lib/config/config.h"
 #include "lib/fabric/discovery.h"
+#include "lib/model/config/config.h"
 
 struct tpu_fabric;
 

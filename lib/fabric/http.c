@@ -7,9 +7,9 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
-#include "lib/config/trust.h"
 #include "lib/fabric/reply.h"
 #include "lib/fabric/transfer.h"
+#include "lib/model/config/trust.h"
 
 #define MAX_IN_FLIGHT 144 /* a whole pod at once */
 #define DEFAULT_REPLY_BYTES (1 << 20)
@@ -32,7 +32,7 @@ struct tpu_http {
 };
 
 /* A call on its way through its tries. */
-struct errand {
+struct request {
 	struct tpu_http_call *call;
 	struct tpu_transfer transfer; /* curl is set while a try is in flight */
 	int64_t due_ms;
@@ -45,8 +45,8 @@ struct errand {
 
 struct batch {
 	struct tpu_http *http;
-	struct errand *errands;
-	size_t n_errands;
+	struct request *requests;
+	size_t n_requests;
 	size_t n_left;
 	size_t n_in_flight;
 	int64_t deadline_ms;
@@ -124,27 +124,27 @@ static enum tpu_status name_request(const char *method, const char *url, struct 
 	return tpu_error_prefix(err, "%s %.*s", method, (int)(end - start), start);
 }
 
-static void conclude(struct batch *batch, struct errand *errand)
+static void conclude(struct batch *batch, struct request *request)
 {
-	struct tpu_http_call *call = errand->call;
+	struct tpu_http_call *call = request->call;
 
 	if (call->error.code != TPU_OK && call->url)
 		name_request(call->method, call->url, &call->error);
-	errand->done = true;
+	request->done = true;
 	batch->n_left--;
 }
 
-static void start_try(struct batch *batch, struct errand *errand)
+static void start_try(struct batch *batch, struct request *request)
 {
 	struct tpu_http *http = batch->http;
-	struct tpu_http_call *call = errand->call;
+	struct tpu_http_call *call = request->call;
 	enum tpu_status status = batch->token_error.code;
 	struct tpu_error token_error;
 
 	if (status == TPU_OK &&
 	    (status = tpu_token_refresh(&http->options.token, batch->deadline_ms, &token_error)))
 		batch->token_error = token_error;
-	errand->transfer = (struct tpu_transfer){
+	request->transfer = (struct tpu_transfer){
 		.method = call->method,
 		.url = call->url,
 		.body = call->body,
@@ -155,16 +155,16 @@ static void start_try(struct batch *batch, struct errand *errand)
 	else if (!call->url)
 		status = tpu_fail_no_memory(&call->error);
 	else
-		status = launch(http, &errand->transfer,
+		status = launch(http, &request->transfer,
 				MIN(batch->deadline_ms - tpu_now_ms(), TRY_TIMEOUT_MS),
 				&call->error);
 	if (status != TPU_OK) {
-		conclude(batch, errand);
+		conclude(batch, request);
 		return;
 	}
-	curl_easy_setopt(errand->transfer.curl, CURLOPT_PRIVATE, errand);
-	errand->token_serial = http->token_serial;
-	errand->n_tries++;
+	curl_easy_setopt(request->transfer.curl, CURLOPT_PRIVATE, request);
+	request->token_serial = http->token_serial;
+	request->n_tries++;
 	batch->n_in_flight++;
 	if (call->background && http->options.background_rate)
 		http->paced_until_us = MAX(http->paced_until_us, 1000 * tpu_now_ms()) +
@@ -177,24 +177,25 @@ static int64_t start_due_tries(struct batch *batch)
 	const struct tpu_http *http = batch->http;
 	int64_t next_ms = INT64_MAX;
 
-	for (size_t i = 0; i < batch->n_errands && batch->n_in_flight < MAX_IN_FLIGHT; i++) {
-		struct errand *errand = &batch->errands[i];
-		int64_t now_ms, due_ms = MAX(errand->due_ms, http->paused_until_ms);
+	for (size_t i = 0; i < batch->n_requests && batch->n_in_flight < MAX_IN_FLIGHT; i++) {
+		struct request *request = &batch->requests[i];
+		int64_t now_ms, due_ms = MAX(request->due_ms, http->paused_until_ms);
 
-		if (errand->done || errand->transfer.curl)
+		if (request->done || request->transfer.curl)
 			continue;
 		now_ms = tpu_now_ms();
-		if (errand->call->background)
+		if (request->call->background)
 			due_ms = MAX(due_ms, http->paced_until_us / 1000 - BURST_MS);
 		if (MAX(due_ms, now_ms) >= batch->deadline_ms) {
-			if (!errand->n_tries && now_ms < batch->deadline_ms)
-				tpu_error_set(&errand->call->error, TPU_NOT_NOW,
+			if (!request->n_tries && now_ms < batch->deadline_ms)
+				tpu_error_set(&request->call->error, TPU_NOT_NOW,
 					      "held back by a rate limit");
-			else if (!errand->n_tries)
-				tpu_error_set(&errand->call->error, TPU_TIMEOUT, "no time is left");
-			conclude(batch, errand);
+			else if (!request->n_tries)
+				tpu_error_set(&request->call->error, TPU_TIMEOUT,
+					      "no time is left");
+			conclude(batch, request);
 		} else if (due_ms <= now_ms) {
-			start_try(batch, errand);
+			start_try(batch, request);
 		} else {
 			next_ms = MIN(next_ms, due_ms);
 		}
@@ -203,44 +204,44 @@ static int64_t start_due_tries(struct batch *batch)
 }
 
 /* A token can be revoked or replaced before its time. One new token serves the whole batch. */
-static bool renew_token(struct tpu_http *http, struct errand *errand)
+static bool renew_token(struct tpu_http *http, struct request *request)
 {
-	if (errand->token_renewed)
+	if (request->token_renewed)
 		return false;
-	errand->token_renewed = true;
-	if (errand->token_serial == http->token_serial) {
+	request->token_renewed = true;
+	if (request->token_serial == http->token_serial) {
 		tpu_token_forget(&http->options.token);
 		http->token_serial++;
 	}
 	return true;
 }
 
-static bool schedule_retry(struct tpu_http *http, struct errand *errand)
+static bool schedule_retry(struct tpu_http *http, struct request *request)
 {
-	const struct tpu_transfer *transfer = &errand->transfer;
-	bool limited = errand->call->error.code == TPU_NOT_NOW;
+	const struct tpu_transfer *transfer = &request->transfer;
+	bool limited = request->call->error.code == TPU_NOT_NOW;
 	bool refused = transfer->code >= 300 && transfer->code < 500 && transfer->code != 408;
-	uint32_t backoff_ms = FIRST_BACKOFF_MS << MIN(errand->n_tries - 1, MAX_DOUBLINGS);
+	uint32_t backoff_ms = FIRST_BACKOFF_MS << MIN(request->n_tries - 1, MAX_DOUBLINGS);
 
 	if (transfer->code == 401)
-		return renew_token(http, errand);
+		return renew_token(http, request);
 	if (transfer->permanent || (refused && !limited))
 		return false;
 	if (transfer->retry_after_ms)
 		http->paused_until_ms =
 			MAX(http->paused_until_ms, tpu_now_ms() + transfer->retry_after_ms);
-	errand->n_failures += !limited;
-	errand->due_ms = MAX(tpu_now_ms(), http->paused_until_ms) + backoff_ms / 2 +
-			 tpu_random_below(&http->jitter, backoff_ms / 2);
-	if (errand->call->background)
-		return errand->n_tries < MAX_BACKGROUND_TRIES;
-	return errand->n_failures < MAX_TRIES;
+	request->n_failures += !limited;
+	request->due_ms = MAX(tpu_now_ms(), http->paused_until_ms) + backoff_ms / 2 +
+			  tpu_random_below(&http->jitter, backoff_ms / 2);
+	if (request->call->background)
+		return request->n_tries < MAX_BACKGROUND_TRIES;
+	return request->n_failures < MAX_TRIES;
 }
 
-static void end_try(struct batch *batch, struct errand *errand, CURLcode result)
+static void end_try(struct batch *batch, struct request *request, CURLcode result)
 {
-	struct tpu_transfer *transfer = &errand->transfer;
-	struct tpu_http_call *call = errand->call;
+	struct tpu_transfer *transfer = &request->transfer;
+	struct tpu_http_call *call = request->call;
 	enum tpu_status status = tpu_transfer_finish(transfer, result, &call->error);
 
 	if (status == TPU_OK)
@@ -250,8 +251,8 @@ static void end_try(struct batch *batch, struct errand *errand, CURLcode result)
 		call->error = (struct tpu_error){ 0 };
 	else if (transfer->sent && transfer->code < 300)
 		call->reply_lost = true;
-	if (status == TPU_OK || !schedule_retry(batch->http, errand))
-		conclude(batch, errand);
+	if (status == TPU_OK || !schedule_retry(batch->http, request))
+		conclude(batch, request);
 	retire(batch->http, transfer);
 	batch->n_in_flight--;
 }
@@ -265,10 +266,10 @@ static bool drive(struct batch *batch)
 
 	curl_multi_perform(batch->http->multi, &n_ignored);
 	while ((message = curl_multi_info_read(batch->http->multi, &n_ignored))) {
-		void *errand = NULL;
+		void *request = NULL;
 
-		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, (char **)&errand);
-		end_try(batch, errand, message->data.result);
+		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, (char **)&request);
+		end_try(batch, request, message->data.result);
 		any_ended = true;
 	}
 	return any_ended;
@@ -288,24 +289,24 @@ enum tpu_status tpu_http_run(struct tpu_http *http, struct tpu_http_call *calls,
 {
 	struct batch batch = { .http = http, .deadline_ms = deadline_ms };
 
-	batch.errands = calloc(n_calls + 1, sizeof(*batch.errands));
+	batch.requests = calloc(n_calls + 1, sizeof(*batch.requests));
 	for (size_t i = 0; i < n_calls; i++) {
 		if (!calls[i].method)
 			continue;
 		reset_result(&calls[i]);
-		if (batch.errands)
-			batch.errands[batch.n_errands++].call = &calls[i];
+		if (batch.requests)
+			batch.requests[batch.n_requests++].call = &calls[i];
 		else
 			tpu_error_set(&calls[i].error, TPU_NO_MEMORY, "out of memory");
 	}
-	for (batch.n_left = batch.n_errands; batch.n_left;) {
+	for (batch.n_left = batch.n_requests; batch.n_left;) {
 		int64_t next_ms = start_due_tries(&batch);
 
 		if (!drive(&batch) && batch.n_left)
 			curl_multi_poll(http->multi, NULL, 0,
 					MAX(0, MIN(next_ms - tpu_now_ms(), LONGEST_WAIT_MS)), NULL);
 	}
-	free(batch.errands);
+	free(batch.requests);
 	for (size_t i = 0; i < n_calls; i++)
 		if (calls[i].method && calls[i].error.code != TPU_OK)
 			return tpu_fail(err, calls[i].error.code, "%s", calls[i].error.text);

@@ -8,9 +8,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/json.h"
-#include "lib/config/trust.h"
 #include "lib/fabric/program.h"
 #include "lib/fabric/transfer.h"
+#include "lib/model/config/trust.h"
 
 #define MAX_TOKEN_BYTES 16384
 #define SOURCE_TIMEOUT_MS 30000

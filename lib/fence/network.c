@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/config/config.h"
+#include "lib/client/node.h"
 #include "lib/fence/fence.h"
-#include "lib/install/slurm_conf.h"
-#include "lib/inventory/hostlist.h"
-#include "lib/slurm/node.h"
+#include "lib/model/config/config.h"
+#include "lib/model/config/slurm_conf.h"
+#include "lib/model/inventory/hostlist.h"
 
 #define MAX_HOSTS (1 << 20)
 

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/client/job.h"
 #include "lib/fabric/program.h"
 #include "lib/fence/fence.h"
-#include "lib/inventory/hostlist.h"
-#include "lib/slurm/job.h"
+#include "lib/model/inventory/hostlist.h"
 
 #define NFT "/usr/sbin/nft"
 #define NFT_TIMEOUT_MS 10000

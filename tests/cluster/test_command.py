@@ -79,7 +79,7 @@ def test_every_subcommand_has_examples_and_is_documented():
 
 def test_every_setting_is_documented_with_its_default():
     page = (CHECKOUT / "docs/configuration.md").read_text()
-    source = (CHECKOUT / "lib/config/settings.c").read_text()
+    source = (CHECKOUT / "lib/model/config/settings.c").read_text()
     rows = re.findall(r'{ (?:CLUSTER|ENTRY)\("(\w+)"([^}]*)}', source)
     assert len(rows) > 40
     for key, rest in rows:

@@ -80,7 +80,7 @@ def test_man_pages_have_every_option_and_setting():
                 if line not in ("Options:", "Examples:") and "--help" not in line:
                     assert " ".join(line.replace("`", "").split()) in page
     assert "FormTimeout Seconds that forming" in man("tpuslice.conf.5")
-    options = re.findall(r'{ { "(tpu-\w+)"', (CHECKOUT / "lib/request/options.c").read_text())
+    options = re.findall(r'{ { "(tpu-\w+)"', (CHECKOUT / "lib/model/request/options.c").read_text())
     page = man("spank_tpu.7")
     assert options and all(f"--{option}" in page for option in options)
 

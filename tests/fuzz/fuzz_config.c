@@ -1,5 +1,5 @@
 /* A configuration that parses has a sound inventory, and its flattened copy parses to the same. */
-#include "lib/config/config.h"
+#include "lib/model/config/config.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_sound(const struct tpu_inventory *inventory)

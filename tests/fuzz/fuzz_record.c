@@ -1,8 +1,8 @@
 /* Any text may stand in AdminComment or Extra: a record read from it, or put in it, reads back. */
-#include "lib/elastic/tether.h"
-#include "lib/record/job.h"
-#include "lib/record/node.h"
-#include "lib/record/patch.h"
+#include "lib/model/record/job.h"
+#include "lib/model/record/node.h"
+#include "lib/model/record/patch.h"
+#include "lib/model/record/tether.h"
 #include "tests/fuzz/fuzz.h"
 
 static void try_job_record(const char *text)

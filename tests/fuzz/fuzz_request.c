@@ -1,5 +1,5 @@
 /* A request that parses comes back the same from its text form, and asks for a legal shape. */
-#include "lib/request/request.h"
+#include "lib/model/request/request.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_round_trip(const struct tpu_request *request)

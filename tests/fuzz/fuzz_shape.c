@@ -1,5 +1,5 @@
 /* A shape that parses keeps its name, and whatever is suggested in its place is legal. */
-#include "lib/shape/shape.h"
+#include "lib/model/shape/shape.h"
 #include "tests/fuzz/fuzz.h"
 
 static void try_shape(const char *text)

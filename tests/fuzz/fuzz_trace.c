@@ -1,8 +1,8 @@
 /* Whatever is read as a trace is in order and in range. */
-#include "lib/trace/faults.h"
-#include "lib/trace/jobs.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/memory_file.h"
+#include "tools/tpuslice/simulate/trace/faults.h"
+#include "tools/tpuslice/simulate/trace/jobs.h"
 
 static void try_jobs(const char *path)
 {

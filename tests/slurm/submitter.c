@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/slurm/compat.h"
+#include "lib/client/compat.h"
 
 static int submit(char *line, char **spank_variables, int n_spank_variables)
 {

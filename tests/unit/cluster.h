@@ -1,8 +1,8 @@
 /* Inventories and boards for unit tests, from a few lines of configuration. */
 #pragma once
 
-#include "lib/config/config.h"
-#include "lib/placement/place.h"
+#include "lib/model/config/config.h"
+#include "lib/policy/placement/place.h"
 #include "tests/unit/suite.h"
 
 #define NOW ((time_t)1000000)

@@ -1,7 +1,7 @@
 /* Configurations for tests. */
 #pragma once
 
-#include "lib/config/config.h"
+#include "lib/model/config/config.h"
 #include "tests/unit/suite.h"
 
 #define EXEC_FABRIC "Fabric=exec FabricProgram=/bin/fabric\n"

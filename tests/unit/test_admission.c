@@ -1,4 +1,4 @@
-#include "lib/admission/admit.h"
+#include "lib/policy/admission/admit.h"
 #include "tests/unit/cluster.h"
 
 struct example {

@@ -1,4 +1,4 @@
-#include "lib/placement/clearing.h"
+#include "lib/policy/placement/clearing.h"
 #include "tests/unit/cluster.h"
 
 #define HOUR ((time_t)3600)

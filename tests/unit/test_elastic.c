@@ -1,8 +1,8 @@
 #include "tests/unit/suite.h"
 
-#include "lib/elastic/roster.h"
-#include "lib/elastic/tether.h"
-#include "lib/pathways/pathways.h"
+#include "lib/model/record/tether.h"
+#include "tools/tpuslice/elastic/pathways.h"
+#include "tools/tpuslice/elastic/roster.h"
 
 #define MINUTE_MS INT64_C(60000)
 

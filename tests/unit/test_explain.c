@@ -1,12 +1,12 @@
-#include "lib/explain/explain.h"
+#include "lib/policy/explain/explain.h"
 #include "tests/unit/cluster.h"
 
 static const uint16_t every_host[] = { 0xffff, 0xffff, 0xffff, 0xffff };
 
-static uint32_t job_70_and_on(uint32_t tenant, const void *unused)
+static uint32_t job_70_and_on(uint32_t allocation, const void *unused)
 {
 	(void)unused;
-	return 70 + tenant;
+	return 70 + allocation;
 }
 
 static void assert_summary(struct cluster cluster, struct tpu_query query, bool names_jobs,
@@ -50,9 +50,9 @@ START_TEST(a_checkerboard_is_called_fragmented)
 {
 	struct cluster cluster = cluster_of_cubes(1);
 
-	for (uint32_t tenant = 0; tenant < 8; tenant++)
-		tpu_board_occupy(cluster.board, 0, 1U << 2 * tenant, tenant,
-				 NOW + 60 * (9 - tenant));
+	for (uint32_t allocation = 0; allocation < 8; allocation++)
+		tpu_board_occupy(cluster.board, 0, 1U << 2 * allocation, allocation,
+				 NOW + 60 * (9 - allocation));
 	assert_summary(
 		cluster, query_of("tpu7x", "2x4x4"), true,
 		"needs 1 slice of 2x4x4, 0 free; 8 hosts are idle but fragmented; job 74 holds "

@@ -1,8 +1,8 @@
 #include "lib/base/random.h"
-#include "lib/health/rota.h"
-#include "lib/health/ruling.h"
-#include "lib/record/heartbeat.h"
+#include "lib/model/record/heartbeat.h"
 #include "tests/unit/configs.h"
+#include "tools/tpuslice/watch/decision.h"
+#include "tools/tpuslice/watch/survey_plan.h"
 
 #include <unistd.h>
 
@@ -13,7 +13,7 @@ struct bench {
 	struct tpu_config *config;
 	struct tpu_node node;
 	struct tpu_reason reason;
-	struct tpu_offences offences;
+	struct tpu_past_faults past_faults;
 	struct tpu_finding finding;
 	time_t now;
 };
@@ -30,22 +30,22 @@ static void drain_by_hand(struct bench *bench, const char *reason)
 	tpu_copy(bench->reason.text, sizeof(bench->reason.text), reason);
 }
 
-static struct tpu_ruling observe(struct bench *bench, enum tpu_host_state state)
+static struct tpu_host_decision observe(struct bench *bench, enum tpu_host_state state)
 {
-	struct tpu_ruling ruling;
+	struct tpu_host_decision decision;
 
 	bench->finding.state = state;
-	ruling = tpu_ruling_reach(bench->config, bench->finding, &bench->node, bench->now,
-				  &bench->offences);
-	if (ruling.drain)
-		drain_by_hand(bench, ruling.reason.text);
-	bench->node.down |= ruling.set_down;
-	if (ruling.resume) {
+	decision = tpu_host_decide(bench->config, bench->finding, &bench->node, bench->now,
+				   &bench->past_faults);
+	if (decision.drain)
+		drain_by_hand(bench, decision.reason.text);
+	bench->node.down |= decision.set_down;
+	if (decision.resume) {
 		bench->node.drained = bench->node.down = false;
 		bench->reason.text[0] = '\0';
-		tpu_offences_release(&bench->offences);
+		tpu_past_faults_release(&bench->past_faults);
 	}
-	return ruling;
+	return decision;
 }
 
 static time_t seconds_until_resumed(struct bench *bench)
@@ -90,7 +90,7 @@ START_TEST(probation_grows_to_its_limit_and_is_forgotten)
 	set_up(&bench, "Probation=10 MaxProbation=300");
 	for (size_t i = 0; i < TPU_COUNT(expected); i++)
 		ck_assert_int_eq(probation_after(&bench, TPU_HOST_CHIP_ERROR), expected[i]);
-	bench.now += TPU_OFFENCE_MEMORY_S;
+	bench.now += TPU_FAULT_MEMORY_S;
 	ck_assert_int_eq(probation_after(&bench, TPU_HOST_LINK_ERROR), 0);
 	tpu_config_destroy(bench.config);
 }
@@ -115,11 +115,11 @@ START_TEST(one_outage_with_several_faces_counts_once)
 	set_up(&bench, "");
 	observe(&bench, TPU_HOST_CHIP_ERROR);
 	ck_assert_int_eq(probation_after(&bench, TPU_HOST_MISSING), 0);
-	ck_assert_int_eq(bench.offences.count, 1);
+	ck_assert_int_eq(bench.past_faults.count, 1);
 	tpu_config_destroy(bench.config);
 }
 
-START_TEST(maintenance_and_spot_are_no_offence)
+START_TEST(maintenance_and_spot_are_no_fault)
 {
 	struct bench bench;
 
@@ -131,7 +131,7 @@ START_TEST(maintenance_and_spot_are_no_offence)
 	}
 	bench.finding.spot = true;
 	ck_assert_int_eq(probation_after(&bench, TPU_HOST_MISSING), 0);
-	ck_assert_int_eq(bench.offences.count, 0);
+	ck_assert_int_eq(bench.past_faults.count, 0);
 	tpu_config_destroy(bench.config);
 }
 
@@ -237,21 +237,21 @@ START_TEST(unknown_invalid_and_powered_down_hosts_are_left_alone)
 	tpu_config_destroy(bench.config);
 }
 
-START_TEST(offences_are_stored_by_name)
+START_TEST(past_faults_are_stored_by_name)
 {
 	struct tpu_config *before = config_of_pods(1, 2, "");
 	struct tpu_config *after =
 		parse_config(EXEC_FABRIC "Pod=p Generation=tpu7x\nCube=c Pod=p Nodes=t[16-31]\n");
-	struct tpu_offences written[2 * TPU_CUBE_HOSTS] = {
+	struct tpu_past_faults written[2 * TPU_CUBE_HOSTS] = {
 		[3] = { .count = 1, .last_time = NOON },
 		[17] = { 3, NOON - 5, true, 240, NOON },
-		[18] = { .count = 9, .last_time = NOON - TPU_OFFENCE_MEMORY_S - 1 },
+		[18] = { .count = 9, .last_time = NOON - TPU_FAULT_MEMORY_S - 1 },
 	};
-	struct tpu_offences read[TPU_CUBE_HOSTS] = { 0 };
-	char *text = tpu_offences_format(written, &before->inventory, NOON);
+	struct tpu_past_faults read[TPU_CUBE_HOSTS] = { 0 };
+	char *text = tpu_past_faults_format(written, &before->inventory, NOON);
 
-	ck_assert_int_eq(tpu_offences_parse(text, &after->inventory, read, NULL), TPU_OK);
-	ck_assert(tpu_offences_equal(&read[1], &written[17]));
+	ck_assert_int_eq(tpu_past_faults_parse(text, &after->inventory, read, NULL), TPU_OK);
+	ck_assert(tpu_past_faults_equal(&read[1], &written[17]));
 	ck_assert_int_eq(read[2].count + read[3].count, 0);
 	free(text);
 	tpu_config_destroy(before);
@@ -268,10 +268,10 @@ START_TEST(a_damaged_fault_history_is_refused)
 		"{\"v\":1,\"hosts\":{\"t0\":{\"faults\":-1}}}",
 	};
 	struct tpu_config *config = config_of_pods(1, 1, "");
-	struct tpu_offences all[TPU_CUBE_HOSTS] = { 0 };
+	struct tpu_past_faults all[TPU_CUBE_HOSTS] = { 0 };
 
 	for (size_t i = 0; i < TPU_COUNT(texts); i++)
-		ck_assert_int_eq(tpu_offences_parse(texts[i], &config->inventory, all, NULL),
+		ck_assert_int_eq(tpu_past_faults_parse(texts[i], &config->inventory, all, NULL),
 				 TPU_BAD_INPUT);
 	tpu_config_destroy(config);
 }
@@ -279,7 +279,7 @@ START_TEST(a_damaged_fault_history_is_refused)
 #define N_CUBES 1440
 
 /* The longest waits of running and other cubes, in rounds, with 20 requests a round. */
-static void run_rota(uint32_t n_running, int64_t longest[2])
+static void run_surveys(uint32_t n_running, int64_t longest[2])
 {
 	const struct tpu_pace pace = { .probe_ms = 500, .survey_ms = 5000, .requests = 20 };
 	struct tpu_turn *turns = calloc(N_CUBES, sizeof(*turns));
@@ -293,7 +293,7 @@ static void run_rota(uint32_t n_running, int64_t longest[2])
 		turn->running = true;
 	}
 	for (int64_t now_ms = 500; now_ms < 400000; now_ms += 500) {
-		size_t n_chosen = tpu_rota_choose(turns, N_CUBES, pace, now_ms, chosen);
+		size_t n_chosen = tpu_survey_choose(turns, N_CUBES, pace, now_ms, chosen);
 
 		ck_assert_uint_eq(n_chosen, pace.requests);
 		for (uint32_t cube = 0; cube < N_CUBES; cube++) {
@@ -313,10 +313,10 @@ START_TEST(running_cubes_come_first_and_none_starves)
 	int64_t few[2] = { 0 };
 	int64_t many[2] = { 0 };
 
-	run_rota(10, few);
+	run_surveys(10, few);
 	ck_assert_int_eq(few[true], 1);
 	ck_assert_int_eq(few[false], (N_CUBES - 10) / 10);
-	run_rota(300, many);
+	run_surveys(300, many);
 	ck_assert_int_eq(many[true], 300 / 15);
 	ck_assert_int_eq(many[false], (N_CUBES - 300) / 5);
 }
@@ -328,7 +328,7 @@ static int turns_in_ten_seconds(struct tpu_turn turn, bool answers)
 	uint32_t cube;
 
 	for (int64_t now_ms = 1000; now_ms < 11000; now_ms += 500)
-		if (tpu_rota_choose(&turn, 1, pace, now_ms, &cube)) {
+		if (tpu_survey_choose(&turn, 1, pace, now_ms, &cube)) {
 			tpu_turn_take(&turn, answers, now_ms);
 			count++;
 		}
@@ -368,11 +368,11 @@ START_TEST(the_heartbeat_is_read_as_written)
 
 TEST_SUITE("health", reasons_name_their_outage, probation_grows_to_its_limit_and_is_forgotten,
 	   a_relapse_starts_a_longer_probation, one_outage_with_several_faces_counts_once,
-	   maintenance_and_spot_are_no_offence, maintenance_drains_only_when_near,
+	   maintenance_and_spot_are_no_fault, maintenance_drains_only_when_near,
 	   a_blamed_form_always_serves_probation, a_clock_set_back_does_not_prolong_probation,
 	   others_drains_are_neither_resumed_nor_renamed,
 	   a_host_that_slurm_timed_out_is_taken_over_only_if_broken,
 	   a_dead_host_is_set_down_once_recovery_has_had_its_chance,
-	   unknown_invalid_and_powered_down_hosts_are_left_alone, offences_are_stored_by_name,
+	   unknown_invalid_and_powered_down_hosts_are_left_alone, past_faults_are_stored_by_name,
 	   a_damaged_fault_history_is_refused, running_cubes_come_first_and_none_starves,
 	   each_kind_of_cube_has_its_pace, the_heartbeat_is_read_as_written)

@@ -1,6 +1,6 @@
 #include "lib/base/file.h"
-#include "lib/host/cache.h"
-#include "lib/host/chips.h"
+#include "lib/node/cache.h"
+#include "lib/node/chips.h"
 #include "tests/unit/suite.h"
 
 #include <ftw.h>

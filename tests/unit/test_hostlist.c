@@ -1,5 +1,5 @@
 #include "lib/base/text.h"
-#include "lib/inventory/hostlist.h"
+#include "lib/model/inventory/hostlist.h"
 #include "tests/unit/suite.h"
 
 START_TEST(lists_expand_in_written_order_and_compress_back)

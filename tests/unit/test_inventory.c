@@ -1,5 +1,5 @@
 #include "lib/base/timestamp.h"
-#include "lib/inventory/hostlist.h"
+#include "lib/model/inventory/hostlist.h"
 #include "tests/unit/configs.h"
 
 #define NEW_YEAR 1798761600 /* 2027-01-01T00:00:00Z */

@@ -5,7 +5,7 @@
 #define N_CASES 20000
 #define N_CUBES 15
 #define N_HOSTS (N_CUBES * TPU_CUBE_HOSTS)
-#define N_TENANTS 64
+#define N_ALLOCATIONS 64
 #define MAX_OPTIONS 256
 #define OUR_JOB 7
 #define NONE INT64_MAX
@@ -35,8 +35,8 @@ struct world {
 	struct tpu_query query;
 	struct hosts allowed;
 	struct hosts required;
-	uint64_t costs[N_TENANTS];
-	uint32_t tenant[N_HOSTS];
+	uint64_t costs[N_ALLOCATIONS];
+	uint32_t allocation[N_HOSTS];
 	time_t release[N_HOSTS];
 	time_t claimed_until[N_HOSTS];
 	time_t end_time[N_HOSTS];
@@ -99,30 +99,31 @@ static time_t soon(struct tpu_random *random)
 	return NOW + 100 * (time_t)(1 + tpu_random_below(random, 8));
 }
 
-/* Few tenants for many hosts, so that they span cubes and tangle as multi-slice jobs do. */
+/* Few allocations for many hosts, so that they span cubes and tangle as multi-slice jobs do. */
 static void add_load(struct world *world, struct tpu_board *board, struct tpu_random *random)
 {
-	uint32_t n_tenants = chance(random, 50) ? N_TENANTS : 8;
+	uint32_t n_allocations = chance(random, 50) ? N_ALLOCATIONS : 8;
 	uint32_t busy_percent = 40 + tpu_random_below(random, 65);
-	time_t releases[N_TENANTS];
+	time_t releases[N_ALLOCATIONS];
 
-	for (uint32_t tenant = 0; tenant < N_TENANTS; tenant++) {
-		releases[tenant] = soon(random);
-		world->costs[tenant] = chance(random, 80) ? 1 + tpu_random_below(random, 50) : 0;
+	for (uint32_t allocation = 0; allocation < N_ALLOCATIONS; allocation++) {
+		releases[allocation] = soon(random);
+		world->costs[allocation] =
+			chance(random, 80) ? 1 + tpu_random_below(random, 50) : 0;
 	}
 	for (uint32_t host = 0, size; host < N_HOSTS; host += size) {
-		uint32_t tenant = tpu_random_below(random, n_tenants);
+		uint32_t allocation = tpu_random_below(random, n_allocations);
 
 		size = 16 >> tpu_random_below(random, 5);
 		while (host % size)
 			size /= 2;
 		if (!chance(random, busy_percent))
 			continue;
-		tpu_board_occupy(board, host / 16, tpu_run_mask(host, size), tenant,
-				 releases[tenant]);
+		tpu_board_occupy(board, host / 16, tpu_run_mask(host, size), allocation,
+				 releases[allocation]);
 		for (uint32_t i = host; i < host + size; i++) {
-			world->tenant[i] = tenant;
-			world->release[i] = releases[tenant];
+			world->allocation[i] = allocation;
+			world->release[i] = releases[allocation];
 		}
 	}
 }
@@ -177,7 +178,7 @@ static void make_world(struct world *world, struct tpu_board *board, struct tpu_
 		query->min_slices = query->max_slices = 2;
 	if (chance(random, 50)) {
 		query->eviction_costs = world->costs;
-		query->n_tenants = N_TENANTS;
+		query->n_allocations = N_ALLOCATIONS;
 	}
 	for (uint32_t i = chance(random, 20) ? 1 + tpu_random_below(random, 2) : 0; i; i--) {
 		tpu_hosts_add(world->required.mask, tpu_random_below(random, N_HOSTS));
@@ -207,7 +208,7 @@ static time_t start_on(const struct world *world, const struct hosts *hosts)
 
 			if (world->barred[host])
 				return NONE;
-			if (!query->eviction_costs || !world->costs[world->tenant[host]])
+			if (!query->eviction_costs || !world->costs[world->allocation[host]])
 				start = latest(start, world->release[host]);
 			start = latest(start, world->claimed_until[host]);
 			if (world->end_time[host] &&
@@ -224,7 +225,7 @@ static uint64_t victims_on(const struct world *world, const struct hosts *hosts,
 
 	for (uint32_t host = 0; host < N_HOSTS; host++) {
 		if (tpu_hosts_contain(hosts->mask, host) && world->release[host] > start)
-			victims |= 1ULL << world->tenant[host];
+			victims |= 1ULL << world->allocation[host];
 	}
 	return victims;
 }
@@ -233,8 +234,8 @@ static uint64_t cost_of(const struct world *world, uint64_t victims)
 {
 	uint64_t cost = 0;
 
-	for (uint32_t tenant = 0; tenant < N_TENANTS; tenant++)
-		cost += victims >> tenant & 1 ? world->costs[tenant] : 0;
+	for (uint32_t allocation = 0; allocation < N_ALLOCATIONS; allocation++)
+		cost += victims >> allocation & 1 ? world->costs[allocation] : 0;
 	return cost;
 }
 

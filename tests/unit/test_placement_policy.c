@@ -143,7 +143,7 @@ START_TEST(a_range_takes_what_is_free_and_evicts_only_for_its_minimum)
 	tpu_board_occupy(cluster.board, 1, TPU_WHOLE_CUBE, 0, NOW + HOUR);
 	query.max_slices = 3;
 	query.eviction_costs = costs;
-	query.n_tenants = 1;
+	query.n_allocations = 1;
 	ck_assert_int_eq(tpu_place(cluster.board, &query, &placement), TPU_OK);
 	ck_assert_uint_eq(placement.n_slices, 2);
 	ck_assert_uint_eq(placement.n_victims, 0);

@@ -1,5 +1,5 @@
-#include "lib/record/job.h"
-#include "lib/record/node.h"
+#include "lib/model/record/job.h"
+#include "lib/model/record/node.h"
 #include "tests/unit/suite.h"
 
 #define DEGRADED "\"tpuslice\":{\"v\":1,\"degraded\":true}"

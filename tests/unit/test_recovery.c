@@ -1,7 +1,7 @@
-#include "lib/placement/grant.h"
-#include "lib/record/patch.h"
-#include "lib/recovery/ladder.h"
-#include "lib/recovery/story.h"
+#include "lib/model/record/patch.h"
+#include "lib/policy/placement/grant.h"
+#include "lib/policy/recovery/sizes.h"
+#include "lib/policy/recovery/story.h"
 #include "tests/unit/suite.h"
 
 #define NOW 1000
@@ -40,16 +40,16 @@ static struct tpu_shape shape_of(const char *text)
 	return shape;
 }
 
-static struct tpu_ladder ladder_of(const char *options, const char *site_default)
+static struct tpu_sizes sizes_of(const char *options, const char *site_default)
 {
 	struct tpu_request request = request_of(options);
 	struct tpu_fallback fallback;
 
 	ck_assert_int_eq(tpu_fallback_parse(site_default, &fallback, NULL), TPU_OK);
-	return tpu_ladder_of(&request, &fallback, TPU_HOST_CHIPS);
+	return tpu_sizes_of(&request, &fallback, TPU_HOST_CHIPS);
 }
 
-START_TEST(the_ladder_descends_from_the_request)
+START_TEST(the_sizes_descends_from_the_request)
 {
 	const char *cases[][3] = {
 		{ "tpu-topology=8x8x8", "auto", "8x8x8 4x8x8 4x4x8 " },
@@ -62,14 +62,14 @@ START_TEST(the_ladder_descends_from_the_request)
 	};
 
 	for (size_t i = 0; i < TPU_COUNT(cases); i++) {
-		struct tpu_ladder ladder = ladder_of(cases[i][0], cases[i][1]);
-		struct tpu_text rungs = { 0 };
+		struct tpu_sizes sizes = sizes_of(cases[i][0], cases[i][1]);
+		struct tpu_text targets = { 0 };
 
-		for (uint32_t rung = 0; rung < ladder.n_rungs; rung++)
-			tpu_text_printf(&rungs, "%s ",
-					tpu_shape_name(ladder.rungs[rung].shape).text);
-		ck_assert_str_eq(tpu_text_peek(&rungs), cases[i][2]);
-		tpu_text_clear(&rungs);
+		for (uint32_t size = 0; size < sizes.n_targets; size++)
+			tpu_text_printf(&targets, "%s ",
+					tpu_shape_name(sizes.targets[size].shape).text);
+		ck_assert_str_eq(tpu_text_peek(&targets), cases[i][2]);
+		tpu_text_clear(&targets);
 	}
 }
 END_TEST
@@ -81,7 +81,7 @@ static time_t start_by_size(struct tpu_target target, void *starts)
 	return ((const time_t *)starts)[(chips < 512) + (chips < 256)];
 }
 
-START_TEST(the_choice_of_rung_follows_what_can_be_had)
+START_TEST(the_choice_of_size_follows_what_can_be_had)
 {
 	struct {
 		const char *last;
@@ -97,12 +97,12 @@ START_TEST(the_choice_of_rung_follows_what_can_be_had)
 		{ "4x8x8", { NOW + 1, NOW, NOW }, "4x8x8" },
 		{ "4x8x8", { NEVER, NEVER, NEVER }, "4x8x8" },
 	};
-	struct tpu_ladder ladder = ladder_of("tpu-topology=8x8x8", "auto");
+	struct tpu_sizes sizes = sizes_of("tpu-topology=8x8x8", "auto");
 
 	for (size_t i = 0; i < TPU_COUNT(cases); i++) {
-		struct tpu_climb climb = { shape_of(cases[i].last), NOW, DEADLINE, start_by_size,
-					   cases[i].starts };
-		struct tpu_name chosen = tpu_shape_name(tpu_ladder_choose(&ladder, &climb).shape);
+		struct tpu_size_query query = { shape_of(cases[i].last), NOW, DEADLINE,
+						start_by_size, cases[i].starts };
+		struct tpu_name chosen = tpu_shape_name(tpu_sizes_choose(&sizes, &query).shape);
 
 		ck_assert_msg(strcmp(chosen.text, cases[i].chosen) == 0, "case %zu: %s", i,
 			      chosen.text);
@@ -115,10 +115,10 @@ START_TEST(a_job_regrows_only_to_more_chips)
 	struct tpu_request request = request_of("tpu-topology=4x4x8 tpu-slices=1-4");
 	struct tpu_target target;
 
-	ck_assert(!tpu_ladder_regrow_target(&request, request.topology, 4, &target));
-	ck_assert(tpu_ladder_regrow_target(&request, request.topology, 2, &target));
+	ck_assert(!tpu_regrow_target(&request, request.topology, 4, &target));
+	ck_assert(tpu_regrow_target(&request, request.topology, 2, &target));
 	ck_assert_uint_eq(target.min_slices, 4);
-	ck_assert(tpu_ladder_regrow_target(&request, shape_of("4x4x4"), 4, &target));
+	ck_assert(tpu_regrow_target(&request, shape_of("4x4x4"), 4, &target));
 	ck_assert(tpu_shape_equal(target.shape, request.topology));
 	ck_assert_uint_eq(target.min_slices, 3);
 }
@@ -226,8 +226,8 @@ START_TEST(spare_cubes_are_for_a_fault_and_not_for_regrowing)
 }
 END_TEST
 
-TEST_SUITE("recovery", the_ladder_descends_from_the_request,
-	   the_choice_of_rung_follows_what_can_be_had, a_job_regrows_only_to_more_chips,
+TEST_SUITE("recovery", the_sizes_descends_from_the_request,
+	   the_choice_of_size_follows_what_can_be_had, a_job_regrows_only_to_more_chips,
 	   only_faults_in_a_row_without_progress_hold_a_job,
 	   history_version_1_is_read_written_and_told, the_history_keeps_the_latest_attempts,
 	   patch_version_1_is_read_and_written, a_bad_patch_is_refused,

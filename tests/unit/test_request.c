@@ -1,5 +1,5 @@
 #include "lib/base/random.h"
-#include "lib/request/request.h"
+#include "lib/model/request/request.h"
 #include "tests/unit/suite.h"
 
 static struct tpu_error err;

@@ -1,4 +1,4 @@
-#include "lib/shape/shape.h"
+#include "lib/model/shape/shape.h"
 #include "tests/unit/suite.h"
 
 static struct tpu_shape parsed(const char *text)

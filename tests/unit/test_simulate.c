@@ -1,8 +1,8 @@
 /* Scenarios small enough to work out by hand, and laws that any simulation must obey. */
 #include <math.h>
 
-#include "lib/simulate/pools.h"
 #include "tests/unit/suite.h"
+#include "tools/tpuslice/simulate/engine/pools.h"
 
 #define HOUR ((time_t)TPU_HOUR_S)
 #define CUBE TPU_CUBE_HOSTS

@@ -1,5 +1,5 @@
-#include "lib/snapshot/capacity.h"
-#include "lib/snapshot/partition.h"
+#include "lib/client/snapshot/capacity.h"
+#include "lib/client/snapshot/partition.h"
 #include "tests/unit/configs.h"
 
 #define NOW 1000000

@@ -1,4 +1,4 @@
-#include "lib/taskenv/taskenv.h"
+#include "lib/policy/taskenv/taskenv.h"
 #include "tests/unit/suite.h"
 
 struct scene {
@@ -20,7 +20,7 @@ static enum tpu_status play(struct scene scene)
 		.grant.slices = slices,
 	};
 	enum tpu_status status;
-	struct tpu_seat seat;
+	struct tpu_position position;
 	bool found;
 
 	ck_assert(!tpu_request_parse(&record.request, scene.request, &found, NULL));
@@ -30,10 +30,10 @@ static enum tpu_status play(struct scene scene)
 							.hosts = (char *)scene.slices[i],
 							.twisted = scene.twisted };
 	tpu_variables_clear(&variables);
-	status = tpu_seat_find(&record, &scene.task, &seat, &err);
+	status = tpu_position_find(&record, &scene.task, &position, &err);
 	if (!status)
-		status = tpu_taskenv_build(&record, &seat, &variables, &err);
-	tpu_seat_clear(&seat);
+		status = tpu_taskenv_build(&record, &position, &variables, &err);
+	tpu_position_clear(&position);
 	return status;
 }
 

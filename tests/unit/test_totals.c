@@ -1,4 +1,4 @@
-#include "lib/metrics/totals.h"
+#include "lib/reconcile/totals.h"
 #include "tests/unit/suite.h"
 
 #define JOB 7

@@ -1,7 +1,7 @@
-#include "lib/trace/faults.h"
-#include "lib/trace/jobs.h"
 #include "tests/unit/memory_file.h"
 #include "tests/unit/suite.h"
+#include "tools/tpuslice/simulate/trace/faults.h"
+#include "tools/tpuslice/simulate/trace/jobs.h"
 
 #define HEADER "job_id,submission_time,duration,num_gpu\n"
 #define SWF_TAIL " -1 -1 -1 -1 -1 -1 -1\n"

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/recovery/story.h"
-#include "lib/slurm/job.h"
+#include "lib/client/job.h"
+#include "lib/policy/recovery/story.h"
 #include "tools/tpuslice/cli.h"
 
 struct history {

@@ -5,11 +5,11 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/health/ruling.h"
-#include "lib/inventory/hostlist.h"
-#include "lib/placement/board.h"
-#include "lib/slice/fault.h"
+#include "lib/model/inventory/hostlist.h"
+#include "lib/policy/placement/board.h"
+#include "lib/reconcile/fault.h"
 #include "tools/tpuslice/cli.h"
+#include "tools/tpuslice/watch/decision.h"
 
 #define REPORT_TIMEOUT_MS 120000
 #define TARGETS "HOSTS|CUBES..."

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/request/request.h"
+#include "lib/model/request/request.h"
 #include "tools/tpuslice/cli.h"
 
 static enum tpu_status read_request(const char *spec, const char *type, struct tpu_request *request,

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "lib/base/timestamp.h"
-#include "lib/explain/explain.h"
-#include "lib/placement/grant.h"
-#include "lib/slurm/partition.h"
-#include "lib/snapshot/snapshot.h"
+#include "lib/client/partition.h"
+#include "lib/client/snapshot/snapshot.h"
+#include "lib/policy/explain/explain.h"
+#include "lib/policy/placement/grant.h"
 #include "tools/tpuslice/cli.h"
 
 #define NO_LIMIT_S (365 * 86400)
@@ -20,9 +20,9 @@ struct answer {
 	struct tpu_text summary;
 };
 
-static uint32_t job_id_of(uint32_t tenant, const void *jobs)
+static uint32_t job_id_of(uint32_t allocation, const void *jobs)
 {
-	return ((const struct tpu_jobs *)jobs)->items[tenant].id;
+	return ((const struct tpu_jobs *)jobs)->items[allocation].id;
 }
 
 /* masks is room for two sets of hosts, all empty: those allowed, and those required. */

@@ -5,8 +5,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/timestamp.h"
-#include "lib/config/trust.h"
 #include "lib/fabric/program.h"
+#include "lib/model/config/trust.h"
 
 #define PROTOCOL_VERSION 1
 #define MAX_REPLY_BYTES (1 << 20)

@@ -1,8 +1,8 @@
 /* The Kubernetes API server, reached as a service account: paged lists, and watches after them. */
 #pragma once
 
-#include "lib/config/config.h"
 #include "lib/fabric/http.h"
+#include "lib/model/config/config.h"
 
 #define TPU_GKE_SLICES "/apis/accelerator.gke.io/v1beta1/slices"
 #define TPU_GKE_NODES "/api/v1/nodes"

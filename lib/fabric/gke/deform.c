@@ -4,20 +4,20 @@
 #include "lib/base/text.h"
 #include "lib/fabric/gke/gke.h"
 #include "lib/fabric/gke/slice.h"
-#include "lib/fabric/gke/vigil.h"
+#include "lib/fabric/gke/watch.h"
 
-static size_t first_left(const struct tpu_gke_vigil *vigil)
+static size_t first_left(const struct tpu_gke_watch *watch)
 {
 	size_t i = 0;
 
-	while (i < vigil->n_slices && !vigil->seen[i])
+	while (i < watch->n_slices && !watch->seen[i])
 		i++;
 	return i;
 }
 
-static bool all_are_gone(const struct tpu_gke_vigil *vigil)
+static bool all_are_gone(const struct tpu_gke_watch *watch)
 {
-	return first_left(vigil) == vigil->n_slices;
+	return first_left(watch) == watch->n_slices;
 }
 
 static enum tpu_status delete_all(const struct tpu_gke *gke, const struct tpu_slice *slices,
@@ -45,19 +45,19 @@ enum tpu_status tpu_gke_deform(void *self, const struct tpu_slice *slices, size_
 			       int64_t deadline_ms, struct tpu_error *err)
 {
 	const struct tpu_gke *gke = self;
-	struct tpu_gke_vigil vigil = { slices, n_slices, all_are_gone, NULL };
+	struct tpu_gke_watch watch = { slices, n_slices, all_are_gone, NULL };
 	enum tpu_status status = delete_all(gke, slices, n_slices, deadline_ms, err);
 	char state[256];
 
 	if (status == TPU_OK)
-		status = tpu_gke_vigil_keep(&vigil, &gke->api, deadline_ms, err);
-	if (status == TPU_TIMEOUT && vigil.seen) {
-		size_t left = first_left(&vigil);
+		status = tpu_gke_watch_wait(&watch, &gke->api, deadline_ms, err);
+	if (status == TPU_TIMEOUT && watch.seen) {
+		size_t left = first_left(&watch);
 
-		tpu_gke_slice_describe(vigil.seen[left], state, sizeof(state));
+		tpu_gke_slice_describe(watch.seen[left], state, sizeof(state));
 		tpu_error_set(err, status, "Slice %s was not deleted in time (%s)",
 			      slices[left].owner, state);
 	}
-	tpu_gke_vigil_clear(&vigil);
+	tpu_gke_watch_clear(&watch);
 	return status;
 }

@@ -7,11 +7,11 @@
 #include "lib/base/text.h"
 #include "lib/fabric/gke/gke.h"
 #include "lib/fabric/gke/slice.h"
-#include "lib/fabric/gke/vigil.h"
+#include "lib/fabric/gke/watch.h"
 
 struct forming {
 	struct tpu_gke *gke;
-	struct tpu_gke_vigil vigil;
+	struct tpu_gke_watch watch;
 	struct json_object *wanted; /* an array: the Slice for each slice */
 	int64_t deadline_ms;
 };
@@ -39,8 +39,8 @@ static enum tpu_status read_nodes(struct forming *forming, struct tpu_error *err
 	enum tpu_status status;
 
 	if (masks && cubes) {
-		for (size_t i = 0; i < forming->vigil.n_slices; i++)
-			tpu_slice_mark_hosts(&forming->vigil.slices[i], masks);
+		for (size_t i = 0; i < forming->watch.n_slices; i++)
+			tpu_slice_mark_hosts(&forming->watch.slices[i], masks);
 		for (uint32_t cube = 0; cube < n_all; cube++)
 			if (masks[cube])
 				cubes[n_cubes++] = cube;
@@ -82,8 +82,8 @@ static enum tpu_status collect_ids(const struct tpu_gke *gke, const struct tpu_s
 
 static enum tpu_status draft_slices(struct forming *forming, struct tpu_error *err)
 {
-	for (size_t i = 0; i < forming->vigil.n_slices; i++) {
-		const struct tpu_slice *slice = &forming->vigil.slices[i];
+	for (size_t i = 0; i < forming->watch.n_slices; i++) {
+		const struct tpu_slice *slice = &forming->watch.slices[i];
 		struct json_object *ids = json_object_new_array();
 
 		if (!tpu_json_push(forming->wanted, tpu_gke_slice_create(slice, ids)))
@@ -94,10 +94,10 @@ static enum tpu_status draft_slices(struct forming *forming, struct tpu_error *e
 	return TPU_OK;
 }
 
-static bool none_is_deforming(const struct tpu_gke_vigil *vigil)
+static bool none_is_deforming(const struct tpu_gke_watch *watch)
 {
-	for (size_t i = 0; i < vigil->n_slices; i++)
-		if (tpu_gke_slice_state(vigil->seen[i]) == TPU_SLICE_DEFORMING)
+	for (size_t i = 0; i < watch->n_slices; i++)
+		if (tpu_gke_slice_state(watch->seen[i]) == TPU_SLICE_DEFORMING)
 			return false;
 	return true;
 }
@@ -111,36 +111,36 @@ static bool same_member(const struct json_object *a, const struct json_object *b
 /* A name that is taken is an earlier try's, or this one's if its reply was lost. */
 static enum tpu_status create_absent(struct forming *forming, struct tpu_error *err)
 {
-	const struct tpu_gke_vigil *vigil = &forming->vigil;
+	const struct tpu_gke_watch *watch = &forming->watch;
 	const struct tpu_gke_api *api = &forming->gke->api;
-	struct tpu_http_call *calls = calloc(vigil->n_slices + 1, sizeof(*calls));
+	struct tpu_http_call *calls = calloc(watch->n_slices + 1, sizeof(*calls));
 	struct tpu_error first = { 0 };
 
 	if (!calls)
 		return tpu_fail_no_memory(err);
-	for (size_t i = 0; i < vigil->n_slices; i++) {
+	for (size_t i = 0; i < watch->n_slices; i++) {
 		struct json_object *wanted = json_object_array_get_idx(forming->wanted, i);
 		const char *body = tpu_json_text(wanted);
 
-		if (!vigil->seen[i]) {
+		if (!watch->seen[i]) {
 			calls[i].method = "POST";
 			calls[i].body = body ? strdup(body) : NULL;
 			calls[i].url = calls[i].body
 					       ? tpu_format("%s" TPU_GKE_SLICES, api->endpoint)
 					       : NULL;
-		} else if (!same_member(vigil->seen[i], wanted, "topology") ||
-			   !same_member(vigil->seen[i], wanted, "partitionIds")) {
+		} else if (!same_member(watch->seen[i], wanted, "topology") ||
+			   !same_member(watch->seen[i], wanted, "partitionIds")) {
 			tpu_error_set(&first, TPU_CONFLICT,
 				      "Slice %s exists with another shape or other hosts",
-				      vigil->slices[i].owner);
+				      watch->slices[i].owner);
 		}
 	}
 	if (first.code == TPU_OK)
-		tpu_http_run(api->http, calls, vigil->n_slices, forming->deadline_ms, NULL);
-	for (size_t i = 0; i < vigil->n_slices; i++)
+		tpu_http_run(api->http, calls, watch->n_slices, forming->deadline_ms, NULL);
+	for (size_t i = 0; i < watch->n_slices; i++)
 		if (calls[i].error.code != TPU_CONFLICT)
 			tpu_keep_first_error(&first, &calls[i].error);
-	tpu_http_calls_destroy(calls, vigil->n_slices);
+	tpu_http_calls_destroy(calls, watch->n_slices);
 	return tpu_pass_error(&first, err);
 }
 
@@ -155,12 +155,12 @@ static bool is_lost(enum tpu_slice_state state)
 }
 
 /* The first slice that is lost, else the last that is not active, else n_slices. */
-static size_t worst_slice(const struct tpu_gke_vigil *vigil)
+static size_t worst_slice(const struct tpu_gke_watch *watch)
 {
-	size_t worst = vigil->n_slices;
+	size_t worst = watch->n_slices;
 
-	for (size_t i = 0; i < vigil->n_slices; i++) {
-		enum tpu_slice_state state = tpu_gke_slice_state(vigil->seen[i]);
+	for (size_t i = 0; i < watch->n_slices; i++) {
+		enum tpu_slice_state state = tpu_gke_slice_state(watch->seen[i]);
 
 		if (is_lost(state))
 			return i;
@@ -170,11 +170,11 @@ static size_t worst_slice(const struct tpu_gke_vigil *vigil)
 	return worst;
 }
 
-static bool is_decided(const struct tpu_gke_vigil *vigil)
+static bool is_decided(const struct tpu_gke_watch *watch)
 {
-	size_t worst = worst_slice(vigil);
+	size_t worst = worst_slice(watch);
 
-	return worst == vigil->n_slices || is_lost(tpu_gke_slice_state(vigil->seen[worst]));
+	return worst == watch->n_slices || is_lost(tpu_gke_slice_state(watch->seen[worst]));
 }
 
 static bool is_name_character(char character)
@@ -221,52 +221,52 @@ static void suspect(const struct tpu_gke *gke, const struct tpu_slice *slice,
 static enum tpu_status explain(const struct forming *forming, enum tpu_status status,
 			       uint16_t *suspects, struct tpu_error *err)
 {
-	const struct tpu_gke_vigil *vigil = &forming->vigil;
-	size_t worst = worst_slice(vigil);
-	const struct tpu_slice *slice = &vigil->slices[worst];
+	const struct tpu_gke_watch *watch = &forming->watch;
+	size_t worst = worst_slice(watch);
+	const struct tpu_slice *slice = &watch->slices[worst];
 	char message[TPU_ERROR_MAX];
 
-	if (worst == vigil->n_slices)
+	if (worst == watch->n_slices)
 		return TPU_OK;
-	tpu_gke_slice_describe(vigil->seen[worst], message, sizeof(message));
+	tpu_gke_slice_describe(watch->seen[worst], message, sizeof(message));
 	if (status == TPU_TIMEOUT)
 		return tpu_fail(err, status, "Slice %s was not active in time (%s)", slice->owner,
 				message);
-	if (tpu_gke_slice_state(vigil->seen[worst]) != TPU_SLICE_FAILED)
+	if (tpu_gke_slice_state(watch->seen[worst]) != TPU_SLICE_FAILED)
 		return tpu_fail(err, TPU_IO, "Slice %s was deleted while it was forming",
 				slice->owner);
-	suspect(forming->gke, slice, vigil->seen[worst], suspects);
+	suspect(forming->gke, slice, watch->seen[worst], suspects);
 	return tpu_fail(err, TPU_HARDWARE, "Slice %s: %s", slice->owner, message);
 }
 
 static enum tpu_status form(struct forming *forming, uint16_t *suspects, struct tpu_error *err)
 {
-	struct tpu_gke_vigil *vigil = &forming->vigil;
+	struct tpu_gke_watch *watch = &forming->watch;
 	const struct tpu_gke_api *api = &forming->gke->api;
 	enum tpu_status status;
 
 	if (read_nodes(forming, err) != TPU_OK || draft_slices(forming, err) != TPU_OK)
 		return err->code;
-	vigil->is_over = none_is_deforming;
-	if (tpu_gke_vigil_keep(vigil, api, forming->deadline_ms, err) != TPU_OK)
+	watch->is_over = none_is_deforming;
+	if (tpu_gke_watch_wait(watch, api, forming->deadline_ms, err) != TPU_OK)
 		return tpu_error_prefix(err, "looking for an earlier Slice");
 	if (create_absent(forming, err) != TPU_OK)
 		return err->code;
-	vigil->is_over = is_decided;
-	status = tpu_gke_vigil_keep(vigil, api, forming->deadline_ms, err);
-	return vigil->seen ? explain(forming, status, suspects, err) : status;
+	watch->is_over = is_decided;
+	status = tpu_gke_watch_wait(watch, api, forming->deadline_ms, err);
+	return watch->seen ? explain(forming, status, suspects, err) : status;
 }
 
 enum tpu_status tpu_gke_form(void *self, const struct tpu_slice *slices, size_t n_slices,
 			     int64_t deadline_ms, uint16_t *suspects, struct tpu_error *err)
 {
 	struct forming forming = { .gke = self,
-				   .vigil = { .slices = slices, .n_slices = n_slices },
+				   .watch = { .slices = slices, .n_slices = n_slices },
 				   .wanted = json_object_new_array(),
 				   .deadline_ms = deadline_ms };
 	enum tpu_status status = form(&forming, suspects, err);
 
-	tpu_gke_vigil_clear(&forming.vigil);
+	tpu_gke_watch_clear(&forming.watch);
 	json_object_put(forming.wanted);
 	return status;
 }

@@ -2,7 +2,7 @@
  * Answers slurmctld for every node of a cluster, on one loopback port, and runs nothing: jobs stay
  * RUNNING until cancelled. Usage: node-stub PORT
  */
-#include "select_tpuslice/compat/slurm.h"
+#include "select_tpuslice/slurm/slurm.h"
 
 #include <netinet/in.h>
 #include <signal.h>

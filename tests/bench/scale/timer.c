@@ -3,7 +3,7 @@
  * in the file $TIMED_COUNTERS. Its name contains "cons_tres" so that stock Slurm takes its usual
  * paths.
  */
-#include "select_tpuslice/compat/cons_tres.h"
+#include "select_tpuslice/slurm/cons_tres.h"
 
 #include <fcntl.h>
 #include <malloc.h>

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/config/trust.h"
+#include "lib/model/config/trust.h"
 #include "tools/tpuslice/cli.h"
 
 enum need {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/json.h"
-#include "lib/install/slurm_conf.h"
-#include "lib/slurm/controller.h"
+#include "lib/client/controller.h"
+#include "lib/model/config/slurm_conf.h"
 
 enum tpu_verdict {
 	TPU_VERDICT_OK,

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
-#include "lib/discovery/explore.h"
 #include "tools/tpuslice/check/check.h"
+#include "tools/tpuslice/discover/explore.h"
 
 #define TIMEOUT_MS 120000
 #define MAX_DRIFT_SHOWN 10

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "lib/base/timestamp.h"
-#include "lib/install/plugin.h"
-#include "lib/record/heartbeat.h"
-#include "lib/slurm/node.h"
+#include "lib/client/node.h"
+#include "lib/model/record/heartbeat.h"
+#include "lib/node/plugin.h"
 #include "tools/tpuslice/check/check.h"
 
 enum node_problem {

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/config/settings.h"
-#include "lib/config/trust.h"
-#include "lib/install/plugin.h"
+#include "lib/model/config/settings.h"
+#include "lib/model/config/trust.h"
+#include "lib/node/plugin.h"
 #include "tools/tpuslice/check/check.h"
 
 #define report_error(check, ...) tpu_check_report((check), TPU_VERDICT_ERROR, __VA_ARGS__)

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/inventory/hostlist.h"
+#include "lib/model/inventory/hostlist.h"
 #include "tools/tpuslice/check/check.h"
 
 #define MAX_HOSTS_TEXT 400

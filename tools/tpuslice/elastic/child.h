@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "lib/taskenv/variables.h"
+#include "lib/policy/taskenv/variables.h"
 
 struct tpu_child {
 	const char *name;

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "lib/base/error.h"
-#include "lib/elastic/tether.h"
+#include "lib/model/record/tether.h"
 
 struct tpu_guardian {
 	pid_t pid;    /* 0 for none */

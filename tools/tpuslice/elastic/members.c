@@ -11,7 +11,7 @@
 #define FILE_CHECK_MS 200
 #define JOB_CHECK_MS 2000
 
-struct vigil {
+struct watch {
 	uint32_t min_running;
 	uint32_t after_epoch;
 	uint32_t timeout_s;
@@ -46,83 +46,83 @@ static enum tpu_status read_file(const char *file, struct json_object **document
 }
 
 /* A head that dies with its node leaves its file behind, so Slurm has the last word. */
-static enum tpu_status check_job(struct vigil *vigil, struct tpu_error *err)
+static enum tpu_status check_job(struct watch *watch, struct tpu_error *err)
 {
 	enum tpu_status status;
 	struct tpu_job job;
 
-	if (vigil->job.id && tpu_now_ms() - vigil->job_read_ms < JOB_CHECK_MS)
+	if (watch->job.id && tpu_now_ms() - watch->job_read_ms < JOB_CHECK_MS)
 		return TPU_OK;
-	status = tpu_job_load(vigil->job_id, &job, err);
+	status = tpu_job_load(watch->job_id, &job, err);
 	if (status != TPU_OK)
-		return status == TPU_IO && vigil->job.id ? TPU_OK : status;
-	tpu_job_clear(&vigil->job);
-	vigil->job = job;
-	vigil->job_read_ms = tpu_now_ms();
+		return status == TPU_IO && watch->job.id ? TPU_OK : status;
+	tpu_job_clear(&watch->job);
+	watch->job = job;
+	watch->job_read_ms = tpu_now_ms();
 	if (job.state != TPU_JOB_PENDING && !tpu_job_holds_hosts(&job))
 		return tpu_fail(err, TPU_NOT_FOUND, "job %u has ended", job.id);
 	return TPU_OK;
 }
 
 /* TPU_NOT_NOW while the wait goes on. The caller puts *document in any case. */
-static enum tpu_status look(struct vigil *vigil, struct json_object **document,
+static enum tpu_status look(struct watch *watch, struct json_object **document,
 			    struct tpu_error *err)
 {
-	enum tpu_status status = read_file(vigil->file, document, err);
+	enum tpu_status status = read_file(watch->file, document, err);
 	const struct json_object *head = tpu_json_member(*document, "head", json_type_object);
 	size_t n_running = tpu_json_length(array_of(*document, "running"));
 	int64_t epoch = tpu_json_int(*document, "epoch", 0);
 
 	if (status != TPU_OK && status != TPU_NOT_FOUND)
 		return status;
-	if (!vigil->job_id)
-		vigil->job_id = (uint32_t)tpu_json_int(head, "job", 0);
-	if (vigil->job_id && check_job(vigil, err))
+	if (!watch->job_id)
+		watch->job_id = (uint32_t)tpu_json_int(head, "job", 0);
+	if (watch->job_id && check_job(watch, err))
 		return TPU_NOT_FOUND;
-	if (!head || !tpu_job_holds_hosts(&vigil->job) ||
-	    tpu_json_int(head, "job", 0) != vigil->job_id ||
-	    tpu_json_int(head, "restart_count", -1) != vigil->job.restart_count)
-		return tpu_fail(err, vigil->seen ? TPU_NOT_FOUND : TPU_NOT_NOW,
-				"no running head keeps %s", vigil->file);
-	vigil->seen = true;
-	if (vigil->min_running != UNSET &&
-	    vigil->min_running > tpu_json_int(*document, "max_slices", 0))
+	if (!head || !tpu_job_holds_hosts(&watch->job) ||
+	    tpu_json_int(head, "job", 0) != watch->job_id ||
+	    tpu_json_int(head, "restart_count", -1) != watch->job.restart_count)
+		return tpu_fail(err, watch->seen ? TPU_NOT_FOUND : TPU_NOT_NOW,
+				"no running head keeps %s", watch->file);
+	watch->seen = true;
+	if (watch->min_running != UNSET &&
+	    watch->min_running > tpu_json_int(*document, "max_slices", 0))
 		return tpu_fail(err, TPU_NEVER_FITS, "the head never has %u slices; wait for fewer",
-				vigil->min_running);
-	if (vigil->min_running != UNSET && n_running < vigil->min_running)
+				watch->min_running);
+	if (watch->min_running != UNSET && n_running < watch->min_running)
 		return tpu_fail(err, TPU_NOT_NOW, "only %zu of %u slices run", n_running,
-				vigil->min_running);
-	if (vigil->after_epoch != UNSET && epoch <= vigil->after_epoch)
+				watch->min_running);
+	if (watch->after_epoch != UNSET && epoch <= watch->after_epoch)
 		return tpu_fail(err, TPU_NOT_NOW, "the epoch is still %lld", (long long)epoch);
 	return TPU_OK;
 }
 
-static enum tpu_status await(struct vigil *vigil, struct json_object **document,
+static enum tpu_status await(struct watch *watch, struct json_object **document,
 			     struct tpu_error *err)
 {
-	int64_t deadline_ms = tpu_now_ms() + (int64_t)vigil->timeout_s * 1000;
-	bool waits = vigil->min_running != UNSET || vigil->after_epoch != UNSET;
+	int64_t deadline_ms = tpu_now_ms() + (int64_t)watch->timeout_s * 1000;
+	bool waits = watch->min_running != UNSET || watch->after_epoch != UNSET;
 
 	for (;;) {
-		enum tpu_status status = look(vigil, document, err);
+		enum tpu_status status = look(watch, document, err);
 
 		if (status != TPU_NOT_NOW || !waits)
 			return status;
-		if (vigil->timeout_s && tpu_now_ms() >= deadline_ms)
-			return tpu_error_prefix(err, "after %u s", vigil->timeout_s);
+		if (watch->timeout_s && tpu_now_ms() >= deadline_ms)
+			return tpu_error_prefix(err, "after %u s", watch->timeout_s);
 		json_object_put(*document);
 		*document = NULL;
 		tpu_sleep_ms(FILE_CHECK_MS);
 	}
 }
 
-static enum tpu_status find_file(struct vigil *vigil, const char *job, const char *file,
+static enum tpu_status find_file(struct watch *watch, const char *job, const char *file,
 				 struct tpu_error *err)
 {
-	if (job && (tpu_job_resolve(job, &vigil->job_id, err) || check_job(vigil, err)))
+	if (job && (tpu_job_resolve(job, &watch->job_id, err) || check_job(watch, err)))
 		return err->code;
-	vigil->file = file ? tpu_format("%s", file) : tpu_head_members_file(&vigil->job);
-	return vigil->file ? TPU_OK : tpu_fail_no_memory(err);
+	watch->file = file ? tpu_format("%s", file) : tpu_head_members_file(&watch->job);
+	return watch->file ? TPU_OK : tpu_fail_no_memory(err);
 }
 
 static void add_row(struct tpu_table *table, const struct json_object *slice)
@@ -163,34 +163,34 @@ static enum tpu_exit print_table(const struct json_object *document)
 	return failed ? tpu_cli_fail(&(struct tpu_error){ .text = "out of memory" }) : TPU_EXIT_OK;
 }
 
-static enum tpu_exit show(struct vigil *vigil, const char *job, const char *file, bool json)
+static enum tpu_exit show(struct watch *watch, const char *job, const char *file, bool json)
 {
 	struct json_object *document = NULL;
 	enum tpu_exit exit_status;
 	struct tpu_error err;
 
-	if (find_file(vigil, job, file, &err) || await(vigil, &document, &err))
+	if (find_file(watch, job, file, &err) || await(watch, &document, &err))
 		exit_status = tpu_cli_fail(&err);
 	else if (json)
 		exit_status = tpu_cli_print_json(json_object_get(document), true);
 	else
 		exit_status = print_table(document);
 	json_object_put(document);
-	tpu_job_clear(&vigil->job);
-	free(vigil->file);
+	tpu_job_clear(&watch->job);
+	free(watch->file);
 	return exit_status;
 }
 
 int tpu_command_members(int argc, char **argv)
 {
-	struct vigil vigil = { .min_running = UNSET, .after_epoch = UNSET };
+	struct watch watch = { .min_running = UNSET, .after_epoch = UNSET };
 	const char *file = NULL;
 	bool json = false;
 	const struct tpu_cli_option options[] = {
-		{ "wait-for", "N", "wait until N slices run", .number = &vigil.min_running },
+		{ "wait-for", "N", "wait until N slices run", .number = &watch.min_running },
 		{ "after", "EPOCH", "wait until a slice has joined or left since that epoch",
-		  .number = &vigil.after_epoch },
-		{ "timeout", "S", "fail after waiting S seconds", .number = &vigil.timeout_s },
+		  .number = &watch.after_epoch },
+		{ "timeout", "S", "fail after waiting S seconds", .number = &watch.timeout_s },
 		{ "members", "FILE", "as given to the head", .text = &file },
 		TPU_JSON_OPTION(&json),
 	};
@@ -212,5 +212,5 @@ int tpu_command_members(int argc, char **argv)
 		return arguments.exit_status;
 	if (!file && !arguments.n_operands && !(file = getenv(TPU_MEMBERS_VARIABLE)))
 		return tpu_cli_usage_error(argv[0], "name the head's JOB");
-	return show(&vigil, arguments.operands[0], file, json);
+	return show(&watch, arguments.operands[0], file, json);
 }

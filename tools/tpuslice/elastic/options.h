@@ -1,8 +1,8 @@
 /* The options that tpuslice elastic and tpuslice pathways share. */
 #pragma once
 
-#include "lib/elastic/roster.h"
 #include "tools/tpuslice/cli.h"
+#include "tools/tpuslice/elastic/roster.h"
 
 /* A string that was not given is NULL. */
 struct tpu_elastic_options {

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/elastic/roster.h"
-#include "lib/pathways/pathways.h"
-#include "lib/slurm/job.h"
+#include "lib/client/job.h"
+#include "tools/tpuslice/elastic/pathways.h"
+#include "tools/tpuslice/elastic/roster.h"
 
 static bool is_membership(const char *text, size_t length, struct tpu_tether *writer)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/elastic/tether.h"
+#include "lib/model/record/tether.h"
 
 /* The first line. A comment with the tether follows, and then a line for each variable. */
 #define TPU_ENV_FILE_TITLE "# tpuslice pathways, version 1\n"

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
-#include "lib/inventory/hostlist.h"
-#include "lib/recovery/story.h"
-#include "lib/slurm/node.h"
+#include "lib/client/node.h"
+#include "lib/model/inventory/hostlist.h"
+#include "lib/policy/recovery/story.h"
 
 #define RESUBMIT_MS 10000
 

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/client/controller.h"
+#include "lib/client/partition.h"
 #include "lib/fabric/program.h"
-#include "lib/slurm/controller.h"
-#include "lib/slurm/partition.h"
 #include "tools/tpuslice/elastic/own_file.h"
 
 /* sbatch itself keeps trying for two minutes when slurmctld's queue is full. */

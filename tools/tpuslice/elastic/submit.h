@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/elastic/tether.h"
-#include "lib/slurm/job.h"
+#include "lib/client/job.h"
+#include "lib/model/record/tether.h"
 #include "tools/tpuslice/elastic/options.h"
 
 /* What the slices of one head share. */

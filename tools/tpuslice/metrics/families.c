@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "lib/health/outage.h"
-#include "lib/record/heartbeat.h"
-#include "lib/snapshot/capacity.h"
+#include "lib/client/snapshot/capacity.h"
+#include "lib/model/record/heartbeat.h"
+#include "lib/reconcile/outage.h"
 
 static void expose_offers(struct tpu_exposition *out, const struct tpu_inventory *inventory,
 			  const struct tpu_capacity *capacities, bool free_only)

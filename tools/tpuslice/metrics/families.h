@@ -1,8 +1,8 @@
 /* The metrics, by where they come from. */
 #pragma once
 
-#include "lib/metrics/totals.h"
-#include "lib/snapshot/snapshot.h"
+#include "lib/client/snapshot/snapshot.h"
+#include "lib/reconcile/totals.h"
 #include "tools/tpuslice/metrics/exposition.h"
 
 void tpu_expose_pods(struct tpu_exposition *out, const struct tpu_snapshot *snapshot);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "lib/metrics/ledger.h"
+#include "lib/reconcile/ledger.h"
 #include "tools/tpuslice/cli.h"
 #include "tools/tpuslice/metrics/families.h"
 

@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "lib/client/controller.h"
 #include "lib/fence/fence.h"
-#include "lib/pathways/pathways.h"
-#include "lib/slurm/controller.h"
 #include "tools/tpuslice/elastic/head.h"
 #include "tools/tpuslice/elastic/own_file.h"
+#include "tools/tpuslice/elastic/pathways.h"
 
 /* The images declare these beside the ports that a flag sets. 8080 is megascale's. */
 #define IMAGE_PORTS "8080,29002,29006"

@@ -1,8 +1,8 @@
 /* What `tpuslice simulate` was asked, and what it found. */
 #pragma once
 
-#include "lib/simulate/simulate.h"
 #include "tools/tpuslice/cli.h"
+#include "tools/tpuslice/simulate/engine/simulate.h"
 
 #define TPU_MAX_SWEPT_SPARES 32
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "lib/base/timestamp.h"
-#include "lib/snapshot/capacity.h"
+#include "lib/client/snapshot/capacity.h"
 #include "tools/tpuslice/view/cubes.h"
 
 #define HUE_STEP 47

@@ -1,7 +1,7 @@
 /* tpuslice status: each pod's hosts by use, and the free slices of each shape. */
 #include <stdlib.h>
 
-#include "lib/snapshot/capacity.h"
+#include "lib/client/snapshot/capacity.h"
 #include "tools/tpuslice/table.h"
 #include "tools/tpuslice/view/cubes.h"
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
-#include "lib/snapshot/capacity.h"
+#include "lib/client/snapshot/capacity.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 

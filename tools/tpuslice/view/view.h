@@ -1,7 +1,7 @@
 /* What status and map share: choosing a pod or cube, the terminal, and --watch. */
 #pragma once
 
-#include "lib/snapshot/partition.h"
+#include "lib/client/snapshot/partition.h"
 #include "tools/tpuslice/cli.h"
 
 #define TPU_WATCH_OPTIONS(request)                                                                 \

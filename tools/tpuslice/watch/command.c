@@ -65,7 +65,7 @@ static enum tpu_status start(struct tpu_watcher *watcher, struct tpu_error *err)
 	}
 	watcher->beat = (struct tpu_heartbeat){ .start_time = time(NULL), .pid = getpid() };
 	gethostname(watcher->beat.host, sizeof(watcher->beat.host) - 1);
-	tpu_watch_load_offences(watcher);
+	tpu_watch_load_past_faults(watcher);
 	tpu_watch_log(watcher, "watching %u cube%s%s", watcher->site.config->inventory.n_cubes,
 		      tpu_plural(watcher->site.config->inventory.n_cubes),
 		      watcher->report_only ? ", changing nothing" : "");

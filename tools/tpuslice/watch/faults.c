@@ -4,7 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/slice/fault.h"
+#include "lib/reconcile/fault.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 #define PROBE_TIMEOUT_MS 5000

@@ -7,8 +7,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/inventory/hostlist.h"
-#include "lib/placement/board.h"
+#include "lib/model/inventory/hostlist.h"
+#include "lib/policy/placement/board.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 /* In the order in which they are made: a host is described before it can take a job. */
@@ -33,8 +33,8 @@ struct plan {
 
 /* What a survey means for one host. */
 struct decision {
-	struct tpu_ruling ruling;
-	struct tpu_offences offences;
+	struct tpu_host_decision decision;
+	struct tpu_past_faults past_faults;
 	struct tpu_node_record record;
 	bool publish;
 };
@@ -90,11 +90,11 @@ static struct decision decide(struct tpu_watcher *watcher, const struct tpu_cube
 {
 	const struct tpu_node *node = watcher->tables.hosts[id].node;
 	struct tpu_finding finding = find(watcher, cube, id);
-	struct decision decision = { .offences = watcher->tables.offences[id],
+	struct decision decision = { .past_faults = watcher->tables.past_faults[id],
 				     .record = node->record };
 
-	decision.ruling = tpu_ruling_reach(watcher->site.config, finding, node, time(NULL),
-					   &decision.offences);
+	decision.decision = tpu_host_decide(watcher->site.config, finding, node, time(NULL),
+					    &decision.past_faults);
 	decision.record.degraded = cube->degraded;
 	decision.record.foreign = foreign;
 	if (finding.state != TPU_HOST_UNKNOWN)
@@ -133,13 +133,14 @@ static void add_record(struct plan *plan, uint32_t id, const struct tpu_node *no
 static void add_decision(struct plan *plan, uint32_t id, const struct tpu_node *node,
 			 const struct decision *decision)
 {
-	const struct tpu_ruling *ruling = &decision->ruling;
-	const char *reason = ruling->drain || !*node->reason ? ruling->reason.text : node->reason;
+	const struct tpu_host_decision *decision = &decision->decision;
+	const char *reason =
+		decision->drain || !*node->reason ? decision->reason.text : node->reason;
 
-	if (ruling->set_down || ruling->drain)
-		add_change(plan, ruling->set_down ? CHANGE_DOWN : CHANGE_DRAIN, id, strdup(reason),
-			   reason);
-	else if (ruling->resume)
+	if (decision->set_down || decision->drain)
+		add_change(plan, decision->set_down ? CHANGE_DOWN : CHANGE_DRAIN, id,
+			   strdup(reason), reason);
+	else if (decision->resume)
 		add_change(plan, CHANGE_RESUME, id, strdup(""), "the fabric finds no fault");
 	if (decision->publish)
 		add_record(plan, id, node, &decision->record);
@@ -166,11 +167,12 @@ static void drop_if_announced(struct tpu_watched_host *host, struct plan *plan, 
 	host->announced = hash;
 }
 
-static void keep_offences(struct tpu_watcher *watcher, uint32_t id,
-			  const struct tpu_offences *offences)
+static void keep_past_faults(struct tpu_watcher *watcher, uint32_t id,
+			     const struct tpu_past_faults *past_faults)
 {
-	watcher->offences_unsaved |= !tpu_offences_equal(&watcher->tables.offences[id], offences);
-	watcher->tables.offences[id] = *offences;
+	watcher->past_faults_unsaved |=
+		!tpu_past_faults_equal(&watcher->tables.past_faults[id], past_faults);
+	watcher->tables.past_faults[id] = *past_faults;
 }
 
 /* A draft only shows whether anything is to be done. */
@@ -193,7 +195,7 @@ static void make_plan(struct tpu_watcher *watcher, const struct tpu_survey *surv
 			decide(watcher, &survey->cubes[cube], id, tpu_hosts_contain(foreign, id));
 		add_decision(plan, id, host->node, &decision);
 		if (!is_draft || plan->count == first)
-			keep_offences(watcher, id, &decision.offences);
+			keep_past_faults(watcher, id, &decision.past_faults);
 		if (watcher->report_only)
 			drop_if_announced(host, plan, first);
 	}
@@ -232,8 +234,8 @@ static enum tpu_status send_change(const struct change *change, const char *host
 static void note_done(struct tpu_watcher *watcher, const struct change *change)
 {
 	if (change->kind == CHANGE_RESUME) {
-		tpu_offences_release(&watcher->tables.offences[change->host]);
-		watcher->offences_unsaved = true;
+		tpu_past_faults_release(&watcher->tables.past_faults[change->host]);
+		watcher->past_faults_unsaved = true;
 		watcher->beat.tallies[TPU_TALLY_RESUMES]++;
 	} else if (change->kind != CHANGE_RECORD) {
 		watcher->beat.tallies[TPU_TALLY_DRAINS] +=
@@ -277,7 +279,7 @@ static void carry_out(struct tpu_watcher *watcher, struct plan *plan)
 			carry_out_group(watcher, &changes[first], end - first);
 			first = end;
 		}
-	/* No later ruling may rest on the nodes as they were before. */
+	/* No later decision may rest on the nodes as they were before. */
 	if (plan->count)
 		watcher->nodes_reading.due_ms = 0;
 }

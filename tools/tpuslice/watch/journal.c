@@ -9,8 +9,8 @@
 #include "lib/base/text.h"
 #include "tools/tpuslice/watch/watcher.h"
 
-#define OFFENCES_NAME "faults.json"
-#define OFFENCES_MAX_BYTES (64 << 20)
+#define PAST_FAULTS_NAME "faults.json"
+#define PAST_FAULTS_MAX_BYTES (64 << 20)
 
 struct path {
 	char text[PATH_MAX];
@@ -46,40 +46,40 @@ void tpu_watch_note(struct tpu_watcher *watcher, enum tpu_trouble trouble,
 		known->code = TPU_OK;
 }
 
-static struct path offences_path(const struct tpu_watcher *watcher)
+static struct path past_faults_path(const struct tpu_watcher *watcher)
 {
 	struct path path;
 
-	snprintf(path.text, sizeof(path.text), "%s/" OFFENCES_NAME,
+	snprintf(path.text, sizeof(path.text), "%s/" PAST_FAULTS_NAME,
 		 watcher->site.controller.state_directory);
 	return path;
 }
 
-void tpu_watch_load_offences(struct tpu_watcher *watcher)
+void tpu_watch_load_past_faults(struct tpu_watcher *watcher)
 {
-	struct path path = offences_path(watcher);
+	struct path path = past_faults_path(watcher);
 	struct tpu_error err;
 	char *text;
-	enum tpu_status status = tpu_file_read(path.text, OFFENCES_MAX_BYTES, &text, NULL, &err);
+	enum tpu_status status = tpu_file_read(path.text, PAST_FAULTS_MAX_BYTES, &text, NULL, &err);
 
-	if (status == TPU_OK && tpu_offences_parse(text, &watcher->site.config->inventory,
-						   watcher->tables.offences, &err) != TPU_OK)
+	if (status == TPU_OK && tpu_past_faults_parse(text, &watcher->site.config->inventory,
+						      watcher->tables.past_faults, &err) != TPU_OK)
 		status = tpu_error_prefix(&err, "%s", path.text);
 	free(text);
 	if (status != TPU_OK && status != TPU_NOT_FOUND)
 		tpu_watch_log(watcher, "%s; earlier faults are forgotten", err.text);
 }
 
-static enum tpu_status save_offences(struct tpu_watcher *watcher, struct tpu_error *err)
+static enum tpu_status save_past_faults(struct tpu_watcher *watcher, struct tpu_error *err)
 {
-	char *text = tpu_offences_format(watcher->tables.offences, &watcher->site.config->inventory,
-					 time(NULL));
+	char *text = tpu_past_faults_format(watcher->tables.past_faults,
+					    &watcher->site.config->inventory, time(NULL));
 	enum tpu_status status =
-		text ? tpu_file_replace(offences_path(watcher).text, text, 0644, err)
+		text ? tpu_file_replace(past_faults_path(watcher).text, text, 0644, err)
 		     : tpu_fail_no_memory(err);
 
 	free(text);
-	watcher->offences_unsaved = status != TPU_OK;
+	watcher->past_faults_unsaved = status != TPU_OK;
 	return status;
 }
 
@@ -107,11 +107,11 @@ void tpu_watch_save(struct tpu_watcher *watcher)
 	enum tpu_status status = TPU_OK;
 	struct tpu_error err;
 
-	if (watcher->report_only || !(is_due || (watcher->offences_unsaved && disk_works)))
+	if (watcher->report_only || !(is_due || (watcher->past_faults_unsaved && disk_works)))
 		return;
 	watcher->beat_due_ms = tpu_now_ms() + TPU_HEARTBEAT_INTERVAL_S * 1000;
-	if (watcher->offences_unsaved)
-		status = save_offences(watcher, &err);
+	if (watcher->past_faults_unsaved)
+		status = save_past_faults(watcher, &err);
 	/* A single round must not pass for a watcher that is alive. */
 	if (!watcher->once && save_heartbeat(watcher, &err) != TPU_OK)
 		status = TPU_IO;

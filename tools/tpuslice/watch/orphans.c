@@ -8,8 +8,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/slice/fault.h"
-#include "lib/slice/warm.h"
+#include "lib/reconcile/fault.h"
+#include "lib/reconcile/warm.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 #define MAX_CHILDREN 8

@@ -22,8 +22,8 @@ static void choose_cubes(struct tpu_watcher *watcher)
 	if (config->fabric_request_rate && !watcher->once)
 		pace.requests = (uint64_t)config->fabric_request_rate * config->probe_interval_ms *
 				PLANNED_PERCENT / 100 / 1000;
-	tables->n_chosen = tpu_rota_choose(tables->turns, config->inventory.n_cubes, pace,
-					   tpu_now_ms(), tables->chosen);
+	tables->n_chosen = tpu_survey_choose(tables->turns, config->inventory.n_cubes, pace,
+					     tpu_now_ms(), tables->chosen);
 }
 
 static bool choose_also(struct tpu_tables *tables, uint32_t cube)

@@ -13,7 +13,7 @@
 static void clear_tables(struct tpu_tables *tables)
 {
 	free(tables->hosts);
-	free(tables->offences);
+	free(tables->past_faults);
 	free(tables->turns);
 	free(tables->chosen);
 	free(tables->remnants_due_ms);
@@ -25,19 +25,19 @@ static bool make_tables(const struct tpu_inventory *inventory, struct tpu_tables
 
 	*tables = (struct tpu_tables){
 		.hosts = calloc(n_cubes * TPU_CUBE_HOSTS, sizeof(*tables->hosts)),
-		.offences = calloc(n_cubes * TPU_CUBE_HOSTS, sizeof(*tables->offences)),
+		.past_faults = calloc(n_cubes * TPU_CUBE_HOSTS, sizeof(*tables->past_faults)),
 		.turns = calloc(n_cubes, sizeof(*tables->turns)),
 		.chosen = calloc(n_cubes, sizeof(*tables->chosen)),
 		.remnants_due_ms = calloc(inventory->n_pods + 1, sizeof(*tables->remnants_due_ms)),
 	};
-	return tables->hosts && tables->offences && tables->turns && tables->chosen &&
+	return tables->hosts && tables->past_faults && tables->turns && tables->chosen &&
 	       tables->remnants_due_ms;
 }
 
 /* Host ids differ between inventories. */
-static void carry_offences_over(const struct tpu_watcher *watcher,
-				const struct tpu_inventory *inventory,
-				struct tpu_offences *offences)
+static void carry_past_faults_over(const struct tpu_watcher *watcher,
+				   const struct tpu_inventory *inventory,
+				   struct tpu_past_faults *past_faults)
 {
 	for (uint32_t i = 0; watcher->site.config && i < inventory->n_named_hosts; i++) {
 		uint32_t id = inventory->hosts_by_name[i];
@@ -45,7 +45,7 @@ static void carry_offences_over(const struct tpu_watcher *watcher,
 						     inventory->hosts[id].name);
 
 		if (old_id != TPU_NO_HOST)
-			offences[id] = watcher->tables.offences[old_id];
+			past_faults[id] = watcher->tables.past_faults[old_id];
 	}
 }
 
@@ -65,7 +65,7 @@ enum tpu_status tpu_watch_configure(struct tpu_watcher *watcher, struct tpu_erro
 	}
 	if (old)
 		tpu_watch_log(watcher, "took up the new configuration");
-	carry_offences_over(watcher, &site.config->inventory, tables.offences);
+	carry_past_faults_over(watcher, &site.config->inventory, tables.past_faults);
 	tpu_watch_clear(watcher);
 	watcher->site = site;
 	watcher->site.echo = stderr;

@@ -7,18 +7,18 @@
 
 #include <sys/stat.h>
 
-#include "lib/health/rota.h"
-#include "lib/health/ruling.h"
-#include "lib/record/heartbeat.h"
-#include "lib/slice/granted.h"
-#include "lib/slice/site.h"
-#include "lib/slurm/job.h"
+#include "lib/client/job.h"
+#include "lib/model/record/heartbeat.h"
+#include "lib/reconcile/granted.h"
+#include "lib/reconcile/site.h"
+#include "tools/tpuslice/watch/decision.h"
+#include "tools/tpuslice/watch/survey_plan.h"
 
 #define TPU_MAX_REMOVALS 64
 
 struct tpu_watched_host {
 	const struct tpu_node *node; /* within nodes; NULL if Slurm has none of that name */
-	uint64_t fingerprint;        /* of all that a ruling or a record would change in node */
+	uint64_t fingerprint;        /* of all that a decision or a record would change in node */
 	uint64_t changed_round;      /* when a new fingerprint was noticed */
 	uint64_t announced;          /* report-only: a hash of the last change that was told */
 	int64_t missing_since_ms;
@@ -26,10 +26,10 @@ struct tpu_watched_host {
 
 /* All that is sized by the inventory. */
 struct tpu_tables {
-	struct tpu_watched_host *hosts; /* by host id */
-	struct tpu_offences *offences;  /* by host id */
-	struct tpu_turn *turns;         /* by cube */
-	uint32_t *chosen;               /* the cubes of this round */
+	struct tpu_watched_host *hosts;      /* by host id */
+	struct tpu_past_faults *past_faults; /* by host id */
+	struct tpu_turn *turns;              /* by cube */
+	uint32_t *chosen;                    /* the cubes of this round */
 	size_t n_chosen;
 	int64_t *remnants_due_ms; /* by pod */
 };
@@ -65,7 +65,7 @@ struct tpu_watcher {
 	uint64_t announced_attempts[64]; /* report-only: a ring of the latest that were told of */
 	size_t n_announced;
 
-	bool offences_unsaved;
+	bool past_faults_unsaved;
 	struct tpu_heartbeat beat;
 	int64_t beat_due_ms;
 };
@@ -87,7 +87,7 @@ void tpu_watch_log(const struct tpu_watcher *watcher, const char *format, ...) T
 /* Logs when a trouble begins and ends. err is NULL if all is well. */
 void tpu_watch_note(struct tpu_watcher *watcher, enum tpu_trouble trouble,
 		    const struct tpu_error *err);
-void tpu_watch_load_offences(struct tpu_watcher *watcher);
+void tpu_watch_load_past_faults(struct tpu_watcher *watcher);
 /* Writes the fault history if it has changed, and the heartbeat if it is due. */
 void tpu_watch_save(struct tpu_watcher *watcher);
 

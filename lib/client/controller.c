@@ -1,0 +1,84 @@
+#include "lib/client/controller.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/client/rpc.h"
+
+static bool ready;
+
+void tpu_slurm_adopt(void)
+{
+	ready = true;
+}
+
+enum tpu_status tpu_slurm_init(struct tpu_error *err)
+{
+	const char *path = getenv("SLURM_CONF");
+
+	if (ready)
+		return TPU_OK;
+	/* Slurm would retry for a minute, or look for a controller in the DNS. */
+	if (path && access(path, R_OK) != 0)
+		return tpu_fail(err, TPU_IO, "cannot read SLURM_CONF=%s: %s", path,
+				strerror(errno));
+	slurm_init(NULL);
+	ready = true;
+	return TPU_OK;
+}
+
+enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+	const char *own_path = getenv("SLURM_CONF");
+	slurm_conf_t *conf = NULL;
+	bool failed = false;
+
+	*controller = (struct tpu_controller){ 0 };
+	if (status == TPU_OK)
+		status = tpu_rpc_status(slurm_load_ctl_conf(0, &conf), err, "reach slurmctld");
+	if (status != TPU_OK)
+		return status;
+	*controller = (struct tpu_controller){
+		.cluster = tpu_rpc_copy(conf->cluster_name, &failed),
+		.version = tpu_rpc_copy(conf->version, &failed),
+		.select_type = tpu_rpc_copy(conf->select_type, &failed),
+		.slurm_conf_path = tpu_rpc_copy(own_path ? own_path : conf->slurm_conf, &failed),
+		.state_directory = tpu_format("%s/" TPU_STATE_DIRECTORY, conf->state_save_location),
+		.slurm_user = conf->slurm_user_id,
+	};
+	compat_free_conf(conf);
+	if (!failed && controller->state_directory)
+		return TPU_OK;
+	tpu_controller_clear(controller);
+	return tpu_fail_no_memory(err);
+}
+
+void tpu_controller_clear(struct tpu_controller *controller)
+{
+	free(controller->cluster);
+	free(controller->version);
+	free(controller->select_type);
+	free(controller->slurm_conf_path);
+	free(controller->state_directory);
+	*controller = (struct tpu_controller){ 0 };
+}
+
+enum tpu_status tpu_controller_config(const struct tpu_controller *controller,
+				      struct tpu_config **config, struct tpu_error *err)
+{
+	char *path = tpu_format("%s/" TPU_CONFIG_NAME, controller->state_directory);
+	enum tpu_status status;
+
+	if (path && access(path, R_OK) != 0) {
+		free(path);
+		path = tpu_config_path(controller->slurm_conf_path);
+	}
+	if (!path)
+		return tpu_fail_no_memory(err);
+	status = tpu_config_load(path, config, err);
+	free(path);
+	return status;
+}

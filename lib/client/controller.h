@@ -1,0 +1,38 @@
+/*
+ * The first step of every program that talks to slurmctld. Like the rest of lib/slurm, these calls
+ * send RPCs and hand out plain structs; none may be used inside slurmctld.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/model/config/config.h"
+
+struct tpu_controller {
+	char *cluster;
+	char *version; /* of the running slurmctld */
+	char *select_type;
+	char *slurm_conf_path; /* $SLURM_CONF, else the controller's */
+	char *state_directory; /* StateSaveLocation/tpuslice */
+	uid_t slurm_user;
+};
+
+/*
+ * Prepares libslurm, once, which ends the process if it cannot parse slurm.conf. Every RPC here
+ * does this itself; it is for callers that use libslurm directly.
+ */
+enum tpu_status tpu_slurm_init(struct tpu_error *err);
+
+/* For a plugin: the program that loaded it has prepared libslurm, which must not happen twice. */
+void tpu_slurm_adopt(void);
+
+/* The caller clears controller after TPU_OK. */
+enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tpu_error *err);
+void tpu_controller_clear(struct tpu_controller *controller);
+
+/*
+ * The configuration in force, from the state directory. Where that is out of reach, as on a login
+ * host, it is tpuslice.conf itself.
+ */
+enum tpu_status tpu_controller_config(const struct tpu_controller *controller,
+				      struct tpu_config **config, struct tpu_error *err);

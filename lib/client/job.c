@@ -1,0 +1,323 @@
+#include "lib/client/job.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/client/controller.h"
+#include "lib/client/rpc.h"
+
+#define SHOW (SHOW_ALL | SHOW_LOCAL)
+
+static enum tpu_job_state plain_state(uint32_t state)
+{
+	switch (state & JOB_STATE_BASE) {
+	case JOB_PENDING:
+		return TPU_JOB_PENDING;
+	case JOB_RUNNING:
+		return TPU_JOB_RUNNING;
+	case JOB_SUSPENDED:
+		return TPU_JOB_SUSPENDED;
+	case JOB_COMPLETE:
+		return TPU_JOB_COMPLETED;
+	case JOB_CANCELLED:
+		return TPU_JOB_CANCELLED;
+	case JOB_NODE_FAIL:
+		return TPU_JOB_NODE_FAIL;
+	case JOB_PREEMPTED:
+		return TPU_JOB_PREEMPTED;
+	case JOB_TIMEOUT:
+	case JOB_DEADLINE:
+		return TPU_JOB_TIMEOUT;
+	default:
+		return TPU_JOB_FAILED;
+	}
+}
+
+static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *job,
+				struct tpu_error *err)
+{
+	enum tpu_status record_status;
+	bool failed = false;
+
+	*job = (struct tpu_job){
+		.id = compat_job_id(info),
+		.name = tpu_rpc_copy(info->name, &failed),
+		.partition = tpu_rpc_copy(info->partition, &failed),
+		.account = tpu_rpc_copy(info->account, &failed),
+		.comment = tpu_rpc_copy(info->comment, &failed),
+		.work_dir = tpu_rpc_copy(info->work_dir, &failed),
+		.state = plain_state(info->job_state),
+		.configuring = info->job_state & JOB_CONFIGURING,
+		.completing = info->job_state & JOB_COMPLETING,
+		.preempted = info->preempt_time,
+		.batch = info->batch_flag,
+		.requeue = info->batch_flag && info->requeue,
+		.restart_count = info->restart_cnt,
+		.priority = info->priority,
+		.reason = tpu_rpc_copy(info->state_desc ? info->state_desc
+							: compat_reason_name(info->state_reason),
+				       &failed),
+		.system_comment = tpu_rpc_copy(info->system_comment, &failed),
+		.hosts = tpu_rpc_copy(info->nodes, &failed),
+		.n_hosts = info->num_nodes,
+		.excluded_hosts = tpu_rpc_copy(info->exc_nodes, &failed),
+		.required_hosts = tpu_rpc_copy(info->req_nodes, &failed),
+		.time_limit_minutes = info->time_limit >= NO_VAL ? 0 : info->time_limit,
+		.start_time = info->start_time,
+		.end_time = info->end_time,
+	};
+	record_status = tpu_job_record_read(info->admin_comment, &job->record, NULL);
+	job->has_record = record_status == TPU_OK;
+	job->record_unreadable = record_status == TPU_BAD_INPUT;
+	if (!failed && record_status != TPU_NO_MEMORY)
+		return TPU_OK;
+	tpu_job_clear(job);
+	return tpu_fail_no_memory(err);
+}
+
+/* The answer holds every task of an array and every component of a heterogeneous job. */
+static enum tpu_status load_family(uint32_t id, job_info_msg_t **family, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+
+	if (status != TPU_OK)
+		return status;
+	return tpu_rpc_status(slurm_load_job(family, compat_job(id), SHOW), err, "read job %u", id);
+}
+
+enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error *err)
+{
+	job_info_msg_t *family = NULL;
+	enum tpu_status status = load_family(id, &family, err);
+
+	*job = (struct tpu_job){ 0 };
+	if (status != TPU_OK)
+		return status;
+	status = TPU_NOT_FOUND;
+	for (uint32_t i = 0; i < family->record_count && status == TPU_NOT_FOUND; i++)
+		if (compat_job_id(&family->job_array[i]) == id)
+			status = copy_job(&family->job_array[i], job, err);
+	compat_free_jobs(family);
+	if (status == TPU_NOT_FOUND)
+		return tpu_fail(err, status, "slurmctld no longer knows job %u", id);
+	return status;
+}
+
+enum tpu_status tpu_job_load_attempt(uint32_t id, uint32_t restart_count, struct tpu_job *job,
+				     struct tpu_error *err)
+{
+	enum tpu_status status = tpu_job_load(id, job, err);
+
+	if (status != TPU_OK || (tpu_job_holds_hosts(job) && job->restart_count == restart_count))
+		return status;
+	tpu_job_clear(job);
+	return tpu_fail(err, TPU_NOT_FOUND, "attempt %u of job %u has ended", restart_count, id);
+}
+
+enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struct tpu_error *err)
+{
+	job_info_msg_t *family = NULL;
+	enum tpu_status status = load_family(id, &family, err);
+
+	*job = (struct tpu_job){ 0 };
+	if (status != TPU_OK)
+		return status;
+	status = TPU_NOT_FOUND;
+	for (uint32_t i = 0; i < family->record_count && status == TPU_NOT_FOUND; i++) {
+		const slurm_job_info_t *info = &family->job_array[i];
+		const struct tpu_attempt *attempt;
+
+		if (compat_job_id(info) != id && info->het_job_id != id)
+			continue;
+		status = copy_job(info, job, err);
+		attempt = tpu_history_back(&job->record.history, 0);
+		if (status == TPU_OK && !(attempt && tpu_ending_restarts(attempt->ending))) {
+			tpu_job_clear(job);
+			status = TPU_NOT_FOUND;
+		}
+	}
+	compat_free_jobs(family);
+	if (status == TPU_NOT_FOUND)
+		return tpu_fail(err, status, "job %u is not interrupted", id);
+	return status;
+}
+
+static enum tpu_status resolve_task(uint32_t task, uint32_t *id, struct tpu_error *err)
+{
+	job_info_msg_t *family = NULL;
+	enum tpu_status status = load_family(*id, &family, err);
+
+	if (status != TPU_OK)
+		return status;
+	status = TPU_NOT_FOUND;
+	for (uint32_t i = 0; i < family->record_count; i++) {
+		const slurm_job_info_t *info = &family->job_array[i];
+
+		/* Tasks that have not started share one record. */
+		if (info->array_task_id == task || (info->array_task_str && status != TPU_OK)) {
+			*id = compat_job_id(info);
+			status = TPU_OK;
+		}
+	}
+	compat_free_jobs(family);
+	return status == TPU_OK ? TPU_OK
+				: tpu_fail(err, status, "job %u has no task %u", *id, task);
+}
+
+enum tpu_status tpu_job_resolve(const char *text, uint32_t *id, struct tpu_error *err)
+{
+	size_t length = strcspn(text, "_+");
+	char head[sizeof("4294967295")] = "";
+	uint64_t number;
+	uint64_t part = 0;
+
+	if (length < sizeof(head))
+		memcpy(head, text, length);
+	if (!tpu_parse_number(head, INT32_MAX, &number) || !number ||
+	    (text[length] && !tpu_parse_number(text + length + 1, INT32_MAX, &part)))
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"\"%.40s\" is no job id; write 12, 12_3 or 12+1", text);
+	*id = number;
+	if (text[length] == '_')
+		return resolve_task(part, id, err);
+	*id += part;
+	return TPU_OK;
+}
+
+void tpu_job_clear(struct tpu_job *job)
+{
+	free(job->name);
+	free(job->partition);
+	free(job->account);
+	free(job->comment);
+	free(job->work_dir);
+	free(job->reason);
+	free(job->system_comment);
+	free(job->hosts);
+	free(job->excluded_hosts);
+	free(job->required_hosts);
+	tpu_job_record_clear(&job->record);
+	*job = (struct tpu_job){ 0 };
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+	const struct tpu_job *a = left;
+	const struct tpu_job *b = right;
+
+	return (a->id > b->id) - (a->id < b->id);
+}
+
+/* With no change since that time, update_time stays 0. */
+static enum tpu_status load_since(time_t since, bool only_own, struct tpu_jobs *jobs,
+				  struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+	job_info_msg_t *all = NULL;
+
+	*jobs = (struct tpu_jobs){ 0 };
+	if (status != TPU_OK)
+		return status;
+	status = tpu_rpc_status(
+		only_own ? slurm_load_job_user(&all, getuid(), SHOW)
+			 : tpu_rpc_unless_unchanged(slurm_load_jobs(since, &all, SHOW)),
+		err, "read the jobs");
+	if (status != TPU_OK || !all)
+		return status;
+	jobs->update_time = all->last_update;
+	jobs->items = calloc(all->record_count + 1, sizeof(*jobs->items));
+	if (!jobs->items)
+		status = tpu_fail_no_memory(err);
+	for (; status == TPU_OK && jobs->count < all->record_count; jobs->count++)
+		status = copy_job(&all->job_array[jobs->count], &jobs->items[jobs->count], err);
+	compat_free_jobs(all);
+	if (status == TPU_OK)
+		qsort(jobs->items, jobs->count, sizeof(*jobs->items), compare_ids);
+	else
+		tpu_jobs_clear(jobs);
+	return status;
+}
+
+enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err)
+{
+	return load_since(0, false, jobs, err);
+}
+
+enum tpu_status tpu_jobs_load_own(struct tpu_jobs *jobs, struct tpu_error *err)
+{
+	return load_since(0, true, jobs, err);
+}
+
+enum tpu_status tpu_jobs_refresh(struct tpu_jobs *jobs, bool *changed, struct tpu_error *err)
+{
+	struct tpu_jobs fresh;
+	enum tpu_status status = load_since(jobs->update_time, false, &fresh, err);
+
+	*changed = fresh.update_time;
+	if (*changed) {
+		tpu_jobs_clear(jobs);
+		*jobs = fresh;
+	}
+	return status;
+}
+
+const struct tpu_job *tpu_jobs_find(const struct tpu_jobs *jobs, uint32_t id)
+{
+	struct tpu_job key = { .id = id };
+
+	if (!jobs->count)
+		return NULL;
+	return bsearch(&key, jobs->items, jobs->count, sizeof(key), compare_ids);
+}
+
+void tpu_jobs_clear(struct tpu_jobs *jobs)
+{
+	for (size_t i = 0; i < jobs->count; i++)
+		tpu_job_clear(&jobs->items[i]);
+	free(jobs->items);
+	*jobs = (struct tpu_jobs){ 0 };
+}
+
+bool tpu_job_holds_hosts(const struct tpu_job *job)
+{
+	return job->state == TPU_JOB_RUNNING || job->state == TPU_JOB_SUSPENDED;
+}
+
+enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+	job_desc_msg_t update;
+
+	if (status != TPU_OK)
+		return status;
+	slurm_init_job_desc_msg(&update);
+	compat_job_id(&update) = id;
+	update.admin_comment = tpu_patch_write(patch);
+	if (!update.admin_comment)
+		return tpu_fail_no_memory(err);
+	status = tpu_rpc_status(slurm_update_job(&update), err, "update job %u", id);
+	free(update.admin_comment);
+	return status;
+}
+
+enum tpu_status tpu_job_cancel(uint32_t id, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+
+	if (status != TPU_OK)
+		return status;
+	status = tpu_rpc_status(slurm_kill_job(compat_job(id), SIGKILL, 0), err, "cancel job %u",
+				id);
+	return status == TPU_NOT_FOUND ? TPU_OK : status;
+}
+
+enum tpu_status tpu_job_requeue(uint32_t id, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+
+	if (status != TPU_OK)
+		return status;
+	return tpu_rpc_status(slurm_requeue(compat_job(id), 0), err, "requeue job %u", id);
+}

@@ -1,0 +1,91 @@
+/* Jobs as slurmctld reports them, with their records. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/model/record/job.h"
+#include "lib/model/record/patch.h"
+
+enum tpu_job_state {
+	TPU_JOB_PENDING,
+	TPU_JOB_RUNNING,
+	TPU_JOB_SUSPENDED,
+	TPU_JOB_COMPLETED,
+	TPU_JOB_CANCELLED,
+	TPU_JOB_FAILED,
+	TPU_JOB_NODE_FAIL,
+	TPU_JOB_PREEMPTED,
+	TPU_JOB_TIMEOUT, /* its time limit or its deadline */
+};
+
+/* No string is NULL. */
+struct tpu_job {
+	uint32_t id;
+	char *name;
+	char *partition;
+	char *account;
+	char *comment;
+	char *work_dir;
+	enum tpu_job_state state;
+	bool configuring; /* running, but its controller prolog has not ended */
+	bool completing;  /* also when pending, after a requeue */
+	bool preempted;   /* or told to go, and in its grace time */
+	bool batch;
+	bool requeue; /* a batch job that allows it */
+	uint32_t restart_count;
+	uint32_t priority; /* 0 when held */
+	char *reason;      /* Slurm's, such as "Resources" */
+	char *system_comment;
+	char *hosts; /* a host list in Slurm's order */
+	uint32_t n_hosts;
+	char *excluded_hosts; /* host lists, as the user gave them */
+	char *required_hosts;
+	uint32_t time_limit_minutes; /* 0 for none */
+	time_t start_time;           /* expected, or 0, while pending */
+	time_t end_time;             /* expected while running */
+	bool has_record;
+	bool record_unreadable; /* damaged, or written by a later release */
+	struct tpu_job_record record;
+};
+
+struct tpu_jobs {
+	struct tpu_job *items; /* by rising id */
+	size_t count;
+	time_t update_time; /* slurmctld's, when it answered */
+};
+
+/* TPU_NOT_FOUND if slurmctld does not know the job. The caller clears it after TPU_OK. */
+enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error *err);
+/* Likewise, and TPU_NOT_FOUND unless that attempt still holds its hosts. */
+enum tpu_status tpu_job_load_attempt(uint32_t id, uint32_t restart_count, struct tpu_job *job,
+				     struct tpu_error *err);
+/* Likewise, and TPU_NOT_FOUND unless its latest attempt, or another component's, is interrupted. */
+enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struct tpu_error *err);
+void tpu_job_clear(struct tpu_job *job);
+
+/* The id that a user's "12", "12_3" or "12+1" stands for. */
+enum tpu_status tpu_job_resolve(const char *text, uint32_t *id, struct tpu_error *err);
+
+/* Every job of this cluster that slurmctld remembers. The caller clears jobs after TPU_OK. */
+enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err);
+/* Likewise, those of the user who runs this process. */
+enum tpu_status tpu_jobs_load_own(struct tpu_jobs *jobs, struct tpu_error *err);
+/* Replaces jobs if any has changed since they were read. After an error they are as before. */
+enum tpu_status tpu_jobs_refresh(struct tpu_jobs *jobs, bool *changed, struct tpu_error *err);
+const struct tpu_job *tpu_jobs_find(const struct tpu_jobs *jobs, uint32_t id);
+void tpu_jobs_clear(struct tpu_jobs *jobs);
+
+/* Running, perhaps still in its prolog, or suspended. */
+bool tpu_job_holds_hosts(const struct tpu_job *job);
+
+/*
+ * For root and SlurmUser. TPU_NOT_FOUND if the job or the attempt has ended; TPU_CONFLICT for a
+ * scrontab job.
+ */
+enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err);
+
+/* A job that has ended already is fine. */
+enum tpu_status tpu_job_cancel(uint32_t id, struct tpu_error *err);
+
+/* Revives even a cancelled job: prefer a patch, which slurmctld checks. */
+enum tpu_status tpu_job_requeue(uint32_t id, struct tpu_error *err);

@@ -1,0 +1,54 @@
+#include "lib/client/rpc.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static enum tpu_status classify(int code)
+{
+	switch (code) {
+	case ESLURM_INVALID_JOB_ID:
+	case ESLURM_INVALID_NODE_NAME:
+	case ESLURM_JOB_FINISHED:
+	case ESLURM_ALREADY_DONE:
+		return TPU_NOT_FOUND;
+	case ESLURM_CANNOT_MODIFY_CRON_JOB:
+		return TPU_CONFLICT;
+	case EAGAIN:
+	case ESLURM_TRANSITION_STATE_NO_UPDATE:
+		return TPU_NOT_NOW;
+	default:
+		return TPU_IO;
+	}
+}
+
+enum tpu_status tpu_rpc_status(int result, struct tpu_error *err, const char *what, ...)
+{
+	/* Some calls return the code, others -1 with the code in errno. */
+	int code = result == SLURM_ERROR ? errno : result;
+	char action[TPU_ERROR_MAX / 2];
+	va_list arguments;
+
+	if (result == SLURM_SUCCESS)
+		return TPU_OK;
+	va_start(arguments, what);
+	vsnprintf(action, sizeof(action), what, arguments);
+	va_end(arguments);
+	return tpu_fail(err, classify(code), "cannot %s: %s", action, slurm_strerror(code));
+}
+
+int tpu_rpc_unless_unchanged(int result)
+{
+	int code = result == SLURM_ERROR ? errno : result;
+
+	return code == SLURM_NO_CHANGE_IN_DATA ? SLURM_SUCCESS : result;
+}
+
+char *tpu_rpc_copy(const char *text, bool *failed)
+{
+	char *copy = strdup(text ? text : "");
+
+	*failed |= !copy;
+	return copy;
+}

@@ -1,0 +1,42 @@
+#include "lib/client/step.h"
+
+#include <string.h>
+
+#include "lib/client/controller.h"
+#include "lib/client/rpc.h"
+#include "lib/model/inventory/hostlist.h"
+
+/* The first, unless the user chose the order with --distribution=arbitrary. */
+static uint32_t node_of_first_task(const slurm_step_layout_t *layout)
+{
+	for (uint32_t node = 0; node < layout->node_cnt; node++) {
+		if (layout->tasks[node] && layout->tids[node][0] == 0)
+			return node;
+	}
+	return 0;
+}
+
+enum tpu_status tpu_step_first_host(uint32_t job_id, uint32_t step_id, char **host,
+				    struct tpu_error *err)
+{
+	slurm_step_id_t id = { .job_id = job_id, .step_het_comp = NO_VAL, .step_id = step_id };
+	enum tpu_status status = tpu_slurm_init(err);
+	slurm_step_layout_t *layout;
+	struct tpu_names hosts;
+	uint32_t node;
+
+	if (status)
+		return status;
+	layout = slurm_job_step_layout_get(&id);
+	if (!layout)
+		return tpu_rpc_status(SLURM_ERROR, err, "read step %u.%u", job_id, step_id);
+	node = node_of_first_task(layout);
+	status = tpu_hostlist_expand(layout->node_list, layout->node_cnt, &hosts, err);
+	slurm_job_step_layout_free(layout);
+	if (!status && node >= hosts.count)
+		status = tpu_fail(err, TPU_NOT_FOUND, "step %u.%u has no host", job_id, step_id);
+	if (!status && !(*host = strdup(hosts.items[node])))
+		status = tpu_fail_no_memory(err);
+	tpu_names_clear(&hosts);
+	return status;
+}

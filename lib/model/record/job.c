@@ -1,0 +1,207 @@
+#include "lib/model/record/job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/model/record/envelope.h"
+#include "lib/model/record/fields.h"
+
+#define VERSION 1
+#define MAX_HOST_CHIPS 8
+
+bool tpu_job_record_present(const char *admin_comment)
+{
+	return admin_comment && strstr(admin_comment, TPU_RECORD_KEY);
+}
+
+static void read_request(struct tpu_reader *reader, const struct json_object *body,
+			 struct tpu_request *request)
+{
+	const char *text = tpu_json_string(body, "request", "");
+	bool found;
+
+	if (tpu_request_parse(request, text, &found, NULL) != TPU_OK || !request->generation ||
+	    !request->topology.n_axes || !request->min_slices)
+		tpu_reader_refuse(reader, "request");
+}
+
+struct tpu_target tpu_target_of_request(const struct tpu_request *request)
+{
+	return (struct tpu_target){ request->topology, request->min_slices, request->max_slices };
+}
+
+bool tpu_target_equal(struct tpu_target a, struct tpu_target b)
+{
+	return tpu_shape_equal(a.shape, b.shape) && a.min_slices == b.min_slices &&
+	       a.max_slices == b.max_slices;
+}
+
+static void read_target(struct tpu_reader *reader, const struct json_object *object,
+			struct tpu_target *target)
+{
+	if (!object)
+		return;
+	target->shape = tpu_read_shape(reader, object, "topology");
+	target->min_slices = tpu_read_number(reader, object, "min_slices", 1, TPU_MAX_SLICES);
+	target->max_slices =
+		tpu_read_number(reader, object, "max_slices", target->min_slices, TPU_MAX_SLICES);
+}
+
+static void read_grant(struct tpu_reader *reader, const struct json_object *object,
+		       struct tpu_grant *grant)
+{
+	struct json_object *slices = tpu_json_member(object, "slices", json_type_array);
+	size_t n_slices = tpu_json_length(slices);
+
+	if (!object)
+		return;
+	grant->restart_count = tpu_read_number(reader, object, "restart", 0, UINT16_MAX);
+	grant->shape = tpu_read_shape(reader, object, "topology");
+	if (n_slices < 1 || n_slices > TPU_MAX_SLICES) {
+		tpu_reader_refuse(reader, "slices");
+		return;
+	}
+	grant->slices = calloc(n_slices, sizeof(*grant->slices));
+	if (!grant->slices) {
+		reader->status = tpu_fail_no_memory(reader->err);
+		return;
+	}
+	grant->n_slices = n_slices;
+	for (size_t i = 0; i < n_slices; i++) {
+		struct json_object *item = json_object_array_get_idx(slices, i);
+		struct tpu_granted_slice *slice = &grant->slices[i];
+		const char *name = tpu_json_string(item, "name", "");
+
+		if (!*name || !tpu_copy(slice->name.text, sizeof(slice->name.text), name))
+			tpu_reader_refuse(reader, "name");
+		slice->pod = tpu_read_string(reader, item, "pod");
+		slice->cubes = tpu_read_string(reader, item, "cubes");
+		slice->hosts = tpu_read_string(reader, item, "hosts");
+		slice->twisted = tpu_json_bool(item, "twisted");
+	}
+}
+
+static void read_hold(struct tpu_reader *reader, const struct json_object *object,
+		      struct tpu_hold *hold)
+{
+	if (!object)
+		return;
+	hold->hosts = tpu_read_string(reader, object, "hosts");
+	hold->until = tpu_read_time(reader, object, "until");
+}
+
+enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_record *record,
+				    struct tpu_error *err)
+{
+	struct tpu_reader reader = { .err = err };
+	struct json_object *body;
+
+	*record = (struct tpu_job_record){ 0 };
+	reader.status = tpu_envelope_open(admin_comment, VERSION, &body, err);
+	if (reader.status != TPU_OK)
+		return reader.status;
+	read_request(&reader, body, &record->request);
+	record->chips_per_host = tpu_read_number(&reader, body, "host_chips", 1, MAX_HOST_CHIPS);
+	record->target = tpu_target_of_request(&record->request);
+	read_target(&reader, tpu_json_member(body, "target", json_type_object), &record->target);
+	read_grant(&reader, tpu_json_member(body, "grant", json_type_object), &record->grant);
+	read_hold(&reader, tpu_json_member(body, "hold", json_type_object), &record->hold);
+	tpu_history_read(&reader, body, &record->history);
+	tpu_recovery_read(&reader, body, &record->recovery);
+	json_object_put(body);
+	if (reader.status != TPU_OK)
+		tpu_job_record_clear(record);
+	return reader.status;
+}
+
+static bool write_request(struct json_object *body, const struct tpu_request *request)
+{
+	struct tpu_text text = { 0 };
+	bool written;
+
+	tpu_request_format(request, &text);
+	written = !text.failed && tpu_json_set_string(body, "request", tpu_text_peek(&text));
+	tpu_text_clear(&text);
+	return written;
+}
+
+static bool write_target(struct json_object *object, struct tpu_target target)
+{
+	return tpu_write_shape(object, "topology", target.shape) &&
+	       tpu_write_number(object, "min_slices", target.min_slices) &&
+	       tpu_write_number(object, "max_slices", target.max_slices);
+}
+
+static bool write_grant(struct json_object *object, const struct tpu_grant *grant)
+{
+	bool written = tpu_write_number(object, "restart", grant->restart_count) &&
+		       tpu_write_shape(object, "topology", grant->shape);
+	struct json_object *slices = tpu_json_add_array(object, "slices");
+
+	for (uint32_t i = 0; written && i < grant->n_slices; i++) {
+		const struct tpu_granted_slice *slice = &grant->slices[i];
+		struct json_object *item = tpu_json_push_object(slices);
+
+		written = tpu_json_set_string(item, "name", slice->name.text) &&
+			  tpu_json_set_string(item, "pod", slice->pod) &&
+			  tpu_json_set_string(item, "cubes", slice->cubes) &&
+			  tpu_json_set_string(item, "hosts", slice->hosts) &&
+			  tpu_write_flag(item, "twisted", slice->twisted);
+	}
+	return written;
+}
+
+static bool write_hold(struct json_object *object, const struct tpu_hold *hold)
+{
+	return tpu_json_set_string(object, "hosts", hold->hosts) &&
+	       tpu_write_number(object, "until", hold->until);
+}
+
+static bool write_record(struct json_object *body, const struct tpu_job_record *record)
+{
+	bool on_request = tpu_target_equal(record->target, tpu_target_of_request(&record->request));
+
+	return write_request(body, &record->request) &&
+	       tpu_write_number(body, "host_chips", record->chips_per_host) &&
+	       (on_request || write_target(tpu_json_add_object(body, "target"), record->target)) &&
+	       (!record->grant.n_slices ||
+		write_grant(tpu_json_add_object(body, "grant"), &record->grant)) &&
+	       (!record->hold.hosts ||
+		write_hold(tpu_json_add_object(body, "hold"), &record->hold)) &&
+	       tpu_history_write(body, &record->history) &&
+	       tpu_recovery_write(body, &record->recovery);
+}
+
+char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_record *record)
+{
+	struct json_object *body;
+	char *written = NULL;
+
+	if (!record)
+		return tpu_envelope_seal(admin_comment, NULL);
+	body = tpu_envelope_body(VERSION);
+	if (write_record(body, record))
+		written = tpu_envelope_seal(admin_comment, body);
+	json_object_put(body);
+	return written;
+}
+
+void tpu_grant_clear(struct tpu_grant *grant)
+{
+	for (uint32_t i = 0; i < grant->n_slices; i++) {
+		free(grant->slices[i].pod);
+		free(grant->slices[i].cubes);
+		free(grant->slices[i].hosts);
+	}
+	free(grant->slices);
+	*grant = (struct tpu_grant){ 0 };
+}
+
+void tpu_job_record_clear(struct tpu_job_record *record)
+{
+	tpu_grant_clear(&record->grant);
+	free(record->hold.hosts);
+	free(record->history.attempts);
+	free(record->recovery.dead_hosts);
+	*record = (struct tpu_job_record){ 0 };
+}

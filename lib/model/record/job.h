@@ -1,0 +1,74 @@
+/*
+ * The job record: versioned JSON under the key "tpuslice" in a job's AdminComment, beside whatever
+ * the site keeps there. Only code inside slurmctld writes it.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "lib/model/record/history.h"
+#include "lib/model/record/owner.h"
+#include "lib/model/request/request.h"
+
+/* Set for the controller's scripts, behind "SPANK_", when a job has been granted slices. */
+#define TPU_GRANTED_VARIABLE "TPUSLICE_GRANTED"
+
+/* What placement looks for: the request at first, less after a fallback. */
+struct tpu_target {
+	struct tpu_shape shape;
+	uint32_t min_slices;
+	uint32_t max_slices;
+};
+
+struct tpu_granted_slice {
+	struct tpu_owner_tag name; /* an earlier job's tag if the slice was taken over warm */
+	char *pod;
+	char *cubes; /* names as a host list; the slice's own name in a static pod */
+	char *hosts; /* a host list in tree order, which is the order of worker ids */
+	bool twisted;
+};
+
+/* What the latest attempt was given. It stays after the attempt ends, for the epilog and sacct. */
+struct tpu_grant {
+	uint32_t restart_count;
+	struct tpu_shape shape;
+	uint32_t n_slices; /* 0 before the first start */
+	struct tpu_granted_slice *slices;
+};
+
+/* Hosts that are kept for the job's next attempt. */
+struct tpu_hold {
+	char *hosts; /* a host list; NULL for none */
+	time_t until;
+};
+
+struct tpu_job_record {
+	/* Resolved: it has a generation, a topology and slice counts. */
+	struct tpu_request request;
+	uint32_t chips_per_host;
+	struct tpu_target target;
+	struct tpu_grant grant;
+	struct tpu_hold hold;
+	struct tpu_history history;
+	struct tpu_recovery recovery;
+};
+
+struct tpu_target tpu_target_of_request(const struct tpu_request *request);
+bool tpu_target_equal(struct tpu_target a, struct tpu_target b);
+
+/* A cheap test, with no parsing, of a comment that may be NULL. */
+bool tpu_job_record_present(const char *admin_comment);
+
+/* TPU_NOT_FOUND if the comment holds no record. The caller clears the record after TPU_OK. */
+enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_record *record,
+				    struct tpu_error *err);
+
+/*
+ * admin_comment (may be NULL) with this record in place of any it had, or with none if record is
+ * NULL. A site's JSON object gains a key; other text is followed by a space and {"tpuslice":...}.
+ * The caller frees the result, which is NULL when out of memory.
+ */
+char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_record *record);
+
+void tpu_grant_clear(struct tpu_grant *grant);
+void tpu_job_record_clear(struct tpu_job_record *record);

@@ -1,0 +1,56 @@
+#include "lib/model/record/node.h"
+
+#include "lib/base/text.h"
+#include "lib/model/record/envelope.h"
+#include "lib/model/record/fields.h"
+
+#define VERSION 1
+
+static struct tpu_warm_slice read_warm(const struct json_object *object)
+{
+	struct tpu_warm_slice warm = { .until = tpu_json_int(object, "until", 0) };
+
+	if (warm.until <= 0 ||
+	    !tpu_copy(warm.name.text, sizeof(warm.name.text),
+		      tpu_json_string(object, "name", "")) ||
+	    tpu_shape_parse(tpu_json_string(object, "topology", ""), &warm.shape, NULL) != TPU_OK)
+		return (struct tpu_warm_slice){ 0 };
+	return warm;
+}
+
+static bool write_warm(struct json_object *object, const struct tpu_warm_slice *warm)
+{
+	return tpu_json_set_string(object, "name", warm->name.text) &&
+	       tpu_write_shape(object, "topology", warm->shape) &&
+	       tpu_json_set_int(object, "until", warm->until);
+}
+
+struct tpu_node_record tpu_node_record_read(const char *extra)
+{
+	struct tpu_node_record record = { 0 };
+	struct json_object *body;
+
+	if (tpu_envelope_open(extra, VERSION, &body, NULL) != TPU_OK)
+		return record;
+	record.degraded = tpu_json_bool(body, "degraded");
+	record.foreign = tpu_json_bool(body, "foreign");
+	record.end_time = tpu_json_int(body, "end_time", 0);
+	record.warm = read_warm(tpu_json_member(body, "warm", json_type_object));
+	json_object_put(body);
+	return record;
+}
+
+char *tpu_node_record_write(const char *extra, const struct tpu_node_record *record)
+{
+	struct json_object *body = tpu_envelope_body(VERSION);
+	char *written = NULL;
+
+	if (body && (!record->degraded || tpu_json_set_bool(body, "degraded", true)) &&
+	    (!record->foreign || tpu_json_set_bool(body, "foreign", true)) &&
+	    (!record->end_time || tpu_json_set_int(body, "end_time", record->end_time)) &&
+	    (!record->warm.until || write_warm(tpu_json_add_object(body, "warm"), &record->warm)))
+		written =
+			tpu_envelope_seal(extra, json_object_object_length(body) > 1 ? body : NULL);
+	json_object_put(body);
+	return written;
+}

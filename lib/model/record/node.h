@@ -1,0 +1,31 @@
+/*
+ * The node record: what placement must know of the fabric, as versioned JSON under the key
+ * "tpuslice" in a node's Extra, beside whatever the site keeps there.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "lib/model/record/owner.h"
+#include "lib/model/shape/shape.h"
+
+/* A slice that has outlived its job. until is 0 for none. */
+struct tpu_warm_slice {
+	struct tpu_owner_tag name;
+	struct tpu_shape shape;
+	time_t until;
+};
+
+/* A plain value; { 0 } is a host with nothing to report. */
+struct tpu_node_record {
+	bool degraded;   /* its cube's optical links are rerouted */
+	bool foreign;    /* it is in a slice that this cluster did not form */
+	time_t end_time; /* announced maintenance begins; 0 for none */
+	struct tpu_warm_slice warm;
+};
+
+/* extra may be NULL. Anything but a readable record gives { 0 }. */
+struct tpu_node_record tpu_node_record_read(const char *extra);
+
+/* As tpu_job_record_write. An empty record leaves no trace. */
+char *tpu_node_record_write(const char *extra, const struct tpu_node_record *record);

@@ -1,0 +1,99 @@
+/*
+ * What a user asks for. The same table of options serves the command line, the environment twins
+ * and the text form, "tpu-topology=8x8x8 tpu-slices=2", which travels to slurmctld and is what
+ * users write in a job's comment. All input is untrusted.
+ */
+#pragma once
+
+#include "lib/base/text.h"
+#include "lib/model/shape/shape.h"
+
+#define TPU_MAX_FALLBACKS 8
+#define TPU_MAX_SLICES 256
+
+/* The job-control variable that carries the text form from spank_tpu to job_submit/tpuslice. */
+#define TPU_REQUEST_VARIABLE "TPUSLICE_REQUEST"
+
+/* In each of these, 0 means that the user said nothing. */
+enum tpu_fallback_mode {
+	TPU_FALLBACK_UNSET,
+	TPU_FALLBACK_NONE,
+	TPU_FALLBACK_AUTO,
+	TPU_FALLBACK_LIST,
+};
+
+enum tpu_health_choice {
+	TPU_HEALTH_UNSET,
+	TPU_HEALTH_HEALTHY,
+	TPU_HEALTH_DEGRADED,
+};
+
+enum tpu_framework {
+	TPU_FRAMEWORK_UNSET,
+	TPU_FRAMEWORK_JAX,
+	TPU_FRAMEWORK_TORCH_XLA,
+	TPU_FRAMEWORK_PATHWAYS,
+	TPU_FRAMEWORK_NONE,
+};
+
+struct tpu_fallback {
+	enum tpu_fallback_mode mode;
+	uint32_t n_shapes;
+	struct tpu_shape shapes[TPU_MAX_FALLBACKS];
+};
+
+/* A plain value: { 0 } is the empty request, and assignment copies it. */
+struct tpu_request {
+	struct tpu_shape topology;
+	/* The parts of --tpu-type, whichever it had. */
+	const struct tpu_generation *generation;
+	uint32_t type_chips;
+	struct tpu_shape type_shape;
+	uint32_t min_slices;
+	uint32_t max_slices;
+	struct tpu_fallback fallback;
+	bool regrow;
+	enum tpu_health_choice health;
+	enum tpu_framework framework;
+};
+
+struct tpu_option {
+	const char *name;       /* without dashes: "tpu-topology" */
+	const char *value_name; /* NULL for a flag */
+	const char *help;
+};
+
+#define TPU_N_OPTIONS 7
+
+const struct tpu_option *tpu_option_at(size_t index);
+
+/* Sets one option, or leaves request as it was. value is NULL for a bare flag. */
+enum tpu_status tpu_request_set(struct tpu_request *request, const char *name, const char *value,
+				struct tpu_error *err);
+
+/* Whether a job's comment, which may be NULL, holds options or near misses and nothing else. */
+bool tpu_comment_is_request(const char *comment);
+
+/*
+ * Applies every "tpu-NAME[=VALUE]" word of text on top of request. Other words are skipped, but a
+ * near miss of an option's name with a value is refused. *found tells whether any option was there.
+ */
+enum tpu_status tpu_request_parse(struct tpu_request *request, const char *text, bool *found,
+				  struct tpu_error *err);
+
+/* Appends the text form, which parses back to an equal request. */
+void tpu_request_format(const struct tpu_request *request, struct tpu_text *text);
+
+enum tpu_status tpu_fallback_parse(const char *text, struct tpu_fallback *fallback,
+				   struct tpu_error *err);
+
+/* JAX is the default framework. */
+bool tpu_request_uses_jax(const struct tpu_request *request);
+
+/*
+ * The shape that topology and type together ask for; no shape if they name none. It is checked for
+ * request->generation or, with none, for some generation. So are listed fallbacks, which must also
+ * be smaller.
+ */
+enum tpu_status tpu_request_shape(const struct tpu_request *request, struct tpu_shape *shape,
+				  struct tpu_error *err);

@@ -1,0 +1,66 @@
+#include "lib/policy/recovery/story.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct tpu_name tpu_attempt_size(const struct tpu_attempt *attempt)
+{
+	struct tpu_name shape = tpu_shape_name(attempt->shape);
+	struct tpu_name size;
+
+	if (attempt->n_slices == 1)
+		return shape;
+	snprintf(size.text, sizeof(size.text), "%u x %.24s", attempt->n_slices, shape.text);
+	return size;
+}
+
+const char *tpu_attempt_why(const struct tpu_attempt *attempt)
+{
+	return attempt->detail[0] ? attempt->detail : tpu_ending_name(attempt->ending);
+}
+
+/* The job's output has no trace of attempts that never ran, so tell of the last one that did. */
+static const struct tpu_attempt *previous_attempt(const struct tpu_history *history)
+{
+	for (uint32_t n_back = 1; n_back < history->count; n_back++)
+		if (tpu_history_back(history, n_back)->ready)
+			return tpu_history_back(history, n_back);
+	return tpu_history_back(history, 1);
+}
+
+struct tpu_line tpu_restart_reason(const struct tpu_job_record *record)
+{
+	const struct tpu_attempt *latest = tpu_history_back(&record->history, 0);
+	const struct tpu_attempt *before = previous_attempt(&record->history);
+	struct tpu_line line = { "" };
+	struct tpu_text text = { 0 };
+
+	if (!before)
+		return line;
+	tpu_text_printf(&text, "%s; now %s", tpu_attempt_why(before),
+			tpu_attempt_size(latest).text);
+	if (strcmp(tpu_attempt_size(latest).text, tpu_attempt_size(before).text) != 0)
+		tpu_text_printf(&text, " instead of %s", tpu_attempt_size(before).text);
+	if (record->grant.n_slices == 1 &&
+	    tpu_shape_hosts(latest->shape, record->chips_per_host) < TPU_CUBE_HOSTS)
+		tpu_text_printf(&text, " on %s", record->grant.slices[0].hosts);
+	else if (strcmp(latest->cubes, before->cubes) != 0)
+		tpu_text_printf(&text, " on %s, before on %s", latest->cubes, before->cubes);
+	else
+		tpu_text_printf(&text, " on %s", latest->cubes);
+	tpu_copy(line.text, sizeof(line.text), tpu_text_peek(&text));
+	tpu_text_clear(&text);
+	return line;
+}
+
+time_t tpu_history_lost_s(const struct tpu_history *history, uint32_t index, time_t now)
+{
+	const struct tpu_attempt *attempt = &history->attempts[index];
+	time_t until = now;
+
+	if (!tpu_ending_restarts(attempt->ending) || !attempt->end)
+		return 0;
+	if (index + 1 < history->count && (attempt[1].ready || attempt[1].end))
+		until = attempt[1].ready ? attempt[1].ready : attempt[1].end;
+	return until > attempt->end ? until - attempt->end : 0;
+}

@@ -1,0 +1,247 @@
+#include "lib/reconcile/fault.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/model/inventory/hostlist.h"
+#include "lib/policy/placement/board.h"
+#include "lib/reconcile/hosts.h"
+
+#define POST_MORTEM_TIMEOUT_MS 60000
+#define POST_MORTEM_RETRY_MS 1000
+#define NO_HOST_BLAMED "a slice failed"
+
+/* The caller frees the host list, which is NULL if no fault has that outage. */
+static char *hosts_with_outage(const struct tpu_inventory *inventory,
+			       const struct tpu_job_fault *faults, size_t n_faults,
+			       enum tpu_outage outage)
+{
+	const char **names = calloc(n_faults + 1, sizeof(*names));
+	size_t count = 0;
+	char *list;
+
+	for (size_t i = 0; names && i < n_faults; i++)
+		if (faults[i].outage == outage && faults[i].host != TPU_NO_HOST)
+			names[count++] = inventory->hosts[faults[i].host].name;
+	list = count ? tpu_hostlist_compress(names, count) : NULL;
+	free(names);
+	return list;
+}
+
+/* "chip error on tpu[0003-0004], missing VM on tpu0017" */
+static struct tpu_patch describe(const struct tpu_inventory *inventory,
+				 const struct tpu_job_fault *faults, size_t n_faults)
+{
+	struct tpu_patch patch = { .restart_count = faults->restart_count,
+				   .ending = TPU_ENDING_SPOT };
+	struct tpu_text detail = { 0 };
+
+	for (size_t i = 0; i < n_faults; i++)
+		if (faults[i].outage != TPU_OUTAGE_PREEMPTING)
+			patch.ending = TPU_ENDING_HARDWARE;
+	for (enum tpu_outage outage = TPU_OUTAGE_CHIP; outage <= TPU_OUTAGE_OTHER; outage++) {
+		char *hosts = hosts_with_outage(inventory, faults, n_faults, outage);
+
+		if (hosts)
+			tpu_text_printf(&detail, "%s%s on %s", detail.length ? ", " : "",
+					tpu_outage_name(outage), hosts);
+		if (hosts && outage == TPU_OUTAGE_MISSING &&
+		    strlen(hosts) < sizeof(patch.dead_hosts))
+			tpu_copy(patch.dead_hosts, sizeof(patch.dead_hosts), hosts);
+		free(hosts);
+	}
+	if (faults->message[0] && (!detail.length || faults->outage == TPU_OUTAGE_REPORTED))
+		tpu_text_printf(&detail, "%s (%s)", detail.length ? "" : NO_HOST_BLAMED,
+				faults->message);
+	tpu_copy(patch.detail, sizeof(patch.detail),
+		 detail.length ? tpu_text_peek(&detail) : NO_HOST_BLAMED);
+	tpu_text_clear(&detail);
+	return patch;
+}
+
+static enum tpu_status log_outcome(const struct tpu_site *site, uint32_t job_id,
+				   const struct tpu_patch *patch, enum tpu_status status,
+				   const struct tpu_error *err)
+{
+	if (status == TPU_OK)
+		tpu_site_log(site, job_id, "ending attempt %u: %s", patch->restart_count,
+			     patch->detail);
+	else if (status != TPU_NOT_FOUND)
+		tpu_site_log(site, job_id, "%s, but %s", patch->detail, err->text);
+	return status == TPU_NOT_FOUND ? TPU_OK : status;
+}
+
+/* For a scrontab job, which Slurm lets nobody update. */
+static enum tpu_status requeue_if_running(uint32_t job_id, uint32_t restart_count,
+					  struct tpu_error *err)
+{
+	struct tpu_job job;
+	enum tpu_status status = tpu_job_load_attempt(job_id, restart_count, &job, err);
+
+	tpu_job_clear(&job);
+	return status == TPU_OK ? tpu_job_requeue(job_id, err) : status;
+}
+
+static bool is_news(const struct tpu_job *job, const struct tpu_patch *patch)
+{
+	const struct tpu_attempt *attempt;
+
+	if (!job)
+		return true;
+	attempt = tpu_history_back(&job->record.history, 0);
+	if (!attempt || attempt->restart_count != patch->restart_count)
+		return job->has_record;
+	return !attempt->ending ||
+	       (tpu_ending_warns(attempt->ending) && attempt->ending != patch->ending);
+}
+
+enum tpu_status tpu_faults_report(const struct tpu_site *site, const struct tpu_jobs *jobs,
+				  const struct tpu_job_fault *faults, size_t n_faults,
+				  struct tpu_error *err)
+{
+	enum tpu_status first_status = TPU_OK;
+
+	for (size_t first = 0, end = 0; first < n_faults; first = end) {
+		uint32_t job_id = faults[first].job_id;
+		enum tpu_status status;
+		struct tpu_patch patch;
+		struct tpu_error why;
+
+		while (end < n_faults && faults[end].job_id == job_id)
+			end++;
+		patch = describe(&site->config->inventory, faults + first, end - first);
+		if (!is_news(tpu_jobs_find(jobs, job_id), &patch))
+			continue;
+		status = tpu_job_patch(job_id, &patch, &why);
+		if (status == TPU_CONFLICT)
+			status = requeue_if_running(job_id, patch.restart_count, &why);
+		if (log_outcome(site, job_id, &patch, status, &why) != TPU_OK && !first_status)
+			first_status = tpu_fail(err, status, "%s", why.text);
+	}
+	return first_status;
+}
+
+/* Deforming destroys the evidence, so ask until the deadline. Even then, silence accuses nobody. */
+static bool has_failed(const struct tpu_site *site, const struct tpu_slice *slice,
+		       int64_t deadline_ms)
+{
+	enum tpu_slice_state state;
+	struct tpu_error err;
+
+	while (tpu_fabric_probe(site->fabric, slice, deadline_ms, &state, &err) != TPU_OK) {
+		if (tpu_now_ms() + POST_MORTEM_RETRY_MS >= deadline_ms)
+			return false;
+		tpu_sleep_ms(POST_MORTEM_RETRY_MS);
+	}
+	return state == TPU_SLICE_FAILED;
+}
+
+static bool has_failed_slice(const struct tpu_site *site, const struct tpu_granted *granted,
+			     int64_t deadline_ms)
+{
+	for (size_t i = 0; i < granted->n_slices; i++)
+		if (has_failed(site, &granted->slices[i], deadline_ms))
+			return true;
+	return false;
+}
+
+/* faults has room for every host. */
+static size_t find_broken_hosts(const struct tpu_site *site, const struct tpu_granted *granted,
+				int64_t deadline_ms, struct tpu_job_fault *faults)
+{
+	struct tpu_survey survey = { 0 };
+	size_t n_faults = 0;
+	struct tpu_error err;
+
+	tpu_fabric_survey(site->fabric, granted->cubes, granted->n_cubes, deadline_ms, &survey,
+			  &err);
+	for (size_t i = 0; survey.cubes && i < granted->n_hosts; i++) {
+		uint32_t host = granted->hosts[i];
+		enum tpu_outage outage = tpu_outage_of_host(
+			survey.cubes[host / TPU_CUBE_HOSTS].hosts[host % TPU_CUBE_HOSTS]);
+
+		if (outage && outage != TPU_OUTAGE_MAINTENANCE)
+			faults[n_faults++] =
+				(struct tpu_job_fault){ .host = host, .outage = outage };
+	}
+	tpu_survey_clear(&survey);
+	return n_faults;
+}
+
+static struct tpu_patch drain_broken_hosts(const struct tpu_site *site, uint32_t job_id,
+					   const struct tpu_granted *granted, int64_t deadline_ms)
+{
+	struct tpu_job_fault *faults = calloc(granted->n_hosts, sizeof(*faults));
+	size_t n_faults = faults ? find_broken_hosts(site, granted, deadline_ms, faults) : 0;
+	struct tpu_patch patch = { .ending = TPU_ENDING_HARDWARE, .detail = NO_HOST_BLAMED };
+
+	if (n_faults) {
+		tpu_hosts_drain(site, job_id, faults, n_faults);
+		patch = describe(&site->config->inventory, faults, n_faults);
+	}
+	free(faults);
+	return patch;
+}
+
+void tpu_faults_post_mortem(const struct tpu_site *site, const struct tpu_job *job,
+			    const struct tpu_granted *granted)
+{
+	int64_t deadline_ms = tpu_now_ms() + POST_MORTEM_TIMEOUT_MS;
+	enum tpu_status status;
+	struct tpu_patch patch;
+	struct tpu_error err;
+
+	if (!has_failed_slice(site, granted, deadline_ms))
+		return;
+	patch = drain_broken_hosts(site, job->id, granted, deadline_ms);
+	patch.restart_count = job->record.grant.restart_count;
+	patch.post_mortem = true;
+	/* No update reaches a job that has ended, so the requeue comes first. */
+	status = job->requeue ? tpu_job_requeue(job->id, &err)
+			      : tpu_fail(&err, TPU_CONFLICT, "the job may not be requeued");
+	if (status == TPU_OK)
+		status = tpu_job_patch(job->id, &patch, &err);
+	log_outcome(site, job->id, &patch, status, &err);
+}
+
+/* Returns how many hosts were blamed. */
+static size_t drain_blamed(const struct tpu_site *site, uint32_t job_id, const uint16_t *blamed)
+{
+	const struct tpu_inventory *inventory = &site->config->inventory;
+	struct tpu_job_fault *faults;
+	size_t n_faults = 0;
+
+	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++)
+		n_faults += __builtin_popcount(blamed[cube]);
+	faults = calloc(n_faults + 1, sizeof(*faults));
+	n_faults = 0;
+	for (uint32_t host = 0; faults && host < inventory->n_cubes * TPU_CUBE_HOSTS; host++)
+		if (tpu_hosts_contain(blamed, host) && inventory->hosts[host].name)
+			faults[n_faults++] = (struct tpu_job_fault){ .host = host,
+								     .outage = TPU_OUTAGE_FORMING };
+	tpu_hosts_drain(site, job_id, faults, n_faults);
+	free(faults);
+	return n_faults;
+}
+
+void tpu_faults_report_forming(const struct tpu_site *site, const struct tpu_job *job,
+			       const uint16_t *blamed, const struct tpu_error *why)
+{
+	struct tpu_patch patch = {
+		.restart_count = job->record.grant.restart_count,
+		.ending = TPU_ENDING_FORMING,
+	};
+	struct tpu_error err;
+
+	if (blamed && why->code == TPU_HARDWARE && drain_blamed(site, job->id, blamed))
+		patch.ending = TPU_ENDING_HARDWARE;
+	if (blamed && why->code == TPU_CONFLICT)
+		tpu_hosts_mark_foreign(site, job->id, blamed);
+	snprintf(patch.detail, sizeof(patch.detail), "cannot form %.20s: %.220s",
+		 tpu_shape_name(job->record.grant.shape).text, why->text);
+	if (tpu_job_patch(job->id, &patch, &err) == TPU_OK)
+		log_outcome(site, job->id, &patch, TPU_OK, &err);
+	else
+		tpu_site_log(site, job->id, "%s", patch.detail);
+}

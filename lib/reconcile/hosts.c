@@ -1,0 +1,72 @@
+#include "lib/reconcile/hosts.h"
+
+#include <stdlib.h>
+
+#include "lib/client/node.h"
+#include "lib/policy/placement/board.h"
+
+static enum tpu_status drain(const struct tpu_site *site, uint32_t job_id,
+			     const struct tpu_node *node, enum tpu_outage outage,
+			     struct tpu_error *err)
+{
+	struct tpu_reason reason = tpu_outage_reason(outage, NULL);
+	enum tpu_status status = TPU_OK;
+
+	if (outage == TPU_OUTAGE_MISSING && !node->down)
+		status = tpu_nodes_set_down(node->name, node->drained ? node->reason : reason.text,
+					    err);
+	else if (!node->drained)
+		status = tpu_nodes_drain(node->name, reason.text, err);
+	if (status == TPU_OK && !node->drained)
+		tpu_site_log(site, job_id, "drained %s: %s", node->name, tpu_outage_name(outage));
+	return status;
+}
+
+void tpu_hosts_drain(const struct tpu_site *site, uint32_t job_id,
+		     const struct tpu_job_fault *faults, size_t n_faults)
+{
+	struct tpu_nodes nodes;
+	struct tpu_error err;
+	enum tpu_status status = tpu_nodes_load(&nodes, &err);
+
+	for (size_t i = 0; status == TPU_OK && i < n_faults; i++) {
+		const char *name = site->config->inventory.hosts[faults[i].host].name;
+		const struct tpu_node *node = tpu_nodes_find(&nodes, name);
+
+		if (node)
+			status = drain(site, job_id, node, faults[i].outage, &err);
+	}
+	if (status != TPU_OK)
+		tpu_site_log(site, job_id, "%s", err.text);
+	tpu_nodes_clear(&nodes);
+}
+
+static enum tpu_status mark_foreign(const struct tpu_node *node, struct tpu_error *err)
+{
+	struct tpu_node_record record = node->record;
+	enum tpu_status status;
+	char *extra;
+
+	record.foreign = true;
+	extra = tpu_node_record_write(node->extra, &record);
+	status = extra ? tpu_nodes_set_extra(node->name, extra, err) : tpu_fail_no_memory(err);
+	free(extra);
+	return status;
+}
+
+void tpu_hosts_mark_foreign(const struct tpu_site *site, uint32_t job_id, const uint16_t *hosts)
+{
+	struct tpu_nodes nodes;
+	struct tpu_error err;
+	enum tpu_status status = tpu_nodes_load(&nodes, &err);
+
+	for (size_t i = 0; status == TPU_OK && i < nodes.count; i++) {
+		uint32_t host = tpu_inventory_host(&site->config->inventory, nodes.items[i].name);
+
+		if (host != TPU_NO_HOST && tpu_hosts_contain(hosts, host))
+			status = mark_foreign(&nodes.items[i], &err);
+	}
+	if (status != TPU_OK)
+		tpu_site_log(site, job_id, "%s", err.text);
+	tpu_nodes_clear(&nodes);
+}

@@ -1,0 +1,218 @@
+#include "lib/reconcile/match.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/policy/placement/board.h"
+#include "lib/policy/recovery/story.h"
+#include "lib/reconcile/lock.h"
+#include "lib/reconcile/warm.h"
+
+#define MAX_FORM_TRIES 3
+
+static double seconds_since(int64_t start_ms)
+{
+	return (double)(tpu_now_ms() - start_ms) / 1000;
+}
+
+static bool is_wanted(const struct tpu_jobs *jobs, const char *tag, struct tpu_owner owner,
+		      bool while_completing)
+{
+	for (size_t i = 0; i < jobs->count; i++) {
+		const struct tpu_job *job = &jobs->items[i];
+
+		if ((tpu_job_holds_hosts(job) || (while_completing && job->completing)) &&
+		    (tpu_grant_names(&job->record.grant, tag) ||
+		     (job->id == owner.job_id && !job->has_record)))
+			return true;
+	}
+	return false;
+}
+
+bool tpu_slice_is_orphan(const struct tpu_site *site, const struct tpu_jobs *jobs,
+			 const struct tpu_slice *slice)
+{
+	struct tpu_owner owner;
+
+	return tpu_owner_parse(site->controller.cluster, slice->owner, &owner) &&
+	       !is_wanted(jobs, slice->owner, owner, true);
+}
+
+static enum tpu_status deform_unless_wanted(const struct tpu_site *site,
+					    const struct tpu_slice *slice, struct tpu_owner owner,
+					    int64_t deadline_ms, struct tpu_error *err)
+{
+	struct tpu_jobs jobs;
+	enum tpu_status status = tpu_jobs_load(&jobs, err);
+
+	if (status == TPU_OK && is_wanted(&jobs, slice->owner, owner, false))
+		status = tpu_fail(err, TPU_CONFLICT, "slice %s is in use", slice->owner);
+	tpu_jobs_clear(&jobs);
+	if (status == TPU_OK)
+		status = tpu_fabric_deform(site->fabric, slice, 1, deadline_ms, err);
+	if (status != TPU_OK)
+		return status;
+	tpu_slice_forget_warm(site, slice);
+	tpu_site_log(site, owner.job_id, "deformed %s: its attempt had ended", slice->owner);
+	return TPU_OK;
+}
+
+enum tpu_status tpu_slice_remove_orphan(const struct tpu_site *site, const struct tpu_slice *slice,
+					int64_t deadline_ms, struct tpu_error *err)
+{
+	struct tpu_owner owner;
+	enum tpu_status status;
+	int lock;
+
+	if (!tpu_owner_parse(site->controller.cluster, slice->owner, &owner))
+		return tpu_fail(err, TPU_CONFLICT,
+				"a slice that this cluster did not form (%s) is in the way",
+				slice->owner[0] ? slice->owner : "no name");
+	status = tpu_slices_lock(site, slice, 1, deadline_ms, &lock, err);
+	if (status != TPU_OK)
+		return status;
+	status = deform_unless_wanted(site, slice, owner, deadline_ms, err);
+	close(lock);
+	return status;
+}
+
+static bool overlaps(const struct tpu_slice *slice, const uint16_t *hosts)
+{
+	for (size_t i = 0; i < slice->n_hosts; i++)
+		if (tpu_hosts_contain(hosts, slice->hosts[i]))
+			return true;
+	return false;
+}
+
+/* After TPU_CONFLICT, blamed has the hosts of the slice that must stay. */
+static enum tpu_status clear_way(const struct tpu_site *site, const struct tpu_job *job,
+				 const struct tpu_granted *granted, int64_t deadline_ms,
+				 uint16_t *blamed, struct tpu_error *err)
+{
+	size_t mask_bytes = site->config->inventory.n_cubes * sizeof(*blamed);
+	const struct tpu_slice *obstacle = NULL;
+	struct tpu_survey survey = { 0 };
+	enum tpu_status status = tpu_fabric_survey(site->fabric, granted->cubes, granted->n_cubes,
+						   deadline_ms, &survey, err);
+
+	for (size_t i = 0; i < granted->n_hosts; i++)
+		tpu_hosts_add(blamed, granted->hosts[i]);
+	for (size_t i = 0; status == TPU_OK && i < survey.n_slices; i++) {
+		obstacle = &survey.slices[i].slice;
+		if (overlaps(obstacle, blamed) &&
+		    !tpu_grant_names(&job->record.grant, obstacle->owner))
+			status = tpu_slice_remove_orphan(site, obstacle, deadline_ms, err);
+	}
+	memset(blamed, 0, mask_bytes);
+	for (size_t i = 0; status == TPU_CONFLICT && obstacle && i < obstacle->n_hosts; i++)
+		tpu_hosts_add(blamed, obstacle->hosts[i]);
+	tpu_survey_clear(&survey);
+	return status;
+}
+
+static enum tpu_status form_locked(const struct tpu_site *site, const struct tpu_job *job,
+				   const struct tpu_granted *granted, int64_t deadline_ms,
+				   uint16_t *blamed, struct tpu_error *err)
+{
+	struct tpu_job fresh;
+	/* The epilog of a job that is cancelled at once may have come and gone before the lock. */
+	enum tpu_status status = tpu_job_load_attempt(job->id, job->restart_count, &fresh, err);
+
+	tpu_job_clear(&fresh);
+	for (int n_tries = 1; status == TPU_OK; n_tries++) {
+		status = tpu_fabric_form(site->fabric, granted->slices, granted->n_slices,
+					 deadline_ms, blamed, err);
+		if (status == TPU_NOT_FOUND)
+			return err->code = TPU_IO;
+		if (status != TPU_CONFLICT || n_tries == MAX_FORM_TRIES)
+			break;
+		status = clear_way(site, job, granted, deadline_ms, blamed, err);
+	}
+	return status;
+}
+
+enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_job *job,
+				const struct tpu_granted *granted, uint16_t *blamed,
+				struct tpu_error *err)
+{
+	const struct tpu_grant *grant = &job->record.grant;
+	int64_t start_ms = tpu_now_ms();
+	int64_t deadline_ms = start_ms + site->config->form_timeout_s * 1000LL;
+	int lock;
+	enum tpu_status status =
+		tpu_slices_lock(site, granted->slices, granted->n_slices, deadline_ms, &lock, err);
+
+	if (status != TPU_OK)
+		return status;
+	status = form_locked(site, job, granted, deadline_ms, blamed, err);
+	close(lock);
+	for (uint32_t i = 0; status == TPU_OK && i < grant->n_slices; i++)
+		tpu_site_log(site, job->id, "formed %s in %.1f s: %s on %s",
+			     grant->slices[i].name.text, seconds_since(start_ms),
+			     tpu_shape_name(grant->shape).text, grant->slices[i].hosts);
+	return status;
+}
+
+/*
+ * Copies into cold the slices that must go: not those kept warm, nor one that a later job has taken
+ * over, as can happen when a restart of slurmctld runs an epilog again.
+ */
+static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_job *job,
+				 const struct tpu_granted *granted, struct tpu_slice *cold,
+				 size_t *n_cold, struct tpu_error *err)
+{
+	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+	bool may_linger = !attempt || !tpu_ending_restarts(attempt->ending);
+	struct tpu_jobs jobs = { 0 };
+	enum tpu_status status = TPU_OK;
+
+	for (size_t i = 0; status == TPU_OK && i < granted->n_slices; i++) {
+		const struct tpu_slice *slice = &granted->slices[i];
+
+		if (may_linger && tpu_slice_keep_warm(site, slice)) {
+			tpu_site_log(site, job->id, "kept %s warm for %u s", slice->owner,
+				     site->config->slice_linger_s);
+			continue;
+		}
+		if (site->config->slice_linger_s && !jobs.items)
+			status = tpu_jobs_load(&jobs, err);
+		if (!is_wanted(&jobs, slice->owner, (struct tpu_owner){ 0 }, false))
+			cold[(*n_cold)++] = *slice;
+	}
+	tpu_jobs_clear(&jobs);
+	return status;
+}
+
+enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu_job *job,
+				   const struct tpu_granted *granted, size_t *n_cold,
+				   struct tpu_error *err)
+{
+	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+	struct tpu_slice *cold = calloc(granted->n_slices + 1, sizeof(*cold));
+	int64_t start_ms = tpu_now_ms();
+	int64_t timeout_ms = site->config->deform_timeout_s * 1000LL;
+	int64_t prolog_end_ms = start_ms + site->config->form_timeout_s * 1000LL + timeout_ms;
+	enum tpu_status status;
+	int lock;
+
+	*n_cold = 0;
+	if (!cold)
+		return tpu_fail_no_memory(err);
+	status = tpu_slices_lock(site, granted->slices, granted->n_slices, prolog_end_ms, &lock,
+				 err);
+	if (status == TPU_OK) {
+		status = find_cold(site, job, granted, cold, n_cold, err);
+		if (status == TPU_OK && *n_cold)
+			status = tpu_fabric_deform(site->fabric, cold, *n_cold,
+						   tpu_now_ms() + timeout_ms, err);
+		close(lock);
+	}
+	for (size_t i = 0; status == TPU_OK && i < *n_cold; i++)
+		tpu_site_log(site, job->id, "deformed %s in %.1f s: %s", cold[i].owner,
+			     seconds_since(start_ms),
+			     attempt ? tpu_attempt_why(attempt) : "the job ended");
+	free(cold);
+	return status;
+}

@@ -1,0 +1,93 @@
+#include "lib/reconcile/outage.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/base/text.h"
+#include "lib/client/node.h"
+
+#define PREFIX TPU_DRAIN_PREFIX " "
+
+/* Slurm stores these words, so a later release must still know them. */
+static const char *const names[] = {
+	[TPU_OUTAGE_NONE] = "no fault",
+	[TPU_OUTAGE_CHIP] = "chip error",
+	[TPU_OUTAGE_HBM] = "HBM error",
+	[TPU_OUTAGE_LINK] = "link error",
+	[TPU_OUTAGE_UNHEALTHY] = "hardware fault",
+	[TPU_OUTAGE_MISSING] = "missing VM",
+	[TPU_OUTAGE_MAINTENANCE] = "maintenance",
+	[TPU_OUTAGE_PREEMPTING] = "Spot preemption",
+	[TPU_OUTAGE_FORMING] = "forming failed",
+	[TPU_OUTAGE_PROBATION] = "probation",
+	[TPU_OUTAGE_ADMIN] = "drained by an admin",
+	[TPU_OUTAGE_REPORTED] = "reported faulty",
+	[TPU_OUTAGE_OTHER] = "out of service",
+};
+
+enum tpu_outage tpu_outage_of_host(enum tpu_host_state state)
+{
+	switch (state) {
+	case TPU_HOST_CHIP_ERROR:
+		return TPU_OUTAGE_CHIP;
+	case TPU_HOST_HBM_ERROR:
+		return TPU_OUTAGE_HBM;
+	case TPU_HOST_LINK_ERROR:
+		return TPU_OUTAGE_LINK;
+	case TPU_HOST_UNHEALTHY:
+		return TPU_OUTAGE_UNHEALTHY;
+	case TPU_HOST_MISSING:
+		return TPU_OUTAGE_MISSING;
+	case TPU_HOST_MAINTENANCE:
+		return TPU_OUTAGE_MAINTENANCE;
+	case TPU_HOST_PREEMPTING:
+		return TPU_OUTAGE_PREEMPTING;
+	case TPU_HOST_UNKNOWN:
+	case TPU_HOST_HEALTHY:
+		break;
+	}
+	return TPU_OUTAGE_NONE;
+}
+
+enum tpu_outage tpu_outage_of_reason(const char *reason)
+{
+	if (!*reason)
+		return TPU_OUTAGE_NONE;
+	if (!tpu_starts_with(reason, PREFIX))
+		return TPU_OUTAGE_OTHER;
+	reason += strlen(PREFIX);
+	for (enum tpu_outage outage = TPU_OUTAGE_CHIP; outage < TPU_OUTAGE_OTHER; outage++) {
+		const char *rest;
+
+		if (!tpu_starts_with(reason, names[outage]))
+			continue;
+		rest = reason + strlen(names[outage]);
+		/* Slurm appends " : reboot issued" and the like. */
+		if (!*rest || tpu_starts_with(rest, " (") || tpu_starts_with(rest, " : "))
+			return outage;
+	}
+	return TPU_OUTAGE_OTHER;
+}
+
+const char *tpu_outage_name(enum tpu_outage outage)
+{
+	return names[outage];
+}
+
+struct tpu_reason tpu_outage_reason(enum tpu_outage outage, const char *detail)
+{
+	struct tpu_reason reason;
+
+	if (detail && *detail)
+		snprintf(reason.text, sizeof(reason.text), PREFIX "%s (%.160s)", names[outage],
+			 detail);
+	else
+		snprintf(reason.text, sizeof(reason.text), PREFIX "%s", names[outage]);
+	tpu_make_printable(reason.text);
+	return reason;
+}
+
+bool tpu_outage_is_watched(enum tpu_outage outage)
+{
+	return outage >= TPU_OUTAGE_CHIP && outage <= TPU_OUTAGE_PROBATION;
+}

@@ -1,0 +1,135 @@
+#include "lib/reconcile/totals.h"
+
+#include <string.h>
+
+#include "lib/base/json.h"
+
+#define VERSION 1
+#define MAX_COUNT (INT64_MAX / 64) /* so that no sum overflows */
+
+const uint32_t tpu_bounds_s[TPU_BOUNDS] = { 1, 2, 5, 10, 30, 60, 120, 300, 900, 3600 };
+
+static const char *const timer_names[TPU_TIMERS] = {
+	[TPU_TIME_FORM] = "form",
+	[TPU_TIME_DEFORM] = "deform",
+	[TPU_TIME_RECOVERY] = "recovery",
+};
+
+static const char *counter_name(enum tpu_counter counter)
+{
+	static const char *const names[TPU_COUNT_ENDINGS] = {
+		[TPU_COUNT_FORMED] = "formed",
+		[TPU_COUNT_REUSED] = "reused",
+		[TPU_COUNT_DEFORM_FAILURES] = "deform_failures",
+		[TPU_COUNT_FALLBACKS] = "fallbacks",
+	};
+
+	return counter < TPU_COUNT_ENDINGS ? names[counter]
+					   : tpu_ending_name(counter - TPU_COUNT_ENDINGS);
+}
+
+void tpu_totals_time(struct tpu_totals *totals, enum tpu_timer timer, int64_t duration_ms)
+{
+	size_t bucket = 0;
+
+	while (bucket < TPU_BOUNDS && duration_ms > tpu_bounds_s[bucket] * INT64_C(1000))
+		bucket++;
+	totals->timers[timer].counts[bucket]++;
+	totals->timers[timer].sum_ms += duration_ms;
+}
+
+static uint32_t chips_of(const struct tpu_attempt *attempt)
+{
+	return tpu_shape_chips(attempt->shape) * attempt->n_slices;
+}
+
+/* A recovery lasts from the fault until the job runs again, through any attempts that never ran. */
+static void count_recovery(struct tpu_totals *totals, const struct tpu_history *history, time_t now)
+{
+	const struct tpu_attempt *earlier;
+
+	for (uint32_t n_back = 1; (earlier = tpu_history_back(history, n_back)); n_back++) {
+		if (!earlier->ready)
+			continue;
+		if (!tpu_ending_restarts(earlier->ending) || earlier->ending == TPU_ENDING_REGROW)
+			return;
+		tpu_totals_time(totals, TPU_TIME_RECOVERY,
+				now > earlier->end ? (now - earlier->end) * 1000 : 0);
+		totals->counters[TPU_COUNT_FALLBACKS] +=
+			chips_of(tpu_history_back(history, 0)) < chips_of(earlier);
+		return;
+	}
+}
+
+void tpu_totals_start(struct tpu_totals *totals, const char *cluster, uint32_t job_id,
+		      const struct tpu_job_record *record, int64_t form_ms, time_t now)
+{
+	const struct tpu_grant *grant = &record->grant;
+	uint32_t n_reused = 0;
+
+	for (uint32_t i = 0; i < grant->n_slices; i++) {
+		struct tpu_owner owner;
+
+		n_reused += tpu_owner_parse(cluster, grant->slices[i].name.text, &owner) &&
+			    (owner.job_id != job_id || owner.restart_count != grant->restart_count);
+	}
+	totals->counters[TPU_COUNT_REUSED] += n_reused;
+	totals->counters[TPU_COUNT_FORMED] += grant->n_slices - n_reused;
+	if (n_reused < grant->n_slices)
+		tpu_totals_time(totals, TPU_TIME_FORM, form_ms);
+	count_recovery(totals, &record->history, now);
+}
+
+static int64_t plausible(int64_t count)
+{
+	return count > 0 && count < MAX_COUNT ? count : 0;
+}
+
+void tpu_totals_parse(struct tpu_totals *totals, const char *text)
+{
+	struct json_object *root = NULL;
+
+	if (tpu_json_parse(text, strlen(text), &root, NULL) != TPU_OK)
+		return;
+	for (int i = 0; tpu_json_int(root, "v", 0) == VERSION && i < TPU_COUNTERS; i++)
+		totals->counters[i] += plausible(tpu_json_int(root, counter_name(i), 0));
+	for (int i = 0; tpu_json_int(root, "v", 0) == VERSION && i < TPU_TIMERS; i++) {
+		struct json_object *timer = tpu_json_member(root, timer_names[i], json_type_object);
+		struct json_object *counts = tpu_json_member(timer, "counts", json_type_array);
+
+		totals->timers[i].sum_ms += plausible(tpu_json_int(timer, "sum_ms", 0));
+		for (size_t n = 0; n <= TPU_BOUNDS && n < tpu_json_length(counts); n++)
+			totals->timers[i].counts[n] += plausible(
+				json_object_get_int64(json_object_array_get_idx(counts, n)));
+	}
+	json_object_put(root);
+}
+
+static bool add_histogram(struct json_object *object, const struct tpu_histogram *histogram)
+{
+	struct json_object *counts = tpu_json_add_array(object, "counts");
+	bool added = tpu_json_set_int(object, "sum_ms", histogram->sum_ms);
+
+	for (size_t i = 0; added && i <= TPU_BOUNDS; i++)
+		added = tpu_json_push(counts, json_object_new_int64(histogram->counts[i]));
+	return added;
+}
+
+char *tpu_totals_format(const struct tpu_totals *totals)
+{
+	struct json_object *root = json_object_new_object();
+	bool added = tpu_json_set_int(root, "v", VERSION);
+	const char *text;
+	char *copy;
+
+	for (int i = 0; added && i < TPU_COUNTERS; i++)
+		added = !totals->counters[i] ||
+			tpu_json_set_int(root, counter_name(i), totals->counters[i]);
+	for (int i = 0; added && i < TPU_TIMERS; i++)
+		added = add_histogram(tpu_json_add_object(root, timer_names[i]),
+				      &totals->timers[i]);
+	text = added ? tpu_json_text(root) : NULL;
+	copy = text ? tpu_format("%s\n", text) : NULL;
+	json_object_put(root);
+	return copy;
+}

@@ -1,0 +1,84 @@
+#include "select_tpuslice/attempt/begin.h"
+
+#include "lib/policy/placement/grant.h"
+#include "select_tpuslice/attempt/recovery.h"
+#include "select_tpuslice/schedule/reasons.h"
+#include "select_tpuslice/state/cluster.h"
+#include "select_tpuslice/state/job.h"
+#include "select_tpuslice/state/warm.h"
+
+/* Reads the slices back from the hosts that Slurm will hand out, trusting no earlier step. */
+static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *job,
+				   struct tpu_job_record *record, struct tpu_error *err)
+{
+	struct tpu_query query = tpu_query_of_record(record, TPU_HEALTH_UNSET);
+	struct tpu_owner owner = { .job_id = job->job_id, .restart_count = job->restart_cnt };
+	struct tpu_placement placement;
+
+	tpu_masks_of_nodes(cluster->nodes, job->node_bitmap, cluster->allowed);
+	query.allowed = cluster->allowed;
+	query.geometry_only = true;
+	if (tpu_place(cluster->board, &query, &placement) != TPU_OK ||
+	    placement.n_slices * placement.hosts_per_slice !=
+		    (uint32_t)bit_set_count(job->node_bitmap))
+		return tpu_fail(err, TPU_BAD_INPUT, "its hosts are no legal slices of %s",
+				tpu_shape_name(query.shape).text);
+	if (tpu_grant_of_placement(cluster->inventory, &placement, query.shape,
+				   slurm_conf.cluster_name, owner, &record->grant, err) != TPU_OK)
+		return err->code;
+	tpu_warm_take_over(cluster, &placement, &record->grant);
+	return TPU_OK;
+}
+
+static void export_grant(job_record_t *job, const struct tpu_job_record *record)
+{
+	const struct tpu_request *request = &record->request;
+
+	tpu_job_setenv(job, "TPU_TOPOLOGY", "%s", tpu_shape_name(record->grant.shape).text);
+	tpu_job_setenv(job, "TPUSLICE_NAME", "%s", record->grant.slices[0].name.text);
+	tpu_job_setenv(job, "TPUSLICE_REQUESTED_TOPOLOGY", "%s",
+		       tpu_shape_name(request->topology).text);
+	tpu_job_setenv(job, "TPUSLICE_REQUESTED_SLICES",
+		       request->min_slices == request->max_slices ? "%u" : "%u-%u",
+		       request->min_slices, request->max_slices);
+	/* sbatch wrote these into the environment before it could know the number of hosts. */
+	if (job->batch_flag && job->details->num_tasks) {
+		tpu_job_setenv(job, "SLURM_NTASKS", "%u", job->details->num_tasks);
+		tpu_job_setenv(job, "SLURM_NPROCS", "%u", job->details->num_tasks);
+	}
+}
+
+static enum tpu_status begin(job_record_t *job, struct tpu_job_record *record,
+			     struct tpu_error *err)
+{
+	enum tpu_status status = tpu_job_record_read(job->admin_comment, record, err);
+
+	if (status != TPU_OK)
+		return status;
+	if (!tpu_cluster())
+		return tpu_fail(err, TPU_NOT_NOW, "%s", tpu_cluster_problem());
+	status = grant_hosts(tpu_cluster(), job, record, err);
+	if (status == TPU_OK)
+		status = tpu_recovery_job_begins(job, record, err);
+	if (status != TPU_OK)
+		return status;
+	export_grant(job, record);
+	return tpu_job_store(job, record, err);
+}
+
+int tpu_job_begin(job_record_t *job)
+{
+	struct tpu_job_record record;
+	struct tpu_error err;
+	enum tpu_status status;
+
+	if (!tpu_job_record_present(job->admin_comment))
+		return SLURM_SUCCESS;
+	tpu_reason_clear(job);
+	status = begin(job, &record, &err);
+	tpu_job_record_clear(&record);
+	if (status == TPU_OK)
+		return SLURM_SUCCESS;
+	error("tpuslice: job %u cannot start: %s", job->job_id, err.text);
+	return SLURM_ERROR;
+}

@@ -1,9 +1,0 @@
-/*
- * job_modify: changes a pending job's shape, and refuses updates that would part a job from its
- * slice. Slurm calls it before checking who owns the job, so whatever it writes it must authorise.
- */
-#pragma once
-
-#include "select_tpuslice/compat/slurm.h"
-
-int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message);

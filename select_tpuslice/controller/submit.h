@@ -1,6 +1,0 @@
-/* job_submit: checks the request as untrusted text, sizes the job and records the request. */
-#pragma once
-
-#include "select_tpuslice/compat/slurm.h"
-
-int tpu_job_submit(job_desc_msg_t *job, char **message);

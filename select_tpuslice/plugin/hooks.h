@@ -1,0 +1,22 @@
+/* What the two plugins call in libtpuslice_controller.so. Results are Slurm's error codes. */
+#pragma once
+
+#include "select_tpuslice/slurm/slurm.h"
+
+struct tpu_controller_hooks {
+	/* At start-up and on every reconfigure; job_seen then follows for every job. */
+	void (*configure)(void);
+	void (*nodes_changed)(void);
+	void (*shut_down)(void);
+	int (*job_test)(const struct tpu_job_test *test);
+	int (*job_begin)(job_record_t *job);
+	void (*job_seen)(job_record_t *job);
+	bool (*job_is_forming)(const job_record_t *job);
+	void (*job_ended)(job_record_t *job);
+	/* message, if not NULL, gets a string of Slurm's allocator for the user. */
+	int (*job_submit)(job_desc_msg_t *submission, char **message);
+	int (*job_modify)(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message);
+};
+
+/* Opens the library, which lies beside the calling plugin. NULL, and logged, on failure. */
+const struct tpu_controller_hooks *tpu_controller_open(void);

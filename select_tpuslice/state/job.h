@@ -1,0 +1,29 @@
+/* Reading and writing what tpuslice keeps in a Slurm job. All need the job write lock. */
+#pragma once
+
+#include "lib/model/record/job.h"
+#include "select_tpuslice/slurm/slurm.h"
+
+/*
+ * The job's record, from a small cache, since backfill asks about one job dozens of times in a row.
+ * It holds until the next call. NULL if the job has none or it cannot be read.
+ */
+const struct tpu_job_record *tpu_job_peek(const job_record_t *job);
+void tpu_job_cache_clear(void);
+
+/* Replaces the job's record, and has the allocation table take up its grant and hold. */
+enum tpu_status tpu_job_store(job_record_t *job, const struct tpu_job_record *record,
+			      struct tpu_error *err);
+
+/* Sets *comment, a string of Slurm's allocator, to carry this record, or none if NULL. */
+enum tpu_status tpu_comment_set_record(char **comment, const struct tpu_job_record *record,
+				       struct tpu_error *err);
+
+/* Overrides a variable for the batch script or salloc's shell. It is saved with the job. */
+void tpu_job_setenv(job_record_t *job, const char *name, const char *format, ...) TPU_PRINTF(3);
+
+/* Its time limit, or its partition's; a year if there is none. */
+time_t tpu_job_duration_s(const job_record_t *job);
+
+/* Whether the site's preemption rules let some other job requeue or cancel this one. */
+bool tpu_job_is_preemptable(job_record_t *job);

@@ -1,0 +1,129 @@
+#include "select_tpuslice/state/occupancy.h"
+
+#include "lib/model/record/node.h"
+#include "select_tpuslice/state/allocations.h"
+#include "select_tpuslice/state/job.h"
+
+#define CACHED_NODE_RECORDS 4096
+
+static time_t refreshed_at;
+
+void tpu_occupancy_outdate(void)
+{
+	refreshed_at = 0;
+}
+
+/* As cons_tres reckons it: a job past its limit is not free until Slurm has ended it. */
+static time_t release_time(const job_record_t *job, time_t now)
+{
+	uint16_t overtime_minutes = slurm_conf.over_time_limit;
+	time_t release;
+
+	if (IS_JOB_SUSPENDED(job) && job->end_time > job->suspend_time)
+		return now + job->end_time - job->suspend_time;
+	if (job->end_time > now)
+		return job->end_time;
+	if (job->part_ptr && job->part_ptr->over_time_limit != NO_VAL16)
+		overtime_minutes = job->part_ptr->over_time_limit;
+	if (overtime_minutes == INFINITE16)
+		release = now + (job->end_time - job->start_time);
+	else
+		release = job->end_time + overtime_minutes * 60 + slurm_conf.kill_wait;
+	return release > now ? release : now + 1;
+}
+
+static void add_running(struct tpu_cluster *cluster, uint32_t number, job_record_t *job, time_t now)
+{
+	const struct tpu_host_set *hosts = &tpu_allocation_at(number)->hosts;
+	bool is_borrower = cluster->config->spare_cubes && tpu_job_is_preemptable(job);
+	time_t release = release_time(job, now);
+
+	for (uint32_t i = 0; i < hosts->n_cubes; i++) {
+		tpu_board_occupy(cluster->board, hosts->cubes[i].cube, hosts->cubes[i].mask, number,
+				 release);
+		if (is_borrower)
+			cluster->board->cubes[hosts->cubes[i].cube].borrowed |=
+				hosts->cubes[i].mask;
+	}
+}
+
+/* Leaves in the scratch masks the hosts that wait for a controller epilog. */
+static void add_allocations(struct tpu_cluster *cluster, time_t now)
+{
+	uint32_t n_allocations = tpu_allocations_prune(now);
+
+	memset(cluster->masks, 0, cluster->inventory->n_cubes * sizeof(*cluster->masks));
+	for (uint32_t number = 1; number <= n_allocations; number++) {
+		const struct tpu_allocation *allocation = tpu_allocation_at(number);
+		struct tpu_claim claim = { allocation->job_id, allocation->held_until };
+		job_record_t *job = find_job_record(allocation->job_id);
+
+		if (tpu_job_holds_hosts(job)) {
+			add_running(cluster, number, job, now);
+		} else if (allocation->has_slice && tpu_job_is_deforming(job, now)) {
+			for (uint32_t i = 0; i < allocation->hosts.n_cubes; i++)
+				cluster->masks[allocation->hosts.cubes[i].cube] |=
+					allocation->hosts.cubes[i].mask;
+		}
+		for (uint32_t i = 0; claim.until > now && i < allocation->held.n_cubes; i++) {
+			tpu_board_claim(cluster->board, allocation->held.cubes[i].cube,
+					allocation->held.cubes[i].mask, claim);
+		}
+	}
+}
+
+/* Most hosts have one of few texts in Extra, and each text lasts for many refreshes. */
+static const struct tpu_node_record *record_of(const char *extra)
+{
+	static struct parsed {
+		uint64_t hash;
+		struct tpu_node_record record;
+	} cache[CACHED_NODE_RECORDS];
+	uint64_t hash = tpu_hash(extra);
+	struct parsed *entry = &cache[hash % CACHED_NODE_RECORDS];
+
+	if (entry->hash != hash)
+		*entry = (struct parsed){ hash, tpu_node_record_read(extra) };
+	return &entry->record;
+}
+
+static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now)
+{
+	struct tpu_cube_state *state = &cluster->board->cubes[cube];
+	uint64_t weights[TPU_CUBE_HOSTS] = { 0 };
+	uint16_t settling = cluster->masks[cube] |
+			    tpu_cube_mask_of_nodes(cluster->nodes, cube, cg_node_bitmap) |
+			    tpu_cube_mask_of_nodes(cluster->nodes, cube, rs_node_bitmap);
+
+	state->working = tpu_cube_mask_of_nodes(cluster->nodes, cube, avail_node_bitmap);
+	if (settling & ~state->busy)
+		tpu_board_occupy(cluster->board, cube, settling & ~state->busy, TPU_SETTLING,
+				 now + 1);
+	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++) {
+		uint32_t host = cube * TPU_CUBE_HOSTS + place;
+		const node_record_t *node = tpu_node_of_host(cluster->nodes, host);
+
+		if (!node)
+			continue;
+		/* As in Slurm, of equal weights a host that is powered up comes first. */
+		weights[place] =
+			(uint64_t)node->config_ptr->weight << 1 | (IS_NODE_POWERED_DOWN(node) != 0);
+		if (node->extra && *node->extra)
+			tpu_board_add_node_record(cluster->board, host, record_of(node->extra),
+						  now);
+	}
+	tpu_board_set_weights(cluster->board, cube, weights);
+}
+
+void tpu_occupancy_refresh(struct tpu_cluster *cluster, time_t now, bool may_reuse)
+{
+	if (may_reuse && refreshed_at == now)
+		return;
+	tpu_board_reset(cluster->board);
+	add_allocations(cluster, now);
+	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++)
+		add_nodes(cluster, cube, now);
+	tpu_board_choose_spares(cluster->board, cluster->config->spare_cubes);
+	tpu_clearing_mark(cluster->clearing, cluster->board);
+	refreshed_at = now;
+}

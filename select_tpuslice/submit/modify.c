@@ -1,0 +1,188 @@
+#include "select_tpuslice/submit/modify.h"
+
+#include "select_tpuslice/attempt/recovery.h"
+#include "select_tpuslice/attempt/restart.h"
+#include "select_tpuslice/schedule/reasons.h"
+#include "select_tpuslice/slurm/resize.h"
+#include "select_tpuslice/state/job.h"
+#include "select_tpuslice/state/occupancy.h"
+#include "select_tpuslice/submit/admission.h"
+
+static struct tpu_job_scope scope_after(const job_desc_msg_t *update, const job_record_t *job)
+{
+	return (struct tpu_job_scope){
+		.partitions = update->partition ? update->partition : job->partition,
+		.excluded_nodes = update->exc_nodes ? update->exc_nodes : job->details->exc_nodes,
+		.required_nodes = update->req_nodes ? update->req_nodes : job->details->req_nodes,
+		.distribution = job->details->task_dist,
+	};
+}
+
+/* A new task count must agree with the tasks per host that the job has. */
+static struct tpu_counts counts_after(const job_desc_msg_t *update, const job_record_t *job)
+{
+	struct tpu_counts counts = tpu_counts_of(update);
+
+	if (counts.n_tasks && !counts.tasks_per_node)
+		counts.tasks_per_node = tpu_job_tasks_per_host(job);
+	return counts;
+}
+
+/* Slurm applies the rest of an update after this plugin, and could undo what makes a slice. */
+static enum tpu_status guard_settings(const job_desc_msg_t *update, bool reshapes,
+				      struct tpu_error *err)
+{
+	if ((update->shared != NO_VAL16 && update->shared != JOB_SHARED_NONE) ||
+	    (update->contiguous != NO_VAL16 && update->contiguous))
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"a slice's hosts are exclusive and need not be contiguous");
+	if (reshapes && update->ntasks_per_node != NO_VAL16 && update->num_tasks == NO_VAL)
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"with a new TPU request, TasksPerNode needs NumTasks too");
+	return TPU_OK;
+}
+
+/* The new options go on top of the old, but a new size replaces the old one in either spelling. */
+static enum tpu_status merge_request(const job_record_t *job, const char *comment,
+				     struct tpu_request *request, struct tpu_error *err)
+{
+	const struct tpu_job_record *old = tpu_job_peek(job);
+	bool has_size =
+		request->topology.n_axes || request->type_chips || request->type_shape.n_axes;
+	bool found;
+
+	if (!old)
+		return TPU_OK;
+	*request = old->request;
+	if (has_size)
+		request->topology = (struct tpu_shape){ 0 };
+	return tpu_request_parse(request, comment, &found, err);
+}
+
+static bool asks_for_less(const struct tpu_request *request, const struct tpu_request *old)
+{
+	return request->generation == old->generation && request->max_slices <= old->max_slices &&
+	       tpu_shape_chips(request->topology) <= tpu_shape_chips(old->topology);
+}
+
+static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
+			       struct tpu_request *request, struct tpu_error *err)
+{
+	struct tpu_job_scope scope = scope_after(update, job);
+	struct tpu_job_record record = { 0 };
+	struct tpu_job_record admitted;
+	enum tpu_status status;
+
+	if (!IS_JOB_PENDING(job) || IS_JOB_COMPLETING(job))
+		return tpu_fail(err, TPU_BAD_INPUT, "only a pending job's TPU request can change");
+	status = merge_request(job, update->comment, request, err);
+	if (status == TPU_OK)
+		status = tpu_admit_job(&scope, request, counts_after(update, job), &admitted, err);
+	if (status == TPU_OK && tpu_job_record_present(job->admin_comment))
+		status = tpu_job_record_read(job->admin_comment, &record, err);
+	if (status != TPU_OK)
+		return status;
+	/* The priority, the held hosts and the spares were for no more than met the fault. */
+	if (!asks_for_less(&admitted.request, &record.request))
+		tpu_restart_settle(job, &record);
+	record.request = admitted.request;
+	record.chips_per_host = admitted.chips_per_host;
+	record.target = admitted.target;
+	status = tpu_job_store(job, &record, err);
+	if (status == TPU_OK) {
+		tpu_slurm_make_exclusive(job);
+		tpu_job_resize(job, &record);
+		tpu_reasons_wanted();
+	}
+	tpu_job_record_clear(&record);
+	return status;
+}
+
+static enum tpu_status guard_slice(const job_desc_msg_t *update, const job_record_t *job,
+				   const struct tpu_job_record *record, struct tpu_error *err)
+{
+	struct tpu_job_scope scope = scope_after(update, job);
+	struct tpu_counts counts = counts_after(update, job);
+	struct tpu_request request = record->request;
+	struct tpu_job_record admitted;
+	bool resizes = update->min_nodes != NO_VAL || update->max_nodes != NO_VAL;
+
+	if (!IS_JOB_PENDING(job)) {
+		if (resizes || update->req_nodes)
+			return tpu_fail(
+				err, TPU_BAD_INPUT,
+				"a running slice cannot be resized; requeue the job and set "
+				"Comment=tpu-topology=SHAPE");
+		return TPU_OK;
+	}
+	if (resizes && (counts.min_nodes != job->details->min_nodes ||
+			(counts.max_nodes && counts.max_nodes != job->details->max_nodes)))
+		return tpu_fail(
+			err, TPU_BAD_INPUT,
+			"the node count follows from the shape; set Comment=tpu-topology=SHAPE");
+	if (!counts.n_tasks && !counts.tasks_per_node && !update->partition && !update->exc_nodes &&
+	    !update->req_nodes)
+		return TPU_OK;
+	if (!counts.n_tasks)
+		counts.n_tasks = job->details->num_tasks;
+	request.topology = record->target.shape;
+	request.min_slices = record->target.min_slices;
+	request.max_slices = record->target.max_slices;
+	request.fallback = (struct tpu_fallback){ 0 };
+	return tpu_admit_job(&scope, &request, counts, &admitted, err);
+}
+
+static enum tpu_status modify(job_desc_msg_t *update, job_record_t *job,
+			      struct tpu_request *request, struct tpu_error *err)
+{
+	struct tpu_job_scope scope = scope_after(update, job);
+	const struct tpu_job_record *record;
+	enum tpu_status status = TPU_OK;
+
+	if ((request || tpu_job_peek(job)) && guard_settings(update, request, err) != TPU_OK)
+		return err->code;
+	if (request)
+		status = reshape(update, job, request, err);
+	else if ((record = tpu_job_peek(job)))
+		status = guard_slice(update, job, record, err);
+	else if (update->partition && !tpu_job_record_present(job->admin_comment))
+		status = tpu_admit_plain_job(&scope, err);
+	/* The new request has taken up NumNodes, which may be wider than the shape allows. */
+	if (request)
+		update->min_nodes = update->max_nodes = NO_VAL;
+	/* An admin's new AdminComment replaces the site's part of it, and never the record. */
+	if (status == TPU_OK && update->admin_comment)
+		status = tpu_comment_set_record(&update->admin_comment, tpu_job_peek(job), err);
+	return status;
+}
+
+int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message)
+{
+	bool is_stranger = uid != job->user_id && !validate_operator(uid);
+	struct tpu_request request = { 0 };
+	bool has_request = false;
+	struct tpu_patch patch;
+	enum tpu_status status;
+	struct tpu_error err;
+
+	/* A new time limit moves the job's end. */
+	tpu_occupancy_outdate();
+	if (!job->details)
+		return SLURM_SUCCESS;
+	status = tpu_patch_read(update->admin_comment, &patch, &err);
+	if (status == TPU_OK) {
+		xfree(update->admin_comment);
+		return tpu_recovery_patch(job, &patch, uid);
+	}
+	if (status != TPU_NOT_FOUND)
+		return tpu_refuse(&err, message);
+	if (tpu_comment_is_request(update->comment) &&
+	    tpu_request_parse(&request, update->comment, &has_request, &err) != TPU_OK)
+		return tpu_refuse(&err, message);
+	/* Slurm has yet to check whose job it is, and the cause of a refusal names its shape. */
+	if (has_request && is_stranger)
+		return ESLURM_ACCESS_DENIED;
+	if (modify(update, job, has_request ? &request : NULL, &err) != TPU_OK)
+		return is_stranger ? ESLURM_ACCESS_DENIED : tpu_refuse(&err, message);
+	return SLURM_SUCCESS;
+}

@@ -1,0 +1,6 @@
+/* job_submit: checks the request as untrusted text, sizes the job and records the request. */
+#pragma once
+
+#include "select_tpuslice/slurm/slurm.h"
+
+int tpu_job_submit(job_desc_msg_t *job, char **message);

@@ -1,0 +1,118 @@
+#include "tools/tpuslice/watch/decision.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/base/timestamp.h"
+
+/* What slurmctld writes after SlurmdTimeout. No person chose it, so a fault may take its place. */
+#define SLURM_TIMEOUT_REASON "Not responding"
+
+enum tpu_outage tpu_outage_of_node(const struct tpu_node *node)
+{
+	if (!node->drained && !node->down)
+		return TPU_OUTAGE_NONE;
+	return *node->reason ? tpu_outage_of_reason(node->reason) : TPU_OUTAGE_OTHER;
+}
+
+static struct tpu_reason timed_reason(enum tpu_outage outage, const char *word, time_t when)
+{
+	char detail[64];
+
+	snprintf(detail, sizeof(detail), "%s %s", word, tpu_timestamp_format(when).text);
+	return tpu_outage_reason(outage, detail);
+}
+
+static enum tpu_outage find_fault(const struct tpu_config *config, struct tpu_finding finding,
+				  time_t now)
+{
+	enum tpu_outage fault = tpu_outage_of_host(finding.state);
+
+	if (fault == TPU_OUTAGE_MAINTENANCE &&
+	    finding.maintenance_time - now > config->maintenance_lead_s)
+		return TPU_OUTAGE_NONE;
+	return fault;
+}
+
+/* What was announced or is in the nature of Spot says nothing against the hardware. */
+static void note_fault(const struct tpu_config *config, enum tpu_outage fault, bool spot,
+		       time_t now, struct tpu_past_faults *past_faults)
+{
+	bool excused = fault == TPU_OUTAGE_MAINTENANCE || fault == TPU_OUTAGE_PREEMPTING ||
+		       fault == TPU_OUTAGE_PROBATION || (fault == TPU_OUTAGE_MISSING && spot);
+	bool is_new = !past_faults->out || past_faults->healthy_since;
+
+	if (is_new && !excused)
+		tpu_past_faults_add(past_faults, config, fault == TPU_OUTAGE_FORMING, now);
+	past_faults->out = true;
+	past_faults->healthy_since = 0;
+}
+
+static bool needs_setting_down(struct tpu_finding finding, const struct tpu_node *node,
+			       bool is_news)
+{
+	if (node->allocated)
+		return finding.missing_s >= TPU_DOWN_GRACE_S;
+	/* An idle host is set down only once: a slurmd that lives on would undo it each time. */
+	return is_news || node->completing;
+}
+
+static struct tpu_host_decision judge_broken(enum tpu_outage fault, struct tpu_finding finding,
+					     const struct tpu_node *node)
+{
+	enum tpu_outage shown = tpu_outage_of_node(node);
+	bool timed_out = !node->drained && strcmp(node->reason, SLURM_TIMEOUT_REASON) == 0;
+	struct tpu_host_decision decision = {
+		.drain = shown != fault &&
+			 (shown == TPU_OUTAGE_NONE || tpu_outage_is_watched(shown) || timed_out),
+	};
+
+	if (fault == TPU_OUTAGE_MISSING && !node->down)
+		decision.set_down = needs_setting_down(finding, node, decision.drain);
+	if (fault == TPU_OUTAGE_MAINTENANCE && finding.maintenance_time)
+		decision.reason = timed_reason(fault, "from", finding.maintenance_time);
+	else
+		decision.reason = tpu_outage_reason(fault, NULL);
+	return decision;
+}
+
+static struct tpu_host_decision judge_mended(enum tpu_outage shown, time_t now,
+					     struct tpu_past_faults *past_faults)
+{
+	time_t until;
+
+	if (!past_faults->healthy_since || past_faults->healthy_since > now)
+		past_faults->healthy_since = now;
+	until = past_faults->healthy_since + past_faults->probation_s;
+	if (now >= until)
+		return (struct tpu_host_decision){ .resume = true };
+	return (struct tpu_host_decision){
+		.drain = shown != TPU_OUTAGE_PROBATION,
+		.reason = timed_reason(TPU_OUTAGE_PROBATION, "until", until),
+	};
+}
+
+struct tpu_host_decision tpu_host_decide(const struct tpu_config *config,
+					 struct tpu_finding finding, const struct tpu_node *node,
+					 time_t now, struct tpu_past_faults *past_faults)
+{
+	enum tpu_outage fault = find_fault(config, finding, now);
+	enum tpu_outage shown = tpu_outage_of_node(node);
+
+	if (finding.state == TPU_HOST_UNKNOWN || (node->dormant && fault != TPU_OUTAGE_NONE))
+		return (struct tpu_host_decision){ 0 };
+	if (fault != TPU_OUTAGE_NONE) {
+		note_fault(config, fault, finding.spot, now, past_faults);
+		return judge_broken(fault, finding, node);
+	}
+	if (!tpu_outage_is_watched(shown)) {
+		tpu_past_faults_release(past_faults);
+		return (struct tpu_host_decision){ 0 };
+	}
+	/* A prolog or an epilog drained it for something that no survey saw. */
+	if (!past_faults->out)
+		note_fault(config, shown, finding.spot, now, past_faults);
+	if (node->invalid)
+		return (struct tpu_host_decision){ 0 };
+	return judge_mended(shown, now, past_faults);
+}
