@@ -59,7 +59,7 @@ static int prepare_slices(const struct tpu_script *script)
 {
 	const struct tpu_site *site = &script->site;
 	const char *chained = site->config->chain_prolog_slurmctld;
-	uint16_t *blamed = calloc(site->config->inventory.n_cubes + 1, sizeof(*blamed));
+	uint16_t *blamed = tpu_alloc(site->config->inventory.n_cubes + 1, sizeof(*blamed));
 	enum tpu_status status;
 	struct tpu_error err;
 

@@ -55,7 +55,7 @@ static enum tpu_status describe(const struct tpu_job *job, char **text, struct t
 	if (job->record_unreadable)
 		return tpu_fail(err, TPU_IO, "the AdminComment of job %u is damaged or too new",
 				job->id);
-	*text = brief.grant.n_slices ? tpu_job_record_write(NULL, &brief) : strdup(NO_SLICE);
+	*text = brief.grant.n_slices ? tpu_job_record_write(NULL, &brief) : tpu_strdup(NO_SLICE);
 	return *text ? TPU_OK : tpu_fail_no_memory(err);
 }
 

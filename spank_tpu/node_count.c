@@ -32,7 +32,7 @@ static char *first_word_of(const struct words *words, uint32_t component)
 
 static void start_over(const struct words *words)
 {
-	char **argv = calloc(argz_count(words->data, words->length) + 1, sizeof(*argv));
+	char **argv = tpu_alloc(argz_count(words->data, words->length) + 1, sizeof(*argv));
 	char program[PATH_MAX];
 
 	/* By its real name, or ps would call it "exe". */

@@ -137,7 +137,7 @@ enum tpu_status tpu_hostlist_expand(const char *hostlist, size_t max_names, stru
 	if (!list)
 		return tpu_fail(err, TPU_BAD_INPUT, "Slurm refuses the host list '%.80s'",
 				hostlist);
-	names->items = calloc(count, sizeof(*names->items));
+	names->items = tpu_alloc(count, sizeof(*names->items));
 	while (names->items && names->count < count &&
 	       (names->items[names->count] = slurm_hostlist_shift(list)))
 		names->count++;
@@ -161,8 +161,9 @@ char *tpu_hostlist_compress(const char *const *names, size_t count)
 		slurm_hostlist_push_host(list, names[i]);
 		size += strlen(names[i]) + strlen("[],");
 	}
-	text = calloc(size, 1);
-	shrunk = text && slurm_hostlist_ranged_string(list, size, text) >= 0 ? strdup(text) : NULL;
+	text = tpu_alloc(size, 1);
+	shrunk = text && slurm_hostlist_ranged_string(list, size, text) >= 0 ? tpu_strdup(text)
+									     : NULL;
 	free(text);
 	slurm_hostlist_destroy(list);
 	return shrunk;

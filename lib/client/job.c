@@ -227,7 +227,7 @@ static enum tpu_status load_since(time_t since, bool only_own, struct tpu_jobs *
 	if (status != TPU_OK || !all)
 		return status;
 	jobs->update_time = all->last_update;
-	jobs->items = calloc(all->record_count + 1, sizeof(*jobs->items));
+	jobs->items = tpu_alloc(all->record_count + 1, sizeof(*jobs->items));
 	if (!jobs->items)
 		status = tpu_fail_no_memory(err);
 	for (; status == TPU_OK && jobs->count < all->record_count; jobs->count++)

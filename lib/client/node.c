@@ -62,7 +62,7 @@ static enum tpu_status load(const char *name, time_t since, struct tpu_nodes *no
 	if (status != TPU_OK || !all)
 		return status;
 	nodes->update_time = all->last_update;
-	nodes->items = calloc(all->record_count + 1, sizeof(*nodes->items));
+	nodes->items = tpu_alloc(all->record_count + 1, sizeof(*nodes->items));
 	nodes->count = 0;
 	copied = nodes->items;
 	/* Hidden nodes and unused places of the node table come without a name. */

@@ -76,7 +76,7 @@ enum tpu_status tpu_partition_without_tpus(const struct tpu_inventory *inventory
 		    partition->state_up == PARTITION_UP && lacks_tpus(partition, inventory))
 			best = partition->name;
 	}
-	if (best && !(*name = strdup(best)))
+	if (best && !(*name = tpu_strdup(best)))
 		status = tpu_fail_no_memory(err);
 	slurm_free_partition_info_msg(all);
 	return status;

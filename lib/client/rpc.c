@@ -47,7 +47,7 @@ int tpu_rpc_unless_unchanged(int result)
 
 char *tpu_rpc_copy(const char *text, bool *failed)
 {
-	char *copy = strdup(text ? text : "");
+	char *copy = tpu_strdup(text ? text : "");
 
 	*failed |= !copy;
 	return copy;

@@ -91,7 +91,7 @@ static bool find_other_slices(struct inquiry *inquiry, struct tpu_error *err)
 static bool inquire(struct tpu_fabric *fabric, struct inquiry *inquiry, int64_t deadline_ms,
 		    struct tpu_error *err)
 {
-	uint32_t *cubes = calloc(inquiry->inventory->n_cubes, sizeof(*cubes));
+	uint32_t *cubes = tpu_alloc(inquiry->inventory->n_cubes, sizeof(*cubes));
 	struct tpu_error ignored; /* the cubes that did answer may be enough */
 	size_t n_cubes = 0;
 
@@ -116,8 +116,8 @@ enum tpu_status tpu_blame(struct tpu_fabric *fabric, const struct tpu_inventory 
 		.inventory = inventory,
 		.slices = slices,
 		.n_slices = n_slices,
-		.wanted = calloc(inventory->n_cubes, sizeof(uint16_t)),
-		.found = calloc(inventory->n_cubes, sizeof(uint16_t)),
+		.wanted = tpu_alloc(inventory->n_cubes, sizeof(uint16_t)),
+		.found = tpu_alloc(inventory->n_cubes, sizeof(uint16_t)),
 	};
 
 	if (inquiry.wanted && inquiry.found && inquire(fabric, &inquiry, deadline_ms, err))

@@ -27,8 +27,8 @@ struct tpu_fabric {
 enum tpu_status tpu_fabric_create(const struct tpu_config *config, const char *state_directory,
 				  struct tpu_fabric **fabric, struct tpu_error *err)
 {
-	*fabric = calloc(1, sizeof(**fabric));
-	if (!*fabric || !((*fabric)->state_directory = strdup(state_directory))) {
+	*fabric = tpu_alloc(1, sizeof(**fabric));
+	if (!*fabric || !((*fabric)->state_directory = tpu_strdup(state_directory))) {
 		free(*fabric);
 		*fabric = NULL;
 		return tpu_fail_no_memory(err);
@@ -84,7 +84,7 @@ static enum tpu_status form_all(struct tpu_fabric *fabric, const struct tpu_slic
 				size_t n_slices, int64_t deadline_ms, uint16_t *suspects,
 				struct tpu_error *err)
 {
-	struct tpu_slice *chosen = calloc(n_slices + 1, sizeof(*chosen));
+	struct tpu_slice *chosen = tpu_alloc(n_slices + 1, sizeof(*chosen));
 	enum tpu_status status = chosen ? TPU_OK : tpu_fail_no_memory(err);
 
 	for (size_t kind = 0; kind < TPU_COUNT(backends) && status == TPU_OK; kind++) {
@@ -133,7 +133,7 @@ enum tpu_status tpu_fabric_deform(struct tpu_fabric *fabric, const struct tpu_sl
 
 	if (check_owners(slices, n_slices, err) != TPU_OK)
 		return TPU_BAD_INPUT;
-	chosen = calloc(n_slices + 1, sizeof(*chosen));
+	chosen = tpu_alloc(n_slices + 1, sizeof(*chosen));
 	if (!chosen)
 		return tpu_fail_no_memory(err);
 	for (size_t kind = 0; kind < TPU_COUNT(backends); kind++) {
@@ -166,11 +166,11 @@ enum tpu_status tpu_fabric_survey(struct tpu_fabric *fabric, const uint32_t *cub
 				  struct tpu_error *err)
 {
 	const struct tpu_inventory *inventory = &fabric->config->inventory;
-	uint32_t *chosen = calloc(n_cubes + 1, sizeof(*chosen));
+	uint32_t *chosen = tpu_alloc(n_cubes + 1, sizeof(*chosen));
 	struct tpu_error first = { 0 }, next;
 
 	*survey = (struct tpu_survey){ 0 };
-	survey->cubes = calloc(inventory->n_cubes + 1, sizeof(*survey->cubes));
+	survey->cubes = tpu_alloc(inventory->n_cubes + 1, sizeof(*survey->cubes));
 	if (!chosen || !survey->cubes) {
 		free(chosen);
 		return tpu_fail_no_memory(err);

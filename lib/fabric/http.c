@@ -60,7 +60,7 @@ enum tpu_status tpu_http_create(const struct tpu_http_options *options, struct t
 	/* Whoever chooses the authorities can be handed the token. */
 	if (options->ca_file && tpu_trust_file(options->ca_file, err) == TPU_BAD_INPUT)
 		return TPU_BAD_INPUT;
-	*http = calloc(1, sizeof(**http));
+	*http = tpu_alloc(1, sizeof(**http));
 	if (!*http)
 		return tpu_fail_no_memory(err);
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
@@ -289,7 +289,7 @@ enum tpu_status tpu_http_run(struct tpu_http *http, struct tpu_http_call *calls,
 {
 	struct batch batch = { .http = http, .deadline_ms = deadline_ms };
 
-	batch.requests = calloc(n_calls + 1, sizeof(*batch.requests));
+	batch.requests = tpu_alloc(n_calls + 1, sizeof(*batch.requests));
 	for (size_t i = 0; i < n_calls; i++) {
 		if (!calls[i].method)
 			continue;
@@ -402,7 +402,7 @@ enum tpu_status tpu_http_stream(struct tpu_http *http, const char *url, tpu_http
 char *tpu_http_escape(const char *text)
 {
 	char *escaped = curl_easy_escape(NULL, text, 0);
-	char *copy = escaped ? strdup(escaped) : NULL;
+	char *copy = tpu_strdup(escaped);
 
 	curl_free(escaped);
 	return copy;

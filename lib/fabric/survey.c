@@ -45,7 +45,7 @@ struct tpu_seen_slice *tpu_survey_add(struct tpu_survey *survey, const char *own
 				      enum tpu_slice_state state, const char *message)
 {
 	struct tpu_seen_slice *seen =
-		reallocarray(survey->slices, survey->n_slices + 1, sizeof(*seen));
+		tpu_resize(survey->slices, survey->n_slices + 1, sizeof(*seen));
 
 	if (!seen)
 		return NULL;
@@ -74,8 +74,8 @@ bool tpu_slice_add_hosts(struct tpu_slice *slice, uint32_t cube, uint16_t places
 
 	if (!places)
 		return true;
-	hosts = reallocarray(slice->hosts, slice->n_hosts + __builtin_popcount(places),
-			     sizeof(*hosts));
+	hosts = tpu_resize(slice->hosts, slice->n_hosts + __builtin_popcount(places),
+			   sizeof(*hosts));
 	if (!hosts)
 		return false;
 	slice->hosts = hosts;

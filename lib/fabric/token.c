@@ -84,7 +84,7 @@ static enum tpu_status adopt(struct tpu_token *token, const char *text, struct t
 	}
 	life_ms = 1000 *
 		  MAX(0, MIN(tpu_json_int(reply, "expires_in", ASSUMED_LIFE_S), LONGEST_LIFE_S));
-	value = is_one_word(text) ? strdup(text) : NULL;
+	value = is_one_word(text) ? tpu_strdup(text) : NULL;
 	json_object_put(reply);
 	if (!value)
 		return tpu_fail(err, TPU_IO,

@@ -98,7 +98,7 @@ static enum tpu_status add_ports(struct script *script, char *word, bool require
 static enum tpu_status add_words(struct script *script, const char *words, const char *set,
 				 struct tpu_error *err)
 {
-	char *copy = strdup(words ? words : "");
+	char *copy = tpu_strdup(words ? words : "");
 	enum tpu_status status = copy ? TPU_OK : tpu_fail_no_memory(err);
 
 	for (char *rest = copy; rest && !status;) {

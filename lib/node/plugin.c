@@ -22,13 +22,13 @@ static char *search_path(const struct tpu_slurm_conf *conf)
 	char *directories = library ? tpu_format("%sslurm:%sslurm-wlm", library, library) : NULL;
 
 	free(library);
-	return written ? strdup(written) : directories;
+	return written ? tpu_strdup(written) : directories;
 }
 
 enum tpu_status tpu_plugin_find(const struct tpu_slurm_conf *conf, const char *name, char **path,
 				struct tpu_error *err)
 {
-	char *directories = *name == '/' ? strdup("") : search_path(conf);
+	char *directories = *name == '/' ? tpu_strdup("") : search_path(conf);
 	enum tpu_status status = TPU_NOT_FOUND;
 
 	*path = NULL;

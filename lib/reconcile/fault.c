@@ -17,7 +17,7 @@ static char *hosts_with_outage(const struct tpu_inventory *inventory,
 			       const struct tpu_job_fault *faults, size_t n_faults,
 			       enum tpu_outage outage)
 {
-	const char **names = calloc(n_faults + 1, sizeof(*names));
+	const char **names = tpu_alloc(n_faults + 1, sizeof(*names));
 	size_t count = 0;
 	char *list;
 
@@ -172,7 +172,7 @@ static size_t find_broken_hosts(const struct tpu_site *site, const struct tpu_gr
 static struct tpu_patch drain_broken_hosts(const struct tpu_site *site, uint32_t job_id,
 					   const struct tpu_granted *granted, int64_t deadline_ms)
 {
-	struct tpu_job_fault *faults = calloc(granted->n_hosts, sizeof(*faults));
+	struct tpu_job_fault *faults = tpu_alloc(granted->n_hosts, sizeof(*faults));
 	size_t n_faults = faults ? find_broken_hosts(site, granted, deadline_ms, faults) : 0;
 	struct tpu_patch patch = { .ending = TPU_ENDING_HARDWARE, .detail = NO_HOST_BLAMED };
 
@@ -214,7 +214,7 @@ static size_t drain_blamed(const struct tpu_site *site, uint32_t job_id, const u
 
 	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++)
 		n_faults += __builtin_popcount(blamed[cube]);
-	faults = calloc(n_faults + 1, sizeof(*faults));
+	faults = tpu_alloc(n_faults + 1, sizeof(*faults));
 	n_faults = 0;
 	for (uint32_t host = 0; faults && host < inventory->n_cubes * TPU_CUBE_HOSTS; host++)
 		if (tpu_hosts_contain(blamed, host) && inventory->hosts[host].name)

@@ -60,9 +60,9 @@ enum tpu_status tpu_granted_resolve(const struct tpu_inventory *inventory,
 	*granted = (struct tpu_granted){ 0 };
 	if (!max_hosts)
 		return tpu_fail(err, TPU_BAD_INPUT, "the job was granted no slice");
-	granted->slices = calloc(grant->n_slices, sizeof(*granted->slices));
-	granted->hosts = calloc(max_hosts, sizeof(*granted->hosts));
-	granted->cubes = calloc(max_hosts, sizeof(*granted->cubes));
+	granted->slices = tpu_alloc(grant->n_slices, sizeof(*granted->slices));
+	granted->hosts = tpu_alloc(max_hosts, sizeof(*granted->hosts));
+	granted->cubes = tpu_alloc(max_hosts, sizeof(*granted->cubes));
 	if (!granted->slices || !granted->hosts || !granted->cubes)
 		return tpu_fail_no_memory(err);
 	for (uint32_t i = 0; status == TPU_OK && i < grant->n_slices; i++)
@@ -82,7 +82,7 @@ enum tpu_status tpu_granted_check_allocation(const struct tpu_inventory *invento
 					     const struct tpu_granted *granted,
 					     const char *allocated, struct tpu_error *err)
 {
-	uint16_t *hosts = calloc(inventory->n_cubes, sizeof(*hosts));
+	uint16_t *hosts = tpu_alloc(inventory->n_cubes, sizeof(*hosts));
 	struct tpu_names names = { 0 };
 	size_t n_granted = 0;
 	bool same;

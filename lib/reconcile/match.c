@@ -190,7 +190,7 @@ enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu
 				   struct tpu_error *err)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
-	struct tpu_slice *cold = calloc(granted->n_slices + 1, sizeof(*cold));
+	struct tpu_slice *cold = tpu_alloc(granted->n_slices + 1, sizeof(*cold));
 	int64_t start_ms = tpu_now_ms();
 	int64_t timeout_ms = site->config->deform_timeout_s * 1000LL;
 	int64_t prolog_end_ms = start_ms + site->config->form_timeout_s * 1000LL + timeout_ms;

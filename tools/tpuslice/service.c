@@ -82,8 +82,8 @@ static int run_order(int argc, char **argv, const struct tpu_cli_usage *usage, s
 		size_t n_cubes = order->site.config->inventory.n_cubes + 1;
 
 		order->site.echo = stdout;
-		order->hosts = calloc(n_cubes, sizeof(*order->hosts));
-		order->named = calloc(n_cubes, sizeof(*order->named));
+		order->hosts = tpu_alloc(n_cubes, sizeof(*order->hosts));
+		order->named = tpu_alloc(n_cubes, sizeof(*order->named));
 		if (!order->hosts || !order->named)
 			status = tpu_fail_no_memory(&err);
 	}
@@ -101,7 +101,7 @@ static int run_order(int argc, char **argv, const struct tpu_cli_usage *usage, s
 static char *list_hosts(const struct order *order)
 {
 	const struct tpu_inventory *inventory = &order->site.config->inventory;
-	const char **names = calloc(inventory->n_named_hosts, sizeof(*names));
+	const char **names = tpu_alloc(inventory->n_named_hosts, sizeof(*names));
 	size_t count = 0;
 	char *list;
 
@@ -219,7 +219,7 @@ static enum tpu_status restart_job(const struct order *order, const struct tpu_j
 	tpu_copy(fault.message, sizeof(fault.message), order->note ? order->note : "");
 	tpu_make_printable(fault.message);
 	tpu_granted_resolve(&order->site.config->inventory, &job->record.grant, &granted, NULL);
-	faults = calloc(granted.n_hosts + 1, sizeof(*faults));
+	faults = tpu_alloc(granted.n_hosts + 1, sizeof(*faults));
 	for (size_t i = 0; faults && i < granted.n_hosts; i++) {
 		fault.host = granted.hosts[i];
 		if (tpu_hosts_contain(order->hosts, fault.host))
@@ -267,7 +267,7 @@ static enum tpu_status tell_fabric(const struct order *order, struct tpu_error *
 static enum tpu_status report_fault(struct order *order, struct tpu_error *err)
 {
 	size_t size = (order->site.config->inventory.n_cubes + 1) * sizeof(*order->hosts);
-	uint16_t *faulty = malloc(size);
+	uint16_t *faulty = tpu_alloc(1, size);
 	enum tpu_status status;
 
 	if (!faulty)

@@ -58,7 +58,7 @@ static enum tpu_status explain(struct answer *answer, struct tpu_error *err)
 	const struct tpu_job *job = answer->job;
 	struct tpu_query query =
 		tpu_query_of_record(&job->record, snapshot->config->default_health);
-	uint16_t *masks = calloc(2 * inventory->n_cubes + 1, sizeof(*masks));
+	uint16_t *masks = tpu_alloc(2 * inventory->n_cubes + 1, sizeof(*masks));
 	struct tpu_job_ids job_ids = { job_id_of, &snapshot->jobs };
 	enum tpu_status status;
 
@@ -122,7 +122,7 @@ static void print_text(const struct answer *answer)
 		printf("job %u %s\n", job->id, clause);
 		return;
 	}
-	reason = strdup(job->reason);
+	reason = tpu_strdup(job->reason);
 	if (reason)
 		tpu_make_printable(reason);
 	printf("job %u is pending (%s)\n", job->id, reason ? reason : "");

@@ -142,7 +142,7 @@ static bool measure_pod(const struct survey *survey, struct tpu_capacity *capaci
 	const struct tpu_inventory *inventory = &snapshot->config->inventory;
 	const struct tpu_pod *pod = survey->pod;
 
-	capacity->offers = calloc(pod->n_fixed + MAX_DOUBLINGS, sizeof(*capacity->offers));
+	capacity->offers = tpu_alloc(pod->n_fixed + MAX_DOUBLINGS, sizeof(*capacity->offers));
 	if (!capacity->offers)
 		return false;
 	for (uint32_t cube = pod->first_cube; cube < pod->first_cube + pod->n_cubes; cube++) {
@@ -171,12 +171,12 @@ static bool measure_pod(const struct survey *survey, struct tpu_capacity *capaci
 struct tpu_capacity *tpu_capacities_create(const struct tpu_snapshot *snapshot, uint32_t horizon_s)
 {
 	const struct tpu_inventory *inventory = &snapshot->config->inventory;
-	struct tpu_capacity *capacities = calloc(inventory->n_pods + 1, sizeof(*capacities));
+	struct tpu_capacity *capacities = tpu_alloc(inventory->n_pods + 1, sizeof(*capacities));
 	struct survey survey = {
 		.snapshot = snapshot,
 		.horizon_s = horizon_s,
-		.present = calloc(inventory->n_cubes + 1, sizeof(*survey.present)),
-		.working = calloc(inventory->n_cubes + 1, sizeof(*survey.working)),
+		.present = tpu_alloc(inventory->n_cubes + 1, sizeof(*survey.present)),
+		.working = tpu_alloc(inventory->n_cubes + 1, sizeof(*survey.working)),
 	};
 	bool measured = capacities && survey.present && survey.working;
 

@@ -72,7 +72,7 @@ char *tpu_partition_hosts(const struct tpu_snapshot *snapshot,
 			  const struct tpu_partition *partition)
 {
 	const struct tpu_host *hosts = &snapshot->config->inventory.hosts[partition->first_host];
-	const char **names = calloc(partition->n_hosts, sizeof(*names));
+	const char **names = tpu_alloc(partition->n_hosts, sizeof(*names));
 	char *hostlist;
 
 	if (!names)

@@ -145,7 +145,7 @@ enum tpu_status tpu_snapshot_derive(struct tpu_snapshot *snapshot, struct tpu_er
 	const struct tpu_inventory *inventory = &snapshot->config->inventory;
 	uint32_t n_ids = inventory->n_cubes * TPU_CUBE_HOSTS;
 
-	snapshot->hosts = calloc(n_ids + 1, sizeof(*snapshot->hosts));
+	snapshot->hosts = tpu_alloc(n_ids + 1, sizeof(*snapshot->hosts));
 	snapshot->board = tpu_board_create(inventory);
 	if (!snapshot->hosts || !snapshot->board)
 		return tpu_fail_no_memory(err);

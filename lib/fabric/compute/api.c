@@ -149,14 +149,14 @@ enum tpu_status tpu_compute_read_lists(struct tpu_compute *compute,
 				       const struct tpu_compute_list *listings, size_t count,
 				       int64_t deadline_ms, struct tpu_error *err)
 {
-	struct tpu_http_call *calls = calloc(count, sizeof(*calls));
+	struct tpu_http_call *calls = tpu_alloc(count, sizeof(*calls));
 	enum tpu_status status = calls ? TPU_OK : tpu_fail_no_memory(err);
 	bool more = true;
 
 	for (size_t i = 0; calls && i < count; i++)
 		calls[i] = (struct tpu_http_call){
 			.method = listings[i].of_managed_instances ? "POST" : "GET",
-			.url = listings[i].url ? strdup(listings[i].url) : NULL,
+			.url = tpu_strdup(listings[i].url),
 			.max_bytes = TPU_HTTP_LIST_BYTES,
 			.background = listings[i].background,
 		};

@@ -36,7 +36,7 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 
 	if (!endpoint)
 		return tpu_fail(err, TPU_BAD_INPUT, "Fabric=compute needs ComputeEndpoint");
-	compute = calloc(1, sizeof(*compute));
+	compute = tpu_alloc(1, sizeof(*compute));
 	if (!compute)
 		return tpu_fail_no_memory(err);
 	for (length = strlen(endpoint); length && endpoint[length - 1] == '/';)
@@ -44,7 +44,7 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 	compute->inventory = &config->inventory;
 	compute->endpoint = strndup(endpoint, length);
 	compute->journal_directory = tpu_format("%s/operations", state_directory);
-	compute->details = calloc(config->inventory.n_cubes + 1, sizeof(*compute->details));
+	compute->details = tpu_alloc(config->inventory.n_cubes + 1, sizeof(*compute->details));
 	if (compute->endpoint && compute->journal_directory && compute->details)
 		status = tpu_http_create(&options, &compute->http, err);
 	else

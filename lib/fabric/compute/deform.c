@@ -128,7 +128,7 @@ static enum tpu_status plan_multi_mig(struct round *round, struct teardown *tear
 static enum tpu_status plan_stranded_cubes(struct round *round, struct teardown *teardown)
 {
 	const struct tpu_slice *slice = teardown->slice;
-	struct tpu_http_call *reads = calloc(slice->n_hosts + 1, sizeof(*reads));
+	struct tpu_http_call *reads = tpu_alloc(slice->n_hosts + 1, sizeof(*reads));
 	enum tpu_status status = reads ? TPU_OK : tpu_fail_no_memory(&teardown->error);
 
 	for (size_t i = 0; reads && i < slice->n_hosts; i++)
@@ -258,8 +258,8 @@ enum tpu_status tpu_compute_deform(void *self, const struct tpu_slice *slices, s
 				   int64_t deadline_ms, struct tpu_error *err)
 {
 	struct round round = { .compute = self, .deadline_ms = deadline_ms };
-	struct teardown *teardowns = calloc(n_slices, sizeof(*teardowns));
-	struct tpu_http_call *reads = calloc(n_slices, sizeof(*reads));
+	struct teardown *teardowns = tpu_alloc(n_slices, sizeof(*teardowns));
+	struct tpu_http_call *reads = tpu_alloc(n_slices, sizeof(*reads));
 	enum tpu_status status = teardowns && reads
 					 ? tpu_journal_settle(self, slices, n_slices, deadline_ms,
 							      &round.unsure, err)

@@ -115,7 +115,7 @@ static enum tpu_status check_active(const struct tpu_slice *slice, const struct 
 static enum tpu_status await_active(struct tpu_compute *compute, const struct tpu_slice *slices,
 				    size_t n_slices, int64_t deadline_ms, struct tpu_error *err)
 {
-	struct tpu_http_call *reads = calloc(n_slices, sizeof(*reads));
+	struct tpu_http_call *reads = tpu_alloc(n_slices, sizeof(*reads));
 	struct tpu_poll poll = tpu_poll_start(deadline_ms);
 	enum tpu_status status;
 

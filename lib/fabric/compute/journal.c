@@ -106,7 +106,7 @@ static bool add_repeat(const struct tpu_compute *compute, const struct tpu_slice
 
 	if (!tpu_starts_with(path, "/projects/") || !body)
 		return false;
-	call.body = strdup(body);
+	call.body = tpu_strdup(body);
 	call.url = call.body ? tpu_format("%s%s", compute->endpoint, path) : NULL;
 	repeat = tpu_mutations_add(repeats, slice, call);
 	if (repeat)

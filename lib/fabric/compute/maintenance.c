@@ -38,7 +38,7 @@ static bool collect_notice(struct json_object *item, void *context)
 	if (!is_announced(info))
 		return true;
 	text = tpu_json_text(info);
-	items = text ? reallocarray(notices->items, notices->count + 1, sizeof(*items)) : NULL;
+	items = text ? tpu_resize(notices->items, notices->count + 1, sizeof(*items)) : NULL;
 	if (!items)
 		return false;
 	items[notices->count++] =

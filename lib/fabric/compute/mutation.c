@@ -14,7 +14,7 @@ struct tpu_mutation *tpu_mutations_add(struct tpu_mutations *mutations,
 				       const struct tpu_slice *slice, struct tpu_http_call call)
 {
 	struct tpu_mutation *items =
-		call.url ? reallocarray(mutations->items, mutations->count + 1, sizeof(*items))
+		call.url ? tpu_resize(mutations->items, mutations->count + 1, sizeof(*items))
 			 : NULL;
 
 	if (!items) {
@@ -57,7 +57,7 @@ struct tpu_http_call tpu_mutation_call(const char *method, char *url, struct jso
 				       const char *seed)
 {
 	const char *text = body ? tpu_json_text(body) : NULL;
-	struct tpu_http_call call = { .method = method, .body = text ? strdup(text) : NULL };
+	struct tpu_http_call call = { .method = method, .body = tpu_strdup(text) };
 
 	if (url && (call.body || strcmp(method, "DELETE") == 0))
 		call.url = with_request_id(url, seed);
@@ -218,7 +218,7 @@ enum tpu_status tpu_mutations_run(struct tpu_compute *compute, struct tpu_mutati
 				  int64_t deadline_ms, struct tpu_error *err)
 {
 	struct tpu_http_call *calls =
-		mutations->failed ? NULL : calloc(mutations->count + 1, sizeof(*calls));
+		mutations->failed ? NULL : tpu_alloc(mutations->count + 1, sizeof(*calls));
 	struct tpu_error first = { 0 };
 
 	if (!calls)

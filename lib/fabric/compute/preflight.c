@@ -166,7 +166,7 @@ enum tpu_status tpu_compute_preflight(struct tpu_compute *compute, const struct 
 
 	for (size_t i = 0; i < n_slices; i++)
 		n_reads += count_reads(&slices[i]);
-	reads = calloc(n_reads + 1, sizeof(*reads));
+	reads = tpu_alloc(n_reads + 1, sizeof(*reads));
 	if (!reads)
 		return tpu_fail_no_memory(err);
 	for (size_t i = 0, at = 0; i < n_slices; i++)

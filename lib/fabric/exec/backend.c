@@ -29,7 +29,7 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 
 	if (!config->fabric_program)
 		return tpu_fail(err, TPU_BAD_INPUT, "Fabric=exec needs FabricProgram");
-	exec = calloc(1, sizeof(*exec));
+	exec = tpu_alloc(1, sizeof(*exec));
 	if (!exec || !(exec->directory = tpu_format("%s/operations", state_directory))) {
 		free(exec);
 		return tpu_fail_no_memory(err);

@@ -240,7 +240,7 @@ enum tpu_status tpu_exec_survey(const struct tpu_exec_program *program, const ui
 				size_t n_cubes, int64_t deadline_ms, struct tpu_survey *survey,
 				struct tpu_error *err)
 {
-	uint16_t *masks = calloc(program->inventory->n_cubes, sizeof(*masks));
+	uint16_t *masks = tpu_alloc(program->inventory->n_cubes, sizeof(*masks));
 
 	for (size_t i = 0; masks && i < n_cubes; i++)
 		masks[cubes[i]] = program->inventory->cubes[cubes[i]].present;
@@ -252,10 +252,10 @@ enum tpu_status tpu_exec_survey_slices(const struct tpu_exec_program *program,
 				       int64_t deadline_ms, struct tpu_survey *survey,
 				       struct tpu_error *err)
 {
-	uint16_t *masks = calloc(program->inventory->n_cubes, sizeof(*masks));
+	uint16_t *masks = tpu_alloc(program->inventory->n_cubes, sizeof(*masks));
 
 	*survey = (struct tpu_survey){
-		.cubes = calloc(program->inventory->n_cubes, sizeof(*survey->cubes)),
+		.cubes = tpu_alloc(program->inventory->n_cubes, sizeof(*survey->cubes)),
 	};
 	for (size_t i = 0; masks && i < n_slices; i++)
 		tpu_slice_mark_hosts(&slices[i], masks);

@@ -23,7 +23,7 @@ static bool all_are_gone(const struct tpu_gke_watch *watch)
 static enum tpu_status delete_all(const struct tpu_gke *gke, const struct tpu_slice *slices,
 				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err)
 {
-	struct tpu_http_call *calls = calloc(n_slices + 1, sizeof(*calls));
+	struct tpu_http_call *calls = tpu_alloc(n_slices + 1, sizeof(*calls));
 	struct tpu_error first = { 0 };
 
 	if (!calls)

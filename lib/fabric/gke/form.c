@@ -34,8 +34,8 @@ static enum tpu_status read_nodes(struct forming *forming, struct tpu_error *err
 {
 	struct tpu_gke *gke = forming->gke;
 	uint32_t n_all = gke->mirror.inventory->n_cubes, n_cubes = 0;
-	uint16_t *masks = calloc(n_all, sizeof(*masks));
-	uint32_t *cubes = calloc(n_all, sizeof(*cubes));
+	uint16_t *masks = tpu_alloc(n_all, sizeof(*masks));
+	uint32_t *cubes = tpu_alloc(n_all, sizeof(*cubes));
 	enum tpu_status status;
 
 	if (masks && cubes) {
@@ -113,7 +113,7 @@ static enum tpu_status create_absent(struct forming *forming, struct tpu_error *
 {
 	const struct tpu_gke_watch *watch = &forming->watch;
 	const struct tpu_gke_api *api = &forming->gke->api;
-	struct tpu_http_call *calls = calloc(watch->n_slices + 1, sizeof(*calls));
+	struct tpu_http_call *calls = tpu_alloc(watch->n_slices + 1, sizeof(*calls));
 	struct tpu_error first = { 0 };
 
 	if (!calls)
@@ -124,7 +124,7 @@ static enum tpu_status create_absent(struct forming *forming, struct tpu_error *
 
 		if (!watch->seen[i]) {
 			calls[i].method = "POST";
-			calls[i].body = body ? strdup(body) : NULL;
+			calls[i].body = tpu_strdup(body);
 			calls[i].url = calls[i].body
 					       ? tpu_format("%s" TPU_GKE_SLICES, api->endpoint)
 					       : NULL;

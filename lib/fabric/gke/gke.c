@@ -17,7 +17,7 @@ static void destroy(void *self)
 static enum tpu_status create(const struct tpu_config *config, const char *state_directory,
 			      void **self, struct tpu_error *err)
 {
-	struct tpu_gke *gke = calloc(1, sizeof(*gke));
+	struct tpu_gke *gke = tpu_alloc(1, sizeof(*gke));
 	enum tpu_status status;
 
 	(void)state_directory;

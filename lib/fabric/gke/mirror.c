@@ -35,9 +35,9 @@ enum tpu_status tpu_gke_mirror_open(struct tpu_gke_mirror *mirror,
 
 	*mirror = (struct tpu_gke_mirror){
 		.inventory = inventory,
-		.nodes = calloc(n_hosts + 1, sizeof(*mirror->nodes)),
+		.nodes = tpu_alloc(n_hosts + 1, sizeof(*mirror->nodes)),
 		.hosts = lh_kchar_table_new(2 * (int)n_hosts + 1, NULL),
-		.followed = calloc(inventory->n_cubes + 1, sizeof(*mirror->followed)),
+		.followed = tpu_alloc(inventory->n_cubes + 1, sizeof(*mirror->followed)),
 		.watch = { .collection = TPU_GKE_NODES,
 			   .label_selector = TPU_GKE_SLICEABLE,
 			   .visit = take_node,

@@ -191,7 +191,7 @@ enum tpu_status tpu_gke_survey_remnants(void *self, const struct tpu_pod *pod, i
 {
 	struct reading reading = { .gke = self };
 	const struct tpu_inventory *inventory = reading.gke->mirror.inventory;
-	uint32_t *cubes = calloc(inventory->n_cubes + 1, sizeof(*cubes));
+	uint32_t *cubes = tpu_alloc(inventory->n_cubes + 1, sizeof(*cubes));
 	enum tpu_status status;
 	size_t n_cubes = 0;
 

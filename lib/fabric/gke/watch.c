@@ -34,7 +34,7 @@ static enum tpu_status look(struct tpu_gke_watch *watch, const struct tpu_gke_ap
 	struct tpu_gke_watch fresh = *watch;
 	enum tpu_status status;
 
-	fresh.seen = calloc(watch->n_slices + 1, sizeof(*fresh.seen));
+	fresh.seen = tpu_alloc(watch->n_slices + 1, sizeof(*fresh.seen));
 	query->visit = note_slice;
 	query->context = &fresh;
 	status = fresh.seen ? tpu_gke_list(api, query, deadline_ms, err) : tpu_fail_no_memory(err);

@@ -13,7 +13,7 @@
 static enum tpu_status create(const struct tpu_config *config, const char *state_directory,
 			      void **self, struct tpu_error *err)
 {
-	struct tpu_exec_program *health = malloc(sizeof(*health));
+	struct tpu_exec_program *health = tpu_alloc(1, sizeof(*health));
 
 	(void)state_directory;
 	if (!health)

@@ -35,7 +35,7 @@ char *tpu_config_path(const char *slurm_conf_path)
 {
 	const char *chosen = getenv("TPUSLICE_CONF");
 
-	return chosen && *chosen ? strdup(chosen)
+	return chosen && *chosen ? tpu_strdup(chosen)
 				 : tpu_path_beside(slurm_conf_path, TPU_CONFIG_NAME);
 }
 
@@ -186,7 +186,7 @@ static enum tpu_status include_file(struct loader *loader, struct tpu_origin ori
 static bool inherit_string(char **own, const char *cluster)
 {
 	if (!*own && cluster)
-		*own = strdup(cluster);
+		*own = tpu_strdup(cluster);
 	return *own || !cluster;
 }
 
@@ -226,7 +226,7 @@ static enum tpu_status load(struct loader *loader, const char *name, const char 
 	char *contents = NULL;
 
 	if (status == TPU_OK && !text)
-		status = fetch_file(loader, strdup(name), &contents, err);
+		status = fetch_file(loader, tpu_strdup(name), &contents, err);
 	if (status == TPU_OK)
 		status = read_text(loader, name, text ? text : contents, 0, err);
 	free(contents);
@@ -261,7 +261,7 @@ static void destroy_loader(struct loader *loader)
 static enum tpu_status create_config(const char *name, const char *text, bool settings_only,
 				     struct tpu_config **config, struct tpu_error *err)
 {
-	struct loader *loader = calloc(1, sizeof(*loader));
+	struct loader *loader = tpu_alloc(1, sizeof(*loader));
 	struct tpu_error unwanted;
 	enum tpu_status status;
 
@@ -269,8 +269,8 @@ static enum tpu_status create_config(const char *name, const char *text, bool se
 	if (!loader)
 		return tpu_fail_no_memory(err);
 	loader->settings_only = settings_only;
-	loader->config = calloc(1, sizeof(*loader->config));
-	loader->origins = calloc(tpu_cluster_settings.n_rows, sizeof(*loader->origins));
+	loader->config = tpu_alloc(1, sizeof(*loader->config));
+	loader->origins = tpu_alloc(tpu_cluster_settings.n_rows, sizeof(*loader->origins));
 	if (loader->config && loader->origins)
 		status = load(loader, name, text, err ? err : &unwanted);
 	else

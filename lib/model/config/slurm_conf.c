@@ -42,7 +42,7 @@ char *tpu_slurm_conf_find(void)
 	char *path;
 
 	if (chosen)
-		return strdup(chosen);
+		return tpu_strdup(chosen);
 	directory = tpu_slurm_library_directory();
 	path = directory ? tpu_format("%s../etc/slurm.conf", directory) : NULL;
 	free(directory);
@@ -51,8 +51,8 @@ char *tpu_slurm_conf_find(void)
 	free(path);
 	for (size_t i = 0; i < TPU_COUNT(usual); i++)
 		if (access(usual[i], F_OK) == 0)
-			return strdup(usual[i]);
-	return strdup(usual[0]);
+			return tpu_strdup(usual[i]);
+	return tpu_strdup(usual[0]);
 }
 
 /* Slurm replaces %c by the cluster's name. */
@@ -62,7 +62,7 @@ static char *include_pattern(const struct walk *walk, const char *file, const ch
 	char *expanded =
 		mark ? tpu_format("%.*s%s%s", (int)(mark - written), written,
 				  tpu_slurm_conf_get(walk->conf, "ClusterName", ""), mark + 2)
-		     : strdup(written);
+		     : tpu_strdup(written);
 	char *pattern = expanded ? tpu_path_beside(file, expanded) : NULL;
 
 	free(expanded);
@@ -116,7 +116,7 @@ static enum tpu_status walk_file(struct walk *walk, const char *path, struct tpu
 
 static bool keep_pair(struct tpu_slurm_conf *conf, struct tpu_pair *pair)
 {
-	struct tpu_pair *grown = reallocarray(conf->settings, conf->n_settings + 1, sizeof(*grown));
+	struct tpu_pair *grown = tpu_resize(conf->settings, conf->n_settings + 1, sizeof(*grown));
 
 	if (!grown)
 		return false;
@@ -148,7 +148,7 @@ enum tpu_status tpu_slurm_conf_read(const char *path, struct tpu_slurm_conf *con
 {
 	struct walk walk = { .visit = visit_settings, .conf = conf, .result = conf };
 
-	*conf = (struct tpu_slurm_conf){ .path = strdup(path) };
+	*conf = (struct tpu_slurm_conf){ .path = tpu_strdup(path) };
 	return conf->path ? walk_file(&walk, path, err) : tpu_fail_no_memory(err);
 }
 
@@ -179,7 +179,7 @@ static bool visit_plugin(struct walk *walk, char *line)
 	path[strcspn(path, SPACE)] = '\0';
 	if (*listed || strcmp(basename(path), walk->wanted) != 0)
 		return true;
-	*listed = strdup(path);
+	*listed = tpu_strdup(path);
 	return *listed;
 }
 

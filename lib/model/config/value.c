@@ -14,7 +14,7 @@
 enum tpu_status tpu_value_text(const struct tpu_setting *setting, const char *text, void *field,
 			       struct tpu_error *err)
 {
-	char *copy = strdup(text);
+	char *copy = tpu_strdup(text);
 
 	if (!copy)
 		return tpu_fail_no_memory(err);

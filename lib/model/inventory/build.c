@@ -40,12 +40,12 @@ static uint32_t least(uint32_t a, uint32_t b)
 /* Never NULL for a count of 0, so that NULL means failure. */
 static void *allocate(size_t count, size_t size)
 {
-	return calloc(count ? count : 1, size);
+	return tpu_alloc(count ? count : 1, size);
 }
 
 static bool copy_string(char **target, const char *source)
 {
-	*target = source ? strdup(source) : NULL;
+	*target = tpu_strdup(source);
 	return *target || !source;
 }
 

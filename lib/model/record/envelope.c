@@ -134,7 +134,7 @@ static char *add(const char *site, const char *body)
 
 char *tpu_envelope_seal(const char *field, struct json_object *body)
 {
-	char *site = strdup(field ? field : "");
+	char *site = tpu_strdup(field ? field : "");
 	struct member member = { 0 };
 	struct json_object *old;
 	const char *text;

@@ -49,7 +49,7 @@ struct tpu_shape tpu_read_shape(struct tpu_reader *reader, const struct json_obj
 char *tpu_read_string(struct tpu_reader *reader, const struct json_object *object, const char *key)
 {
 	const char *value = tpu_json_string(object, key, NULL);
-	char *copy = value ? strdup(value) : NULL;
+	char *copy = tpu_strdup(value);
 
 	if (!value)
 		tpu_reader_refuse(reader, key);

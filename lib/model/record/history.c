@@ -63,7 +63,7 @@ struct tpu_attempt *tpu_history_add(struct tpu_history *history)
 	if (history->count == TPU_MAX_ATTEMPTS)
 		memmove(attempts, attempts + 1, --history->count * sizeof(*attempts));
 	else
-		attempts = reallocarray(attempts, history->count + 1, sizeof(*attempts));
+		attempts = tpu_resize(attempts, history->count + 1, sizeof(*attempts));
 	if (!attempts)
 		return NULL;
 	history->attempts = attempts;

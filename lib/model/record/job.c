@@ -61,7 +61,7 @@ static void read_grant(struct tpu_reader *reader, const struct json_object *obje
 		tpu_reader_refuse(reader, "slices");
 		return;
 	}
-	grant->slices = calloc(n_slices, sizeof(*grant->slices));
+	grant->slices = tpu_alloc(n_slices, sizeof(*grant->slices));
 	if (!grant->slices) {
 		reader->status = tpu_fail_no_memory(reader->err);
 		return;

@@ -333,7 +333,7 @@ enum tpu_status tpu_request_parse(struct tpu_request *request, const char *text,
 	if (strlen(text) > MAX_TEXT_LENGTH)
 		return tpu_fail(err, TPU_BAD_INPUT, "a TPU request may have at most %d bytes",
 				MAX_TEXT_LENGTH);
-	words = strdup(text);
+	words = tpu_strdup(text);
 	if (!words)
 		return tpu_fail_no_memory(err);
 	for (char *rest = words; rest && !status;) {

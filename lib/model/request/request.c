@@ -27,7 +27,7 @@ enum tpu_status tpu_fallback_parse(const char *text, struct tpu_fallback *fallba
 {
 	struct tpu_fallback read = { .mode = TPU_FALLBACK_LIST };
 	enum tpu_status status = TPU_OK;
-	char *copy = strdup(text);
+	char *copy = tpu_strdup(text);
 	char *trimmed;
 
 	if (!copy)

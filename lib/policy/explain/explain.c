@@ -202,7 +202,7 @@ static bool look_ahead(const struct inquiry *inquiry)
 	if (earliest.start > inquiry->query.now && earliest.hosts_per_slice >= TPU_CUBE_HOSTS)
 		list_faults(inquiry);
 	n_hosts = (size_t)earliest.n_slices * earliest.hosts_per_slice;
-	holders = calloc(n_hosts, sizeof(*holders));
+	holders = tpu_alloc(n_hosts, sizeof(*holders));
 	if (!holders)
 		return false;
 	for (size_t i = 0; i < n_hosts; i++)
@@ -253,7 +253,7 @@ static void count_what_is_free(const struct inquiry *inquiry, uint16_t *usable)
 bool tpu_explain(struct tpu_board *board, const struct tpu_query *query, struct tpu_job_ids job_ids,
 		 struct tpu_explanation *explanation)
 {
-	uint16_t *usable = calloc(board->inventory->n_cubes + 1, sizeof(*usable));
+	uint16_t *usable = tpu_alloc(board->inventory->n_cubes + 1, sizeof(*usable));
 	struct inquiry inquiry = { board, query->allowed, *query, job_ids, explanation };
 	bool complete;
 

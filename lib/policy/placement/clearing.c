@@ -52,7 +52,7 @@ static uint32_t large_cubes(const struct tpu_pod *pod)
 
 struct tpu_clearing *tpu_clearing_create(const struct tpu_inventory *inventory, uint32_t after_s)
 {
-	struct tpu_clearing *clearing = calloc(1, sizeof(*clearing));
+	struct tpu_clearing *clearing = tpu_alloc(1, sizeof(*clearing));
 
 	if (!clearing)
 		return NULL;
@@ -65,9 +65,9 @@ struct tpu_clearing *tpu_clearing_create(const struct tpu_inventory *inventory, 
 		if (tpu_pod_is_optical(&inventory->pods[pod]) && n_hosts < clearing->fewest_hosts)
 			clearing->fewest_hosts = n_hosts;
 	}
-	clearing->pods = calloc(inventory->n_pods + 1, sizeof(*clearing->pods));
-	clearing->closed = calloc(inventory->n_cubes + 1, sizeof(*clearing->closed));
-	clearing->masks = calloc(inventory->n_cubes + 1, sizeof(*clearing->masks));
+	clearing->pods = tpu_alloc(inventory->n_pods + 1, sizeof(*clearing->pods));
+	clearing->closed = tpu_alloc(inventory->n_cubes + 1, sizeof(*clearing->closed));
+	clearing->masks = tpu_alloc(inventory->n_cubes + 1, sizeof(*clearing->masks));
 	if (clearing->pods && clearing->closed && clearing->masks)
 		return clearing;
 	tpu_clearing_destroy(clearing);

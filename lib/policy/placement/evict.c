@@ -153,10 +153,10 @@ static uint64_t choose_by_knapsack(struct eviction *eviction, uint32_t first, ui
 	uint32_t n_units = eviction->pool->n_units;
 	size_t row = n_wanted + 1;
 	uint32_t *first_unit_of =
-		calloc(eviction->search->query->n_allocations + 1, sizeof(uint32_t));
-	uint16_t *taken = calloc(n_units * row, sizeof(*taken));
-	uint64_t *costs = calloc(n_units + 1, sizeof(*costs));
-	uint64_t *best = malloc(row * sizeof(*best));
+		tpu_alloc(eviction->search->query->n_allocations + 1, sizeof(uint32_t));
+	uint16_t *taken = tpu_alloc(n_units * row, sizeof(*taken));
+	uint64_t *costs = tpu_alloc(n_units + 1, sizeof(*costs));
+	uint64_t *best = tpu_alloc(1, row * sizeof(*best));
 	uint64_t cost = NO_WAY;
 
 	if (!first_unit_of || !taken || !costs || !best)
@@ -227,10 +227,10 @@ enum tpu_status tpu_order_by_eviction(const struct tpu_search *search, struct po
 	struct eviction eviction = {
 		.search = search,
 		.pool = pool,
-		.marks = calloc(search->query->n_allocations + 1, sizeof(uint32_t)),
-		.group_of = calloc(pool->n_units, sizeof(uint32_t)),
-		.members = calloc(pool->n_units, sizeof(uint32_t)),
-		.chosen = calloc(pool->n_units, sizeof(bool)),
+		.marks = tpu_alloc(search->query->n_allocations + 1, sizeof(uint32_t)),
+		.group_of = tpu_alloc(pool->n_units, sizeof(uint32_t)),
+		.members = tpu_alloc(pool->n_units, sizeof(uint32_t)),
+		.chosen = tpu_alloc(pool->n_units, sizeof(bool)),
 	};
 	uint32_t first = 0;
 	uint64_t cost = NO_WAY;

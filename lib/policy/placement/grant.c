@@ -46,8 +46,8 @@ static bool name_slice(const struct tpu_inventory *inventory, const uint32_t *ho
 	slice->hosts = tpu_hostlist_compress(names, n_hosts);
 	for (uint32_t i = 0; i < n_hosts; i += TPU_CUBE_HOSTS)
 		names[n_cubes++] = inventory->cubes[hosts[i] / TPU_CUBE_HOSTS].name;
-	slice->cubes = fixed ? strdup(fixed->name) : tpu_hostlist_compress(names, n_cubes);
-	slice->pod = strdup(inventory->pods[first_cube->pod].name);
+	slice->cubes = fixed ? tpu_strdup(fixed->name) : tpu_hostlist_compress(names, n_cubes);
+	slice->pod = tpu_strdup(inventory->pods[first_cube->pod].name);
 	slice->twisted = fixed && fixed->twisted;
 	return slice->hosts && slice->cubes && slice->pod;
 }
@@ -58,13 +58,13 @@ enum tpu_status tpu_grant_of_placement(const struct tpu_inventory *inventory,
 				       struct tpu_owner owner, struct tpu_grant *grant,
 				       struct tpu_error *err)
 {
-	const char **names = calloc(placement->hosts_per_slice, sizeof(*names));
+	const char **names = tpu_alloc(placement->hosts_per_slice, sizeof(*names));
 	bool named;
 
 	tpu_grant_clear(grant);
 	grant->restart_count = owner.restart_count;
 	grant->shape = shape;
-	grant->slices = calloc(placement->n_slices, sizeof(*grant->slices));
+	grant->slices = tpu_alloc(placement->n_slices, sizeof(*grant->slices));
 	named = names && grant->slices;
 	for (uint32_t i = 0; named && i < placement->n_slices; i++) {
 		owner.slice_index = grant->n_slices++;

@@ -7,17 +7,17 @@
 struct tpu_search *tpu_search_create(const struct tpu_board *board)
 {
 	size_t n_hosts = (size_t)board->inventory->n_cubes * TPU_CUBE_HOSTS + 1;
-	struct tpu_search *search = calloc(1, sizeof(*search));
+	struct tpu_search *search = tpu_alloc(1, sizeof(*search));
 
 	if (!search)
 		return NULL;
 	search->board = board;
-	search->pools = calloc(board->inventory->n_pods + 1, sizeof(*search->pools));
-	search->units = calloc(n_hosts, sizeof(*search->units));
-	search->unit_times = calloc(n_hosts, sizeof(*search->unit_times));
-	search->slice_times = calloc(n_hosts, sizeof(*search->slice_times));
-	search->hosts = calloc(n_hosts, sizeof(*search->hosts));
-	search->victims = calloc(n_hosts, sizeof(*search->victims));
+	search->pools = tpu_alloc(board->inventory->n_pods + 1, sizeof(*search->pools));
+	search->units = tpu_alloc(n_hosts, sizeof(*search->units));
+	search->unit_times = tpu_alloc(n_hosts, sizeof(*search->unit_times));
+	search->slice_times = tpu_alloc(n_hosts, sizeof(*search->slice_times));
+	search->hosts = tpu_alloc(n_hosts, sizeof(*search->hosts));
+	search->victims = tpu_alloc(n_hosts, sizeof(*search->victims));
 	if (search->pools && search->units && search->unit_times && search->slice_times &&
 	    search->hosts && search->victims)
 		return search;

@@ -60,7 +60,7 @@ static enum tpu_status read_step(const struct tpu_task *task, struct step *step,
 
 	if (status)
 		return status;
-	step->hosts = calloc(step->names.count + 1, sizeof(*step->hosts));
+	step->hosts = tpu_alloc(step->names.count + 1, sizeof(*step->hosts));
 	if (!step->hosts)
 		return tpu_fail_no_memory(err);
 	if (!read_task_counts(task->tasks_per_host, step))
@@ -106,7 +106,7 @@ static enum tpu_status survey_slice(const struct tpu_granted_slice *slice, const
 	if (n_present) {
 		position->alone |= n_present < n_hosts;
 		position->n_step_hosts += n_present;
-		if (!position->n_slices++ && !(position->first_worker = strdup(hosts.items[0])))
+		if (!position->n_slices++ && !(position->first_worker = tpu_strdup(hosts.items[0])))
 			status = tpu_fail_no_memory(err);
 	}
 	if (position->slice == slice)
@@ -128,7 +128,7 @@ static enum tpu_status isolate(struct tpu_position *position, const char *host,
 	position->n_slices = 1;
 	position->uneven = false;
 	free(position->first_worker);
-	position->first_worker = strdup(host);
+	position->first_worker = tpu_strdup(host);
 	if (!position->first_worker)
 		return tpu_fail_no_memory(err);
 	tpu_names_clear(&position->workers);

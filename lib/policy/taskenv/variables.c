@@ -55,7 +55,7 @@ void tpu_variables_set(struct tpu_variables *variables, const char *name, const 
 
 void tpu_variables_default(struct tpu_variables *variables, const char *name, const char *value)
 {
-	put_value(variables, (struct tpu_variable){ name, strdup(value), true });
+	put_value(variables, (struct tpu_variable){ name, tpu_strdup(value), true });
 }
 
 void tpu_variables_remove(struct tpu_variables *variables, const char *name)
@@ -87,7 +87,7 @@ void tpu_ledger_take_back(void)
 	char *entries = NULL;
 
 	if (ledger && tpu_starts_with(ledger, LEDGER_VERSION))
-		entries = strdup(ledger + strlen(LEDGER_VERSION));
+		entries = tpu_strdup(ledger + strlen(LEDGER_VERSION));
 	for (char *rest = entries; rest;) {
 		char *hash = strsep(&rest, ",");
 		const char *name = strsep(&hash, ":");

@@ -134,7 +134,7 @@ static enum tpu_exit run(const struct settings *settings)
 {
 	char *slurm_conf_path = tpu_slurm_conf_find();
 	char *path = !slurm_conf_path        ? NULL
-		     : settings->config_path ? strdup(settings->config_path)
+		     : settings->config_path ? tpu_strdup(settings->config_path)
 					     : tpu_config_path(slurm_conf_path);
 	struct tpu_check check = { .config_path = path, .is_candidate = settings->config_path };
 	enum tpu_exit exit_status = TPU_EXIT_OK;

@@ -34,7 +34,7 @@ static enum tpu_status check_health(struct tpu_check *check, struct tpu_fabric *
 				    struct tpu_error *err)
 {
 	uint32_t n_cubes = check->config->inventory.n_cubes;
-	uint32_t *cubes = calloc(n_cubes + 1, sizeof(*cubes));
+	uint32_t *cubes = tpu_alloc(n_cubes + 1, sizeof(*cubes));
 	struct tpu_survey survey = { 0 };
 	enum tpu_status status;
 

@@ -35,7 +35,7 @@ void tpu_check_add_host(struct tpu_check *check, struct tpu_check_hosts *hosts, 
 {
 	if (!hosts->names)
 		hosts->names =
-			calloc(check->config->inventory.n_named_hosts, sizeof(*hosts->names));
+			tpu_alloc(check->config->inventory.n_named_hosts, sizeof(*hosts->names));
 	if (hosts->names)
 		hosts->names[hosts->count++] = name;
 	else

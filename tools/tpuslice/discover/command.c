@@ -120,7 +120,7 @@ static enum tpu_status load_config(const struct options *options, struct tpu_con
 				   struct tpu_error *err)
 {
 	char *slurm_conf = tpu_slurm_conf_find();
-	char *path = options->config ? strdup(options->config)
+	char *path = options->config ? tpu_strdup(options->config)
 		     : slurm_conf    ? tpu_config_path(slurm_conf)
 				     : NULL;
 	enum tpu_status status =

@@ -24,7 +24,7 @@ struct positions {
 void tpu_draft_note(struct tpu_draft *draft, const char *kind, const char *cube, const char *format,
 		    ...)
 {
-	struct tpu_drift *drift = reallocarray(draft->drift, draft->n_drift + 1, sizeof(*drift));
+	struct tpu_drift *drift = tpu_resize(draft->drift, draft->n_drift + 1, sizeof(*drift));
 	va_list args;
 
 	if (!drift) {

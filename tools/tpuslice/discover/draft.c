@@ -110,7 +110,7 @@ static bool is_drafted(const struct tpu_draft *draft, enum tpu_entry_kind kind, 
 
 static char *copy(struct tpu_draft *draft, const char *text)
 {
-	char *copied = text ? strdup(text) : NULL;
+	char *copied = tpu_strdup(text);
 
 	draft->failed |= text && !copied;
 	return copied;
@@ -233,16 +233,16 @@ enum tpu_status tpu_draft_add(struct tpu_draft *draft, enum tpu_fabric_kind kind
 			      struct tpu_discovery *discovery, struct tpu_error *err)
 {
 	struct drafter drafter = { draft, &draft->config->inventory, kind, discovery,
-				   .cubes =
-					   calloc(discovery->n_hosts + 1, sizeof(*drafter.cubes)) };
+				   .cubes = tpu_alloc(discovery->n_hosts + 1,
+						      sizeof(*drafter.cubes)) };
 	enum tpu_status status = TPU_OK;
 	struct tpu_entry *entries;
 
 	if (!drafter.cubes)
 		return tpu_fail_no_memory(err);
 	sort_into_cubes(&drafter, discovery->hosts, discovery->n_hosts);
-	entries = reallocarray(draft->entries, draft->n_entries + 2 * drafter.n_cubes + 1,
-			       sizeof(*entries));
+	entries = tpu_resize(draft->entries, draft->n_entries + 2 * drafter.n_cubes + 1,
+			     sizeof(*entries));
 	if (entries)
 		draft->entries = entries;
 	for (size_t i = 0; entries && i < drafter.n_cubes && status == TPU_OK; i++)

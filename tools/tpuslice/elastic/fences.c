@@ -76,7 +76,7 @@ enum tpu_status tpu_fences_open(struct tpu_fences *fences, struct tpu_slice_orde
 	if (trusted || (!options->head_ports && !options->slice_ports))
 		return TPU_OK;
 	status = tpu_fence_add_hosts(&words, getenv("SLURMD_NODENAME"), err);
-	fences->hosts = strdup("");
+	fences->hosts = tpu_strdup("");
 	if (options->slice_ports)
 		order->exports = fences->slice_exports = tpu_format(
 			" " TPU_FENCE_PORTS_VARIABLE "=%s " TPU_FENCE_VARIABLE "=%s%s",

@@ -31,7 +31,7 @@ char *tpu_head_members_file(const struct tpu_job *job)
 static char *absolute(const char *path)
 {
 	char *directory = *path == '/' ? NULL : getcwd(NULL, 0);
-	char *whole = directory ? tpu_format("%s/%s", directory, path) : strdup(path);
+	char *whole = directory ? tpu_format("%s/%s", directory, path) : tpu_strdup(path);
 
 	free(directory);
 	return whole;

@@ -62,7 +62,7 @@ static void locate(struct tpu_member *member, const struct tpu_job *job)
 	struct tpu_names names = { 0 };
 
 	free(member->hosts);
-	member->hosts = strdup(hosts);
+	member->hosts = tpu_strdup(hosts);
 	member->address[0] = '\0';
 	if (!tpu_hostlist_expand(hosts, job->n_hosts, &names, NULL) && names.count)
 		tpu_address_of_host(names.items[0], member->address, sizeof(member->address));

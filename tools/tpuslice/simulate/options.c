@@ -207,7 +207,7 @@ static enum tpu_exit read_words(const struct words *words, struct tpu_study *stu
 	struct tpu_scenario *scenario = &study->scenario;
 	struct tpu_error err = { 0 };
 
-	study->rows = calloc(TPU_MAX_SWEPT_SPARES + 1, sizeof(*study->rows));
+	study->rows = tpu_alloc(TPU_MAX_SWEPT_SPARES + 1, sizeof(*study->rows));
 	if (!study->rows) {
 		tpu_fail_no_memory(&err);
 		return tpu_cli_fail(&err);

@@ -295,7 +295,7 @@ void tpu_draw_cubes_text(struct tpu_view *view, enum tpu_map_style style)
 	const struct tpu_pod *pods = view->inventory->pods;
 	struct map map = {
 		.view = view,
-		.ranks = calloc(view->snapshot->jobs.count + 1, sizeof(*map.ranks)),
+		.ranks = tpu_alloc(view->snapshot->jobs.count + 1, sizeof(*map.ranks)),
 	};
 
 	if (!map.ranks) {

@@ -65,7 +65,7 @@ static bool measure(struct report *report)
 		return false;
 	for (uint32_t pod = view->first_pod; pod < view->end_pod; pod++)
 		n_offers += report->capacities[pod].n_offers;
-	report->totals = calloc(n_offers, sizeof(*report->totals));
+	report->totals = tpu_alloc(n_offers, sizeof(*report->totals));
 	if (!report->totals)
 		return false;
 	for (uint32_t pod = view->first_pod; pod < view->end_pod; pod++)

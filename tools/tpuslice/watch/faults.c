@@ -76,7 +76,7 @@ static void announce(struct tpu_watcher *watcher, const struct tpu_job_fault *fa
 static void check_job(struct tpu_watcher *watcher, const struct tpu_job *job,
 		      const struct tpu_granted *granted, const struct tpu_survey *survey)
 {
-	struct tpu_job_fault *faults = calloc(granted->n_hosts, sizeof(*faults));
+	struct tpu_job_fault *faults = tpu_alloc(granted->n_hosts, sizeof(*faults));
 	size_t n_faults = faults ? blame_hosts(granted, survey, faults) : 0;
 	struct tpu_error err;
 

@@ -52,7 +52,7 @@ static const struct {
 /* A mask per cube, which the caller frees. */
 static uint16_t *find_foreign_hosts(const struct tpu_site *site, const struct tpu_survey *survey)
 {
-	uint16_t *foreign = calloc(site->config->inventory.n_cubes, sizeof(*foreign));
+	uint16_t *foreign = tpu_alloc(site->config->inventory.n_cubes, sizeof(*foreign));
 	struct tpu_owner owner;
 
 	for (size_t i = 0; foreign && i < survey->n_slices; i++) {
@@ -139,9 +139,9 @@ static void add_decision(struct plan *plan, uint32_t id, const struct tpu_node *
 
 	if (decision->set_down || decision->drain)
 		add_change(plan, decision->set_down ? CHANGE_DOWN : CHANGE_DRAIN, id,
-			   strdup(reason), reason);
+			   tpu_strdup(reason), reason);
 	else if (decision->resume)
-		add_change(plan, CHANGE_RESUME, id, strdup(""), "the fabric finds no fault");
+		add_change(plan, CHANGE_RESUME, id, tpu_strdup(""), "the fabric finds no fault");
 	if (decision->publish)
 		add_record(plan, id, node, &decision->record);
 }
@@ -246,7 +246,7 @@ static void note_done(struct tpu_watcher *watcher, const struct change *change)
 /* The same change to several hosts is one request. */
 static void carry_out_group(struct tpu_watcher *watcher, const struct change *group, size_t count)
 {
-	const char **names = calloc(count, sizeof(*names));
+	const char **names = tpu_alloc(count, sizeof(*names));
 	struct tpu_error err;
 	char *hosts;
 
@@ -287,7 +287,7 @@ static void carry_out(struct tpu_watcher *watcher, struct plan *plan)
 void tpu_watch_settle_hosts(struct tpu_watcher *watcher, const struct tpu_survey *survey)
 {
 	size_t n_hosts = watcher->tables.n_chosen * TPU_CUBE_HOSTS;
-	struct plan plan = { .changes = calloc(2 * n_hosts, sizeof(*plan.changes)) };
+	struct plan plan = { .changes = tpu_alloc(2 * n_hosts, sizeof(*plan.changes)) };
 	uint16_t *foreign = find_foreign_hosts(&watcher->site, survey);
 
 	if (plan.changes && foreign) {

@@ -109,7 +109,7 @@ static bool needs_removal(struct tpu_watcher *watcher, const struct tpu_seen_sli
 /* Only what no job had before the survey or after it: others have just started or ended. */
 void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_survey *survey)
 {
-	const struct tpu_seen_slice **suspects = calloc(survey->n_slices + 1, sizeof(*suspects));
+	const struct tpu_seen_slice **suspects = tpu_alloc(survey->n_slices + 1, sizeof(*suspects));
 	size_t n_suspects = 0;
 
 	for (size_t i = 0; suspects && i < survey->n_slices; i++)

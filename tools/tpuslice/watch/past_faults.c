@@ -66,7 +66,7 @@ char *tpu_past_faults_format(const struct tpu_past_faults *all,
 					      &all[id]);
 	}
 	text = complete && hosts ? tpu_json_text(file) : NULL;
-	copy = text ? strdup(text) : NULL;
+	copy = tpu_strdup(text);
 	json_object_put(file);
 	return copy;
 }

@@ -24,11 +24,12 @@ static bool make_tables(const struct tpu_inventory *inventory, struct tpu_tables
 	size_t n_cubes = inventory->n_cubes + 1;
 
 	*tables = (struct tpu_tables){
-		.hosts = calloc(n_cubes * TPU_CUBE_HOSTS, sizeof(*tables->hosts)),
-		.past_faults = calloc(n_cubes * TPU_CUBE_HOSTS, sizeof(*tables->past_faults)),
-		.turns = calloc(n_cubes, sizeof(*tables->turns)),
-		.chosen = calloc(n_cubes, sizeof(*tables->chosen)),
-		.remnants_due_ms = calloc(inventory->n_pods + 1, sizeof(*tables->remnants_due_ms)),
+		.hosts = tpu_alloc(n_cubes * TPU_CUBE_HOSTS, sizeof(*tables->hosts)),
+		.past_faults = tpu_alloc(n_cubes * TPU_CUBE_HOSTS, sizeof(*tables->past_faults)),
+		.turns = tpu_alloc(n_cubes, sizeof(*tables->turns)),
+		.chosen = tpu_alloc(n_cubes, sizeof(*tables->chosen)),
+		.remnants_due_ms =
+			tpu_alloc(inventory->n_pods + 1, sizeof(*tables->remnants_due_ms)),
 	};
 	return tables->hosts && tables->past_faults && tables->turns && tables->chosen &&
 	       tables->remnants_due_ms;

@@ -51,7 +51,7 @@ static enum tpu_status index_jobs(struct tpu_watcher *watcher, struct tpu_error 
 {
 	const struct tpu_inventory *inventory = &watcher->site.config->inventory;
 
-	watcher->granted = calloc(watcher->jobs.count + 1, sizeof(*watcher->granted));
+	watcher->granted = tpu_alloc(watcher->jobs.count + 1, sizeof(*watcher->granted));
 	if (!watcher->granted) {
 		tpu_jobs_clear(&watcher->jobs);
 		return tpu_fail_no_memory(err);

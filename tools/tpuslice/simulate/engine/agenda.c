@@ -7,7 +7,7 @@
 bool tpu_agenda_init(struct tpu_agenda *agenda, uint32_t n_alarms)
 {
 	agenda->n_alarms = n_alarms;
-	agenda->tree = calloc(n_alarms, 2 * sizeof(*agenda->tree));
+	agenda->tree = tpu_alloc(n_alarms, 2 * sizeof(*agenda->tree));
 	for (uint32_t node = 0; agenda->tree && node < 2 * n_alarms; node++)
 		agenda->tree[node].time = TPU_FOREVER;
 	return agenda->tree;

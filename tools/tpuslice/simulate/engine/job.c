@@ -38,7 +38,7 @@ void tpu_jobs_admit(struct run *run)
 {
 	while (is_arriving(run)) {
 		struct job *job =
-			calloc(1, sizeof(*job) + run->inventory.n_cubes * sizeof(*job->hosts));
+			tpu_alloc(1, sizeof(*job) + run->inventory.n_cubes * sizeof(*job->hosts));
 
 		if (!job) {
 			run->out_of_memory = true;

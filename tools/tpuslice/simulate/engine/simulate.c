@@ -76,9 +76,9 @@ static void play(struct run *run)
 static bool set_up(struct run *run, uint64_t seed)
 {
 	run->workload = tpu_workload_start(run->scenario, seed);
-	run->outages = calloc(run->n_hosts, sizeof(*run->outages));
-	run->running = calloc(run->n_hosts, sizeof(*run->running));
-	run->eviction_costs = calloc(run->n_hosts, sizeof(*run->eviction_costs));
+	run->outages = tpu_alloc(run->n_hosts, sizeof(*run->outages));
+	run->running = tpu_alloc(run->n_hosts, sizeof(*run->running));
+	run->eviction_costs = tpu_alloc(run->n_hosts, sizeof(*run->eviction_costs));
 	if (!run->outages || !run->running || !run->eviction_costs ||
 	    !tpu_agenda_init(&run->agenda, ALARM_GROUPS * run->n_hosts) || !tpu_site_build(run))
 		return false;

@@ -17,7 +17,7 @@ static bool fix_slices(struct run *run)
 	double demand[TPU_MAX_SIZES] = { 0 };
 	uint32_t next_host = 0;
 
-	run->inventory.fixed = calloc(run->n_hosts, sizeof(*run->inventory.fixed));
+	run->inventory.fixed = tpu_alloc(run->n_hosts, sizeof(*run->inventory.fixed));
 	if (!run->inventory.fixed)
 		return false;
 	tpu_workload_demand(run->workload, demand);
@@ -62,11 +62,11 @@ bool tpu_site_build(struct run *run)
 	run->inventory = (struct tpu_inventory){
 		.pods = &run->pod,
 		.n_pods = 1,
-		.cubes = calloc(n_cubes, sizeof(*run->inventory.cubes)),
+		.cubes = tpu_alloc(n_cubes, sizeof(*run->inventory.cubes)),
 		.n_cubes = n_cubes,
 	};
-	run->hosts = calloc(run->n_hosts, sizeof(*run->hosts));
-	run->releases = calloc(run->n_hosts, sizeof(*run->releases));
+	run->hosts = tpu_alloc(run->n_hosts, sizeof(*run->hosts));
+	run->releases = tpu_alloc(run->n_hosts, sizeof(*run->releases));
 	if (!run->inventory.cubes || !run->hosts || !run->releases)
 		return false;
 	for (uint32_t cube = 0; cube < n_cubes; cube++)

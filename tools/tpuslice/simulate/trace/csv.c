@@ -111,7 +111,7 @@ static bool try_as_header(const char *line, struct layout *best)
 		struct layout layout = { .columns = best->columns,
 					 .n_columns = best->n_columns,
 					 .separator = *separator };
-		char *copy = strdup(line);
+		char *copy = tpu_strdup(line);
 		struct cells cells;
 
 		if (!copy)

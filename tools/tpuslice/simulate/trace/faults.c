@@ -51,7 +51,7 @@ static enum tpu_status read_event(const struct tpu_row *row, void *context, stru
 				row->cells[TYPE]);
 	event.time = llround(days * TPU_DAY_S);
 	if (!tpu_array_reserve(&events->at, &events->capacity, events->count + 1) ||
-	    !(event.node = strdup(row->cells[NODE])))
+	    !(event.node = tpu_strdup(row->cells[NODE])))
 		return tpu_fail_no_memory(err);
 	events->at[events->count++] = event;
 	return TPU_OK;
@@ -163,8 +163,8 @@ static enum tpu_status build_trace(struct events *events, struct tpu_fault_trace
 				   struct tpu_error *err)
 {
 	*trace = (struct tpu_fault_trace){
-		.outages = calloc(events->count, sizeof(*trace->outages)),
-		.first_outage = calloc(events->count + 1, sizeof(*trace->first_outage)),
+		.outages = tpu_alloc(events->count, sizeof(*trace->outages)),
+		.first_outage = tpu_alloc(events->count + 1, sizeof(*trace->first_outage)),
 		.span_s = count_from_first_day(events),
 	};
 	if (!trace->outages || !trace->first_outage) {
