@@ -8,9 +8,11 @@
 #include "lib/base/clock.h"
 #include "lib/client/job.h"
 #include "lib/fence/fence.h"
+#include "lib/reconcile/outage.h"
 #include "lib/node/leftovers.h"
 #include "lib/node/release.h"
-#include "lib/reconcile/outage.h"
+#include "lib/client/controller.h"
+#include "lib/client/job.h"
 
 #define POLL_MS 200
 #define UNCLEAN_PREFIX "Epilog error: " /* begins as Slurm's own reason does */
@@ -54,6 +56,19 @@ static bool may_share_host(const struct tpu_duty *duty)
 	return !has_slice;
 }
 
+/* Everyone reads a drain reason, and the holder tells who ran what here. */
+static void conceal_holder(struct tpu_error *fault)
+{
+	struct tpu_controller controller;
+
+	if (tpu_controller_load(&controller, NULL) || controller.hides_jobs) {
+		tpu_duty_log(fault->text);
+		tpu_error_set(fault, fault->code,
+			      "a process that syslog names holds a chip or libtpu's lock");
+	}
+	tpu_controller_clear(&controller);
+}
+
 static enum tpu_status wait_for_release(const struct tpu_duty *duty, struct tpu_error *err)
 {
 	uint32_t timeout_s = duty->config->chip_release_timeout_s;
@@ -61,8 +76,10 @@ static enum tpu_status wait_for_release(const struct tpu_duty *duty, struct tpu_
 	enum tpu_status status;
 
 	while ((status = tpu_duty_release(duty, err)) == TPU_CONFLICT) {
-		if (tpu_now_ms() >= deadline_ms)
+		if (tpu_now_ms() >= deadline_ms) {
+			conceal_holder(err);
 			return tpu_fail(err, TPU_TIMEOUT, "%s after %u s", err->text, timeout_s);
+		}
 		tpu_sleep_ms(POLL_MS);
 	}
 	return status;

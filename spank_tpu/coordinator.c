@@ -37,15 +37,15 @@ static enum tpu_status announce(const char *address, uint32_t port, struct tpu_e
 static enum tpu_status announce_first_host(uint32_t job_id, uint32_t step_id, uint32_t port,
 					   struct tpu_error *err)
 {
-	struct tpu_nodes nodes = { 0 };
+	char *address = NULL;
 	char *host = NULL;
 	enum tpu_status status = tpu_step_first_host(job_id, step_id, &host, err);
 
-	if (!status)
-		status = tpu_nodes_load_one(host, &nodes, err);
-	if (!status)
-		status = announce(*nodes.items->address ? nodes.items->address : host, port, err);
-	tpu_nodes_clear(&nodes);
+	if (!status) {
+		address = tpu_node_address(host);
+		status = address ? announce(address, port, err) : tpu_fail_no_memory(err);
+	}
+	free(address);
 	free(host);
 	return status;
 }

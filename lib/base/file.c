@@ -105,6 +105,17 @@ enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t 
 	return replace(path, contents, mode, NULL, err);
 }
 
+enum tpu_status tpu_file_replace_private(const char *path, const char *contents,
+					 struct tpu_error *err)
+{
+	char *directory = tpu_path_beside(path, ".");
+	struct stat owner;
+	bool is_known = directory && stat(directory, &owner) == 0;
+
+	free(directory);
+	return replace(path, contents, 0600, is_known ? &owner : NULL, err);
+}
+
 enum tpu_status tpu_file_update(const char *path, const char *contents, mode_t mode,
 				struct tpu_error *err)
 {

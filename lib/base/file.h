@@ -17,6 +17,10 @@ enum tpu_status tpu_file_read(const char *path, size_t max_bytes, char **content
 enum tpu_status tpu_file_replace(const char *path, const char *contents, mode_t mode,
 				 struct tpu_error *err);
 
+/* Likewise, for the owner of its directory alone, even if root writes it. */
+enum tpu_status tpu_file_replace_private(const char *path, const char *contents,
+					 struct tpu_error *err);
+
 /*
  * Likewise for a path that a user named: it follows a link, keeps the owner and the mode of a file
  * that exists, and refuses a device or the like. mode is for a new file.

@@ -8,6 +8,10 @@
 #error "tpuslice needs Slurm 22.05 or later"
 #endif
 
+/* libslurm exports these without declaring them. */
+char *slurm_conf_get_address(const char *node_name);
+void slurm_xfree(void **pointer); /* leaves NULL */
+
 /* libslurm exports the names of pending reasons without declaring them. */
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)
 const char *slurm_job_state_reason_string(enum job_state_reason reason);
@@ -34,8 +38,6 @@ char *slurm_job_reason_string(enum job_state_reason reason);
 #define compat_free_jobs slurm_free_job_info_msg
 #define compat_free_nodes slurm_free_node_info_msg
 #else
-void slurm_xfree(void **pointer); /* leaves NULL */
-
 static inline void compat_free_jobs(job_info_msg_t *jobs)
 {
 	for (uint32_t i = 0; jobs && i < jobs->record_count; i++) {

@@ -48,6 +48,8 @@ enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tp
 		.slurm_conf_path = tpu_rpc_copy(own_path ? own_path : conf->slurm_conf, &failed),
 		.state_directory = tpu_format("%s/" TPU_STATE_DIRECTORY, conf->state_save_location),
 		.slurm_user = conf->slurm_user_id,
+		.hides_jobs = conf->private_data & PRIVATE_DATA_JOBS,
+		.hides_nodes = conf->private_data & PRIVATE_DATA_NODES,
 	};
 	compat_free_conf(conf);
 	if (!failed && controller->state_directory)

@@ -15,6 +15,8 @@ struct tpu_controller {
 	char *slurm_conf_path; /* $SLURM_CONF, else the controller's */
 	char *state_directory; /* StateSaveLocation/tpuslice */
 	uid_t slurm_user;
+	bool hides_jobs; /* by PrivateData */
+	bool hides_nodes;
 };
 
 /*

@@ -60,8 +60,7 @@ void tpu_ledger_count_start(const struct tpu_site *site, const struct tpu_job *j
 {
 	struct tpu_totals totals = { 0 };
 
-	tpu_totals_start(&totals, site->controller.cluster, job->id, &job->record, form_ms,
-			 time(NULL));
+	tpu_totals_start(&totals, &job->record, form_ms, time(NULL));
 	add_to_ledger(site, &totals);
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/model/inventory/hostlist.h"
 #include "lib/policy/placement/board.h"
 #include "lib/policy/recovery/story.h"
 #include "lib/reconcile/lock.h"
@@ -17,18 +18,56 @@ static double seconds_since(int64_t start_ms)
 	return (double)(tpu_now_ms() - start_ms) / 1000;
 }
 
-static bool is_wanted(const struct tpu_jobs *jobs, const char *tag, struct tpu_owner owner,
-		      bool while_completing)
+static bool runs_on(const struct tpu_job *job, const char *host)
 {
-	for (size_t i = 0; i < jobs->count; i++) {
+	struct tpu_names hosts = { 0 };
+	bool found = tpu_hostlist_expand(job->hosts, job->n_hosts, &hosts, NULL) == TPU_NO_MEMORY;
+
+	for (size_t i = 0; !found && i < hosts.count; i++)
+		found = strcmp(hosts.items[i], host) == 0;
+	tpu_names_clear(&hosts);
+	return found;
+}
+
+/* For a job whose record is gone or unreadable. Where the tag names no job, its hosts tell. */
+static bool may_own(const struct tpu_site *site, const struct tpu_job *job,
+		    const struct tpu_slice *slice, struct tpu_owner owner)
+{
+	const char *host =
+		slice->n_hosts ? site->config->inventory.hosts[slice->hosts[0]].name : NULL;
+
+	if (owner.job_id)
+		return job->id == owner.job_id;
+	return host && (job->record_unreadable || !site->config->allow_plain_jobs) &&
+	       runs_on(job, host);
+}
+
+static bool is_active(const struct tpu_job *job, bool while_completing)
+{
+	return tpu_job_holds_hosts(job) || (while_completing && job->completing);
+}
+
+static bool is_granted(const struct tpu_jobs *jobs, const char *tag, bool while_completing)
+{
+	for (size_t i = 0; i < jobs->count; i++)
+		if (is_active(&jobs->items[i], while_completing) &&
+		    tpu_grant_names(&jobs->items[i].record.grant, tag))
+			return true;
+	return false;
+}
+
+static bool is_wanted(const struct tpu_site *site, const struct tpu_jobs *jobs,
+		      const struct tpu_slice *slice, struct tpu_owner owner, bool while_completing)
+{
+	bool wanted = is_granted(jobs, slice->owner, while_completing);
+
+	for (size_t i = 0; !wanted && i < jobs->count; i++) {
 		const struct tpu_job *job = &jobs->items[i];
 
-		if ((tpu_job_holds_hosts(job) || (while_completing && job->completing)) &&
-		    (tpu_grant_names(&job->record.grant, tag) ||
-		     (job->id == owner.job_id && !job->has_record)))
-			return true;
+		wanted = !job->has_record && is_active(job, while_completing) &&
+			 may_own(site, job, slice, owner);
 	}
-	return false;
+	return wanted;
 }
 
 bool tpu_slice_is_orphan(const struct tpu_site *site, const struct tpu_jobs *jobs,
@@ -37,7 +76,7 @@ bool tpu_slice_is_orphan(const struct tpu_site *site, const struct tpu_jobs *job
 	struct tpu_owner owner;
 
 	return tpu_owner_parse(site->controller.cluster, slice->owner, &owner) &&
-	       !is_wanted(jobs, slice->owner, owner, true);
+	       !is_wanted(site, jobs, slice, owner, true);
 }
 
 static enum tpu_status deform_unless_wanted(const struct tpu_site *site,
@@ -47,7 +86,7 @@ static enum tpu_status deform_unless_wanted(const struct tpu_site *site,
 	struct tpu_jobs jobs;
 	enum tpu_status status = tpu_jobs_load(&jobs, err);
 
-	if (status == TPU_OK && is_wanted(&jobs, slice->owner, owner, false))
+	if (status == TPU_OK && is_wanted(site, &jobs, slice, owner, false))
 		status = tpu_fail(err, TPU_CONFLICT, "slice %s is in use", slice->owner);
 	tpu_jobs_clear(&jobs);
 	if (status == TPU_OK)
@@ -178,7 +217,7 @@ static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_j
 		}
 		if (site->config->slice_linger_s && !jobs.items)
 			status = tpu_jobs_load(&jobs, err);
-		if (!is_wanted(&jobs, slice->owner, (struct tpu_owner){ 0 }, false))
+		if (!is_granted(&jobs, slice->owner, false))
 			cold[(*n_cold)++] = *slice;
 	}
 	tpu_jobs_clear(&jobs);

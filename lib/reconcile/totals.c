@@ -61,18 +61,14 @@ static void count_recovery(struct tpu_totals *totals, const struct tpu_history *
 	}
 }
 
-void tpu_totals_start(struct tpu_totals *totals, const char *cluster, uint32_t job_id,
-		      const struct tpu_job_record *record, int64_t form_ms, time_t now)
+void tpu_totals_start(struct tpu_totals *totals, const struct tpu_job_record *record,
+		      int64_t form_ms, time_t now)
 {
 	const struct tpu_grant *grant = &record->grant;
 	uint32_t n_reused = 0;
 
-	for (uint32_t i = 0; i < grant->n_slices; i++) {
-		struct tpu_owner owner;
-
-		n_reused += tpu_owner_parse(cluster, grant->slices[i].name.text, &owner) &&
-			    (owner.job_id != job_id || owner.restart_count != grant->restart_count);
-	}
+	for (uint32_t i = 0; i < grant->n_slices; i++)
+		n_reused += grant->slices[i].reused;
 	totals->counters[TPU_COUNT_REUSED] += n_reused;
 	totals->counters[TPU_COUNT_FORMED] += grant->n_slices - n_reused;
 	if (n_reused < grant->n_slices)

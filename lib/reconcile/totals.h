@@ -38,8 +38,8 @@ struct tpu_totals {
 void tpu_totals_time(struct tpu_totals *totals, enum tpu_timer timer, int64_t duration_ms);
 
 /* The record's latest attempt has its slices, after form_ms. */
-void tpu_totals_start(struct tpu_totals *totals, const char *cluster, uint32_t job_id,
-		      const struct tpu_job_record *record, int64_t form_ms, time_t now);
+void tpu_totals_start(struct tpu_totals *totals, const struct tpu_job_record *record,
+		      int64_t form_ms, time_t now);
 
 /* Adds to totals. Text that is damaged or of another version adds nothing. */
 void tpu_totals_parse(struct tpu_totals *totals, const char *text);

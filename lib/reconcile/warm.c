@@ -63,12 +63,19 @@ static enum tpu_status mark_hosts(const struct tpu_site *site, const struct tpu_
 	return status;
 }
 
+bool tpu_slice_betrays_job(const struct tpu_site *site, const struct tpu_slice *slice)
+{
+	return site->controller.hides_jobs &&
+	       !tpu_owner_is_anonymous(site->controller.cluster, slice->owner);
+}
+
 bool tpu_slice_keep_warm(const struct tpu_site *site, const struct tpu_slice *slice)
 {
 	struct tpu_warm_slice mark = { .shape = slice->shape };
 	enum tpu_slice_state state;
 
-	if (!site->config->slice_linger_s || slice->pod->fabric == TPU_FABRIC_STATIC ||
+	if (!site->config->slice_linger_s || tpu_slice_betrays_job(site, slice) ||
+	    slice->pod->fabric == TPU_FABRIC_STATIC ||
 	    tpu_fabric_probe(site->fabric, slice, tpu_now_ms() + PROBE_MS, &state, NULL) !=
 		    TPU_OK ||
 	    (state != TPU_SLICE_ACTIVE && state != TPU_SLICE_ACTIVE_DEGRADED))

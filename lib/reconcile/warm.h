@@ -8,6 +8,9 @@
 #include "lib/client/node.h"
 #include "lib/reconcile/site.h"
 
+/* Its name tells of a job that PrivateData has since hidden, so it may not stay warm. */
+bool tpu_slice_betrays_job(const struct tpu_site *site, const struct tpu_slice *slice);
+
 /* Marks the hosts of an active slice, in a pod that forms slices. The caller holds its lock. */
 bool tpu_slice_keep_warm(const struct tpu_site *site, const struct tpu_slice *slice);
 

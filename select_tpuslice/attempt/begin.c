@@ -26,6 +26,13 @@ static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *jo
 	if (tpu_grant_of_placement(cluster->inventory, &placement, query.shape,
 				   slurm_conf.cluster_name, owner, &record->grant, err) != TPU_OK)
 		return err->code;
+	/* A slice's name reaches other users: in Extra, in the next job and in the fabric's errors.
+	 */
+	for (uint32_t i = 0; slurm_conf.private_data & PRIVATE_DATA_JOBS && i < placement.n_slices;
+	     i++)
+		if (!tpu_owner_format_anonymous(slurm_conf.cluster_name,
+						&record->grant.slices[i].name))
+			return tpu_fail(err, TPU_NOT_NOW, "the kernel has no random numbers yet");
 	tpu_warm_take_over(cluster, &placement, &record->grant);
 	return TPU_OK;
 }

@@ -54,8 +54,11 @@ static void adopt_name(const struct tpu_cluster *cluster, const uint32_t *hosts,
 	}
 	record = tpu_node_record_read(tpu_node_of_host(cluster->nodes, hosts[0])->extra);
 	if (tpu_shape_equal(record.warm.shape, shape) &&
-	    tpu_owner_parse(slurm_conf.cluster_name, record.warm.name.text, &owner))
+	    tpu_owner_parse(slurm_conf.cluster_name, record.warm.name.text, &owner) &&
+	    !(owner.job_id && slurm_conf.private_data & PRIVATE_DATA_JOBS)) {
 		slice->name = record.warm.name;
+		slice->reused = true;
+	}
 }
 
 void tpu_warm_take_over(struct tpu_cluster *cluster, const struct tpu_placement *placement,

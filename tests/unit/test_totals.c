@@ -1,17 +1,12 @@
 #include "lib/reconcile/totals.h"
 #include "tests/unit/suite.h"
 
-#define JOB 7
-
 static const struct tpu_shape cube = { 3, { 4, 4, 4 } };
 
-/* The job starts at time 1000, on one cube that was formed under the tag of first_owner. */
-static struct tpu_totals count_start(struct tpu_attempt *attempts, uint32_t count,
-				     uint32_t first_owner)
+/* The job starts at time 1000, on one cube. */
+static struct tpu_totals count_start(struct tpu_attempt *attempts, uint32_t count, bool reused)
 {
-	struct tpu_granted_slice slice = {
-		.name = tpu_owner_format("lab", (struct tpu_owner){ first_owner, count - 1, 0 }),
-	};
+	struct tpu_granted_slice slice = { .reused = reused };
 	struct tpu_job_record record = {
 		.grant = { count - 1, cube, 1, &slice },
 		.history = { attempts, count },
@@ -19,15 +14,15 @@ static struct tpu_totals count_start(struct tpu_attempt *attempts, uint32_t coun
 	struct tpu_totals totals = { 0 };
 
 	attempts[count - 1] = (struct tpu_attempt){ .shape = cube, .n_slices = 1 };
-	tpu_totals_start(&totals, "lab", JOB, &record, 2000, 1000);
+	tpu_totals_start(&totals, &record, 2000, 1000);
 	return totals;
 }
 
 START_TEST(a_warm_slice_is_reused_and_not_timed)
 {
 	struct tpu_attempt attempts[1];
-	struct tpu_totals cold = count_start(attempts, 1, JOB);
-	struct tpu_totals warm = count_start(attempts, 1, JOB - 1);
+	struct tpu_totals cold = count_start(attempts, 1, false);
+	struct tpu_totals warm = count_start(attempts, 1, true);
 
 	ck_assert(cold.counters[TPU_COUNT_FORMED] == 1 && !cold.counters[TPU_COUNT_REUSED]);
 	ck_assert_int_eq(cold.timers[TPU_TIME_FORM].counts[1], 1);
@@ -45,12 +40,12 @@ START_TEST(a_recovery_runs_from_the_fault_through_failed_forms)
 		  .ending = TPU_ENDING_HARDWARE },
 		{ .shape = cube, .n_slices = 1, .end = 950, .ending = TPU_ENDING_FORMING },
 	};
-	struct tpu_totals totals = count_start(attempts, 3, JOB);
+	struct tpu_totals totals = count_start(attempts, 3, false);
 
 	ck_assert_int_eq(totals.timers[TPU_TIME_RECOVERY].sum_ms, 100000);
 	ck_assert_int_eq(totals.counters[TPU_COUNT_FALLBACKS], 1);
 	attempts[0].ending = TPU_ENDING_PREEMPTED;
-	totals = count_start(attempts, 3, JOB);
+	totals = count_start(attempts, 3, false);
 	ck_assert(!totals.timers[TPU_TIME_RECOVERY].sum_ms &&
 		  !totals.counters[TPU_COUNT_FALLBACKS]);
 }

@@ -55,7 +55,7 @@ enum tpu_status tpu_heartbeat_save(const char *state_directory, const struct tpu
 	struct json_object *file = tpu_envelope_body(VERSION);
 	const char *text = write_beat(file, beat) ? tpu_json_text(file) : NULL;
 	enum tpu_status status =
-		path && text ? tpu_file_replace(path, text, 0644, err) : tpu_fail_no_memory(err);
+		path && text ? tpu_file_replace_private(path, text, err) : tpu_fail_no_memory(err);
 
 	json_object_put(file);
 	free(path);

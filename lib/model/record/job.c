@@ -78,6 +78,7 @@ static void read_grant(struct tpu_reader *reader, const struct json_object *obje
 		slice->cubes = tpu_read_string(reader, item, "cubes");
 		slice->hosts = tpu_read_string(reader, item, "hosts");
 		slice->twisted = tpu_json_bool(item, "twisted");
+		slice->reused = tpu_json_bool(item, "reused");
 	}
 }
 
@@ -146,7 +147,8 @@ static bool write_grant(struct json_object *object, const struct tpu_grant *gran
 			  tpu_json_set_string(item, "pod", slice->pod) &&
 			  tpu_json_set_string(item, "cubes", slice->cubes) &&
 			  tpu_json_set_string(item, "hosts", slice->hosts) &&
-			  tpu_write_flag(item, "twisted", slice->twisted);
+			  tpu_write_flag(item, "twisted", slice->twisted) &&
+			  tpu_write_flag(item, "reused", slice->reused);
 	}
 	return written;
 }

@@ -21,11 +21,12 @@ struct tpu_target {
 };
 
 struct tpu_granted_slice {
-	struct tpu_owner_tag name; /* an earlier job's tag if the slice was taken over warm */
+	struct tpu_owner_tag name;
 	char *pod;
 	char *cubes; /* names as a host list; the slice's own name in a static pod */
 	char *hosts; /* a host list in tree order, which is the order of worker ids */
 	bool twisted;
+	bool reused; /* taken over warm, under the name that it had */
 };
 
 /* What the latest attempt was given. It stays after the attempt ends, for the epilog and sacct. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "lib/base/text.h"
 
@@ -43,6 +44,17 @@ struct tpu_owner_tag tpu_owner_format(const char *cluster, struct tpu_owner owne
 	return tag;
 }
 
+bool tpu_owner_format_anonymous(const char *cluster, struct tpu_owner_tag *tag)
+{
+	uint32_t drawn[2];
+
+	if (getrandom(drawn, sizeof(drawn), GRND_NONBLOCK) != sizeof(drawn))
+		return false;
+	/* 1, 10 and 7 digits fill the same room. */
+	*tag = tpu_owner_format(cluster, (struct tpu_owner){ 0, drawn[0], drawn[1] % 10000000 });
+	return true;
+}
+
 static bool take_number(const char **cursor, const char *label, uint32_t *number)
 {
 	char *end;
@@ -67,4 +79,11 @@ bool tpu_owner_parse(const char *cluster, const char *tag, struct tpu_owner *own
 	       take_number(&cursor, "-r", &owner->restart_count) &&
 	       take_number(&cursor, "-s", &owner->slice_index) &&
 	       strcmp(tpu_owner_format(cluster, *owner).text, tag) == 0;
+}
+
+bool tpu_owner_is_anonymous(const char *cluster, const char *tag)
+{
+	struct tpu_owner owner;
+
+	return tpu_owner_parse(cluster, tag, &owner) && !owner.job_id;
 }

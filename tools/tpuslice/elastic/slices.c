@@ -13,14 +13,10 @@
 
 void tpu_address_of_host(const char *host, char *address, size_t size)
 {
-	struct tpu_nodes nodes;
+	char *found = tpu_node_address(host);
 
-	tpu_copy(address, size, host);
-	if (tpu_nodes_load_one(host, &nodes, NULL) != TPU_OK)
-		return;
-	if (*nodes.items[0].address)
-		tpu_copy(address, size, nodes.items[0].address);
-	tpu_nodes_clear(&nodes);
+	tpu_copy(address, size, found ? found : host);
+	free(found);
 }
 
 static bool is_tethered(const struct tpu_job *job, struct tpu_tether tether)

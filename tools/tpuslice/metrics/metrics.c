@@ -7,7 +7,7 @@
 #include "tools/tpuslice/cli.h"
 #include "tools/tpuslice/metrics/families.h"
 
-static enum tpu_status gather(struct tpu_exposition *out, struct tpu_error *err)
+static enum tpu_status gather(struct tpu_exposition *out, bool *is_private, struct tpu_error *err)
 {
 	struct tpu_snapshot snapshot;
 	struct tpu_totals totals;
@@ -18,6 +18,7 @@ static enum tpu_status gather(struct tpu_exposition *out, struct tpu_error *err)
 		status = tpu_fail(err, err->code, "%s; run this on the controller, as SlurmUser",
 				  err->text);
 	if (status == TPU_OK) {
+		*is_private = snapshot.controller.hides_jobs || snapshot.controller.hides_nodes;
 		tpu_expose_single(out, "snapshot_timestamp_seconds", "gauge",
 				  "When these metrics were read.", (double)snapshot.now);
 		tpu_expose_pods(out, &snapshot);
@@ -32,7 +33,8 @@ static enum tpu_status gather(struct tpu_exposition *out, struct tpu_error *err)
 static enum tpu_status write_metrics(const char *path, bool as_json, struct tpu_error *err)
 {
 	struct tpu_exposition out = { .samples = as_json ? json_object_new_array() : NULL };
-	enum tpu_status status = gather(&out, err);
+	bool is_private = true;
+	enum tpu_status status = gather(&out, &is_private, err);
 	const char *json = out.samples ? tpu_json_text(out.samples) : NULL;
 
 	if (json)
@@ -45,7 +47,8 @@ static enum tpu_status write_metrics(const char *path, bool as_json, struct tpu_
 				  "another file",
 				  path);
 	else if (status == TPU_OK && path)
-		status = tpu_file_update(path, tpu_text_peek(&out.text), 0644, err);
+		status = tpu_file_update(path, tpu_text_peek(&out.text), is_private ? 0640 : 0644,
+					 err);
 	else if (status == TPU_OK)
 		fputs(tpu_text_peek(&out.text), stdout);
 	json_object_put(out.samples);

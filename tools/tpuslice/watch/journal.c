@@ -66,6 +66,8 @@ void tpu_watch_load_past_faults(struct tpu_watcher *watcher)
 						      watcher->tables.past_faults, &err) != TPU_OK)
 		status = tpu_error_prefix(&err, "%s", path.text);
 	free(text);
+	/* Written anew, it gets today's owner and mode. */
+	watcher->past_faults_unsaved |= status == TPU_OK;
 	if (status != TPU_OK && status != TPU_NOT_FOUND)
 		tpu_watch_log(watcher, "%s; earlier faults are forgotten", err.text);
 }
@@ -75,7 +77,7 @@ static enum tpu_status save_past_faults(struct tpu_watcher *watcher, struct tpu_
 	char *text = tpu_past_faults_format(watcher->tables.past_faults,
 					    &watcher->site.config->inventory, time(NULL));
 	enum tpu_status status =
-		text ? tpu_file_replace(past_faults_path(watcher).text, text, 0644, err)
+		text ? tpu_file_replace_private(past_faults_path(watcher).text, text, err)
 		     : tpu_fail_no_memory(err);
 
 	free(text);

@@ -102,6 +102,7 @@ static bool needs_removal(struct tpu_watcher *watcher, const struct tpu_seen_sli
 {
 	return tpu_slice_is_orphan(&watcher->site, &watcher->jobs, &seen->slice) &&
 	       (seen->state == TPU_SLICE_FAILED ||
+		tpu_slice_betrays_job(&watcher->site, &seen->slice) ||
 		!tpu_slice_is_warm(watcher->site.config, &watcher->nodes, &seen->slice)) &&
 	       find_vacancy(watcher, &seen->slice);
 }
