@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/model/config/trust.h"
+#include "lib/client/scripts.h"
 #include "prolog/node_config.h"
 #include "prolog/node_duty.h"
 
@@ -36,7 +37,8 @@ static enum tpu_status open_duty(struct tpu_duty *duty, struct tpu_error *err)
 	const struct tpu_inventory *inventory;
 	uint32_t host;
 
-	if (status || check_scripts(duty->config, err))
+	if (status || tpu_scripts_adopt_local(duty->config, err) ||
+	    check_scripts(duty->config, err))
 		return err->code;
 	inventory = &duty->config->inventory;
 	host = tpu_inventory_host(inventory, duty->host);

@@ -108,15 +108,18 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 		status = tpu_taskenv_build(&task->record, &task->position, &task->variables, err);
 	if (status)
 		return status;
+	/* Each host would compute alone, and its program could not tell. */
+	if (task->position.alone && task->position.n_step_hosts > 1 &&
+	    task->record.request.framework != TPU_FRAMEWORK_NONE)
+		return tpu_fail(
+			err, TPU_NEVER_FITS,
+			"the step covers only part of a slice; leave out --nodes and --ntasks, "
+			"start each host on its own with -N1, or give --tpu-framework=none "
+			"for a program that uses no TPU");
 	/* A script's programs run on its host alone, but the script needs the job's shape. */
 	if (task->is_script)
 		tpu_variables_set(&task->variables, "TPU_TOPOLOGY", "%s",
 				  tpu_shape_name(task->record.grant.shape).text);
-	if (task->position.alone && task->position.n_step_hosts > 1 && task->rank == 0 &&
-	    task->record.request.framework != TPU_FRAMEWORK_NONE)
-		tell("warning",
-		     "the step covers only part of a slice, so each of its hosts runs as "
-		     "a slice of its own; leave out --nodes and --ntasks to use them all");
 	if (tpu_site_apply(task->spank, &task->record, &task->position, &task->variables, err) &&
 	    task->place.local_rank == 0)
 		tell("warning", err->text);

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "lib/base/chain.h"
-#include "lib/model/config/slurm_conf.h"
 #include "lib/model/config/trust.h"
+#include "lib/model/config/slurm_conf.h"
+#include "lib/client/scripts.h"
 
 /* The site's scripts need neither slurmctld nor a sound inventory. */
 static void load_settings_alone(struct tpu_config **config)
@@ -32,6 +33,8 @@ enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor, st
 	status = tpu_site_open(&script->site, actor, err);
 	if (!script->site.config)
 		load_settings_alone(&script->site.config);
+	if (script->site.config && tpu_scripts_adopt_local(script->site.config, NULL))
+		status = tpu_fail_no_memory(err);
 	if (status == TPU_OK && script->has_slices)
 		status = tpu_job_load(script->job_id, &script->job, err);
 	/* A user can set the variable, but cannot unset it. */

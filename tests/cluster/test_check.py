@@ -174,9 +174,13 @@ def test_a_stopped_watcher_and_the_fault_that_it_misses(sandbox):
     wait_until(lambda: "watcher" not in problems(sandbox), "the watcher to be seen again")
 
 
-def test_a_script_of_the_site_that_ours_has_replaced_is_named(sandbox, machine):
-    machine.edit("slurm.conf", r"\A", "HealthCheckProgram=/usr/sbin/nhc\n")
+def test_a_script_of_the_site_that_ours_has_replaced_is_judged(sandbox, machine, tmp_path):
+    script = tmp_path / "nhc"
+    script.write_text("#!/bin/sh\n")
+    script.chmod(0o777)
+    machine.edit("slurm.conf", r"\A", f"HealthCheckProgram={script}\n")
     found = problems(sandbox, env=machine.env)
-    assert "error: HealthCheckProgram=/usr/sbin/nhc never runs" in found["slurm.conf"]
-    machine.append("tpuslice.conf", "ChainHealthCheck=/usr/sbin/nhc")
+    assert f"error: ChainHealthCheck is refused: any user can write {script}" in found["files"]
+    script.chmod(0o755)
+    assert "files" not in problems(sandbox, env=machine.env)
     assert "slurm.conf" not in problems(sandbox, env=machine.env)

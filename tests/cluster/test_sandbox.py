@@ -104,6 +104,18 @@ def test_bad_usage_is_explained(sandbox, argv, status, message):
     assert message in result.stderr
 
 
+def test_second_up_keeps_an_edited_configuration(own_sandbox):
+    sandbox = own_sandbox(watch=False)
+    edits = []
+    for setting in ("SpareCubes=1", "SliceLinger=5"):
+        conf = sandbox.dir / "tpuslice.conf"
+        sandbox.run(SANDBOX, "down", sandbox.dir)
+        edits.append(f"{conf.read_text()}{setting}\n")
+        conf.write_text(edits[-1])
+        sandbox.run(SANDBOX, "up", sandbox.dir, "--no-watch")
+    assert [path.read_text() for path in sorted(sandbox.dir.glob("*.edited*"))] == edits
+
+
 def test_up_overwrites_no_file_of_the_user(tmp_path):
     (tmp_path / "slurm.conf").write_text("precious")
     result = subprocess.run([SANDBOX, "up", tmp_path], capture_output=True, text=True, check=False)

@@ -83,6 +83,12 @@ def test_picture_shows_the_figures_of_the_report(tmp_path):
     assert len(picture.findall("{*}polyline")) == len(results)
 
 
+def test_picture_replaces_no_drawing_of_the_user(tmp_path):
+    logo = tmp_path / "logo.svg"
+    logo.write_text(drawing := "<svg xmlns='http://www.w3.org/2000/svg'/>")
+    assert (simulate("--svg", logo, "jobs.csv").returncode, logo.read_text()) == (1, drawing)
+
+
 def test_picture_replaces_a_picture_but_no_trace(tmp_path):
     trace = tmp_path / "jobs.csv"
     trace.write_text(rows := (EXAMPLES / "jobs.csv").read_text())

@@ -145,3 +145,26 @@ def test_no_job_starts_while_the_controllers_prolog_is_unknown(sandbox, spoil):
 def test_the_controllers_prolog_fails_if_its_program_is_gone(sandbox, tmp_path):
     alone = shutil.copy(BUILD / "libexec/tpuslice/prolog-controller", tmp_path)
     assert sandbox.run(alone, env={"SLURM_JOB_ID": "1"}, check=False).returncode == 1
+
+
+def test_scripts_that_only_slurm_conf_names_still_run(own_sandbox, tmp_path):
+    script, ran = tmp_path / "script", tmp_path / "ran"
+    script.write_text(SITE_SCRIPT)
+    script.chmod(0o755)
+    ran.touch()
+    sandbox = own_sandbox(watch=False)
+    conf = sandbox.dir / "slurm.conf"
+    lines = "".join(f"{key.removeprefix('Chain')}={script}\n" for key in CHAINS)
+    conf.write_text(lines + conf.read_text())
+    for daemon in (*REQUESTS, "slurmctld"):
+        sandbox.restart(daemon)
+    for host, request in REQUESTS.items():
+        job = sandbox.sbatch(request, f"--nodelist={host}", script="true").wait_completed()
+        wait_until(lambda: not sandbox.queue(), "the epilogs")
+        assert sorted(
+            line for line in ran.read_text().splitlines() if line.endswith(f" {job}")
+        ) == [
+            f"{when}_{daemon} {job}"
+            for when in ("epilog", "prolog")
+            for daemon in ("slurmctld", "slurmd")
+        ]

@@ -58,15 +58,22 @@ def test_the_coordinator_is_task_zeros_address_with_a_port_for_each_step(sandbox
     assert coordinator("-n2", env={"JAX_COORDINATOR_ADDRESS": "mine:1"}) == ["mine", "1"]
 
 
-def test_part_of_a_slice_runs_as_single_hosts(sandbox):
-    steps = f"{SHOW_LINE}\nsrun -N1 -n1 {SHOW_LINE}\nsrun -N2 -n2 {SHOW_LINE}"
+def test_one_host_of_a_slice_runs_alone(sandbox):
+    steps = f"{SHOW_LINE}\nsrun -N1 -n1 {SHOW_LINE}"
     output = sandbox.sbatch("--tpu-topology=2x2x4", script=steps, env=STRAY).wait_completed().output
     tasks = environments(output)
-    assert column(tasks, "TPU_TOPOLOGY") == ["2x2x4", "2x2x1", "2x2x1", "2x2x1"]
+    assert column(tasks, "TPU_TOPOLOGY") == ["2x2x4", "2x2x1"]
     for task in tasks:
         assert (task["TPU_WORKER_HOSTNAMES"], task["TPU_WORKER_ID"]) == ("localhost", "0")
         assert (task["TPU_HOST_BOUNDS"], task["MEGASCALE_NUM_SLICES"]) == ("1,1,1", "1")
-    assert output.count("covers only part of a slice") == 1
+
+
+def test_several_hosts_that_are_no_slice_are_refused(sandbox):
+    _, step = allocate(sandbox, "--tpu-topology=2x2x4")
+    refused = sandbox.run("srun", step, "-N2", "-n2", "echo", "ran", check=False)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "covers only part of a slice" in refused.stderr
+    assert len(run_tasks(sandbox, step, "-N2", "-n2", "--tpu-framework=none")) == 2
 
 
 def test_tasks_of_one_host_share_out_its_chips(sandbox):

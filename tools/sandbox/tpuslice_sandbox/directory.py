@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import re
 import shutil
@@ -51,6 +52,16 @@ def _present(layout: Layout) -> list[str]:
     return [name for name in names if os.path.lexists(layout / name)]
 
 
+def _put_aside_if_edited(layout: Layout, name: str) -> bool:
+    """The manifest is the last file that `up` writes, so a later change is the user's."""
+    path = layout / name
+    if not name.endswith(".conf") or path.lstat().st_ctime_ns <= layout.manifest.stat().st_mtime_ns:
+        return False
+    copies = (layout / f"{name}.edited{number}" for number in itertools.count(1))
+    path.rename(next(copy for copy in copies if not os.path.lexists(copy)))
+    return True
+
+
 def _clear(layout: Layout) -> None:
     present = _present(layout)
     # An `up` that was killed did not get to list what it made.
@@ -61,6 +72,7 @@ def _clear(layout: Layout) -> None:
     for name in present:
         if name not in made:
             raise SandboxError(f"{layout / name} is in the way; choose an empty or new directory")
+    present = [name for name in present if not _put_aside_if_edited(layout, name)]
     for daemon in daemons.names():
         for log in (layout.log(daemon), layout.log(daemon).with_suffix(".stderr")):
             log.unlink(missing_ok=True)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/model/config/trust.h"
+#include "lib/client/scripts.h"
 #include "tools/tpuslice/cli.h"
 
 enum need {
@@ -74,7 +75,8 @@ static void check_cluster(struct tpu_check *check, const char *slurm_conf_path)
 	struct tpu_error err;
 
 	begin(check, "slurm.conf");
-	if (tpu_slurm_conf_read(slurm_conf_path, &check->slurm_conf, &err) != TPU_OK) {
+	if (tpu_slurm_conf_read(slurm_conf_path, &check->slurm_conf, &err) != TPU_OK ||
+	    tpu_scripts_adopt(&check->slurm_conf, check->config, &err) != TPU_OK) {
 		tpu_check_report(check, TPU_VERDICT_ERROR, "%s", err.text);
 		return;
 	}

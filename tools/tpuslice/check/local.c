@@ -12,27 +12,13 @@
 #include "lib/model/config/settings.h"
 #include "lib/model/config/trust.h"
 #include "lib/node/plugin.h"
+#include "lib/client/scripts.h"
 #include "tools/tpuslice/check/check.h"
 
 #define report_error(check, ...) tpu_check_report((check), TPU_VERDICT_ERROR, __VA_ARGS__)
 
 #define INCLUDE_LAST "include tpuslice.slurm.conf last"
-#define HAS_SCRIPT_LISTS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0))
 #define SRUN_WAIT_IS_BOUNDED (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0))
-
-static const struct script {
-	const char *key;
-	const char *name;
-	const char *chain_key;
-	bool on_controller;
-	bool may_be_list;
-} scripts[] = {
-	{ "PrologSlurmctld", "prolog-controller", "ChainPrologSlurmctld", true, HAS_SCRIPT_LISTS },
-	{ "EpilogSlurmctld", "epilog-controller", "ChainEpilogSlurmctld", true, HAS_SCRIPT_LISTS },
-	{ "Prolog", "prolog-node", "ChainProlog", false, HAS_SCRIPT_LISTS },
-	{ "Epilog", "epilog-node", "ChainEpilog", false, HAS_SCRIPT_LISTS },
-	{ "HealthCheckProgram", "health-check", "ChainHealthCheck", false, false },
-};
 
 static const char *setting(const struct tpu_check *check, const char *key)
 {
@@ -47,49 +33,12 @@ static uint32_t number(const struct tpu_check *check, const char *key, uint32_t 
 									 : fallback;
 }
 
-/* The path of our script, if Slurm will run it. */
-static const char *find_script(const struct tpu_check *check, const struct script *script)
-{
-	for (size_t i = check->slurm_conf.n_settings; i--;) {
-		const struct tpu_pair *pair = &check->slurm_conf.settings[i];
-
-		if (strcasecmp(pair->key, script->key) != 0)
-			continue;
-		if (strcmp(basename(pair->value.data), script->name) == 0)
-			return pair->value.data;
-		if (!script->may_be_list)
-			break;
-	}
-	return NULL;
-}
-
 static bool list_has(const char *list, const char *word)
 {
 	for (const char *at = list; (at = strstr(at, word)); at++)
 		if ((at == list || strchr(",/", at[-1])) && strchr(",", at[strlen(word)]))
 			return true;
 	return false;
-}
-
-/* Where a later line replaces an earlier one, Slurm runs ours in place of the site's. */
-static void check_displaced(struct tpu_check *check, const struct script *script)
-{
-	const struct tpu_setting *chain =
-		tpu_settings_find(&tpu_cluster_settings, script->chain_key);
-
-	if (script->may_be_list || *(char **)((char *)check->config + chain->offset))
-		return;
-	for (size_t i = 0; i < check->slurm_conf.n_settings; i++) {
-		const struct tpu_pair *pair = &check->slurm_conf.settings[i];
-
-		if (!strcasecmp(pair->key, script->key) &&
-		    strcmp(basename(pair->value.data), script->name) != 0)
-			report_error(
-				check,
-				"%s=%s never runs, since tpuslice's replaces it; give it as %s "
-				"in tpuslice.conf, or remove the line",
-				script->key, pair->value.data, script->chain_key);
-	}
 }
 
 void tpu_check_slurm_conf(struct tpu_check *check)
@@ -101,14 +50,13 @@ void tpu_check_slurm_conf(struct tpu_check *check)
 	if (!list_has(setting(check, "JobSubmitPlugins"), "tpuslice"))
 		report_error(check,
 			     "JobSubmitPlugins lacks tpuslice; add it to the last such line");
-	for (size_t i = 0; i < TPU_COUNT(scripts); i++)
-		if (find_script(check, &scripts[i]))
-			check_displaced(check, &scripts[i]);
-		else
+	for (size_t i = 0; i < TPU_SLURM_SCRIPTS; i++)
+		if (!tpu_scripts_find_ours(&check->slurm_conf, &tpu_slurm_scripts[i]))
 			report_error(check,
 				     "%s is not tpuslice's %s; " INCLUDE_LAST
 				     ", and give any script of your own as %s in tpuslice.conf",
-				     scripts[i].key, scripts[i].name, scripts[i].chain_key);
+				     tpu_slurm_scripts[i].key, tpu_slurm_scripts[i].name,
+				     tpu_slurm_scripts[i].chain_key);
 	if (!number(check, "HealthCheckInterval", 0))
 		tpu_check_report(
 			check, TPU_VERDICT_WARNING,
@@ -295,8 +243,10 @@ void tpu_check_files(struct tpu_check *check)
 	check_program(check, "FabricProgram", config->fabric_program);
 	check_program(check, "ChainPrologSlurmctld", config->chain_prolog_slurmctld);
 	check_program(check, "ChainEpilogSlurmctld", config->chain_epilog_slurmctld);
-	for (size_t i = 0; i < TPU_COUNT(scripts); i++)
-		if (scripts[i].on_controller)
-			check_program(check, scripts[i].key, find_script(check, &scripts[i]));
+	for (size_t i = 0; i < TPU_SLURM_SCRIPTS; i++)
+		if (tpu_slurm_scripts[i].on_controller)
+			check_program(
+				check, tpu_slurm_scripts[i].key,
+				tpu_scripts_find_ours(&check->slurm_conf, &tpu_slurm_scripts[i]));
 	tpu_check_pass(check, "scripts and credentials are there, with safe modes");
 }

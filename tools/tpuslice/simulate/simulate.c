@@ -51,9 +51,10 @@ static enum tpu_exit run_study(struct tpu_study *study)
 	struct tpu_error err;
 
 	/* In "--svg a.csv b.csv" the picture's name was forgotten. */
-	if (study->svg_path && tpu_file_is_foreign(study->svg_path, "<svg")) {
+	if (study->svg_path && tpu_file_is_foreign(study->svg_path, "<title>tpuslice simulate")) {
 		tpu_error_set(&err, TPU_CONFLICT,
-			      "--svg: %s is not a picture; remove it, or name another file",
+			      "--svg: %s is not a picture of a simulation; remove it, or name "
+			      "another file",
 			      study->svg_path);
 		return tpu_cli_fail(&err);
 	}
