@@ -6,13 +6,12 @@
 #include <syslog.h>
 
 #include "lib/base/clock.h"
-#include "lib/client/job.h"
-#include "lib/fence/fence.h"
-#include "lib/reconcile/outage.h"
-#include "lib/node/leftovers.h"
-#include "lib/node/release.h"
 #include "lib/client/controller.h"
 #include "lib/client/job.h"
+#include "lib/fence/fence.h"
+#include "lib/node/leftovers.h"
+#include "lib/node/release.h"
+#include "lib/reconcile/outage.h"
 
 #define POLL_MS 200
 #define UNCLEAN_PREFIX "Epilog error: " /* begins as Slurm's own reason does */

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "lib/base/file.h"
-#include "lib/model/config/trust.h"
 #include "lib/client/scripts.h"
+#include "lib/model/config/trust.h"
 #include "prolog/node_config.h"
 #include "prolog/node_duty.h"
 

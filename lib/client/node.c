@@ -106,16 +106,24 @@ enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes, st
 	return tpu_fail(err, TPU_NOT_FOUND, "Slurm has no node %s", name);
 }
 
+char *tpu_node_configured_address(const char *name)
+{
+	char *configured = slurm_conf_get_address(name);
+	char *address = strdup(configured ? configured : name);
+
+	slurm_xfree((void **)&configured);
+	return address;
+}
+
 char *tpu_node_address(const char *name)
 {
 	struct tpu_nodes nodes;
 	enum tpu_status status = tpu_nodes_load_one(name, &nodes, NULL);
-	/* What PrivateData=nodes keeps slurmctld from telling is in slurm.conf for all to read. */
-	char *configured = status == TPU_CONFLICT ? slurm_conf_get_address(name) : NULL;
-	const char *known = status == TPU_OK ? nodes.items->address : configured;
-	char *address = strdup(known && *known ? known : name);
+	char *address;
 
-	slurm_xfree((void **)&configured);
+	if (status == TPU_CONFLICT)
+		return tpu_node_configured_address(name);
+	address = strdup(status == TPU_OK && *nodes.items->address ? nodes.items->address : name);
 	tpu_nodes_clear(&nodes);
 	return address;
 }

@@ -39,6 +39,8 @@ enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes,
 				   struct tpu_error *err);
 /* Its NodeAddr, or else its name. The caller frees it; NULL when out of memory. */
 char *tpu_node_address(const char *name);
+/* Likewise from slurm.conf, which all can read, once PrivateData has refused a load. */
+char *tpu_node_configured_address(const char *name);
 /* Replaces nodes if any has changed since they were read. After an error they are as before. */
 enum tpu_status tpu_nodes_refresh(struct tpu_nodes *nodes, bool *changed, struct tpu_error *err);
 const struct tpu_node *tpu_nodes_find(const struct tpu_nodes *nodes, const char *name);

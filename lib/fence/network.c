@@ -56,18 +56,22 @@ enum tpu_status tpu_fence_add_hosts(struct tpu_text *words, const char *hosts,
 	struct tpu_names names = { 0 };
 	struct tpu_nodes nodes = { 0 };
 	enum tpu_status status = tpu_hostlist_expand(hosts, MAX_HOSTS, &names, err);
+	bool are_hidden;
 
 	if (!status)
 		status = names.count == 1 ? tpu_nodes_load_one(names.items[0], &nodes, err)
 					  : tpu_nodes_load(&nodes, err);
-	/* Where PrivateData hides NodeAddr, the names must do. */
-	if (status == TPU_CONFLICT || status == TPU_NOT_FOUND)
+	are_hidden = status == TPU_CONFLICT;
+	if (are_hidden || status == TPU_NOT_FOUND)
 		status = TPU_OK;
 	for (size_t i = 0; i < names.count && !status; i++) {
 		const struct tpu_node *node = tpu_nodes_find(&nodes, names.items[i]);
+		char *address = are_hidden ? tpu_node_configured_address(names.items[i])
+					   : strdup(node && *node->address ? node->address
+									   : names.items[i]);
 
-		status = add_host(words, node && *node->address ? node->address : names.items[i],
-				  err);
+		status = address ? add_host(words, address, err) : tpu_fail_no_memory(err);
+		free(address);
 	}
 	tpu_nodes_clear(&nodes);
 	tpu_names_clear(&names);

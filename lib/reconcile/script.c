@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "lib/base/chain.h"
-#include "lib/model/config/trust.h"
-#include "lib/model/config/slurm_conf.h"
 #include "lib/client/scripts.h"
+#include "lib/model/config/slurm_conf.h"
+#include "lib/model/config/trust.h"
 
 /* The site's scripts need neither slurmctld nor a sound inventory. */
 static void load_settings_alone(struct tpu_config **config)

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/model/config/trust.h"
 #include "lib/client/scripts.h"
+#include "lib/model/config/trust.h"
 #include "tools/tpuslice/cli.h"
 
 enum need {

@@ -9,10 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/client/scripts.h"
 #include "lib/model/config/settings.h"
 #include "lib/model/config/trust.h"
 #include "lib/node/plugin.h"
-#include "lib/client/scripts.h"
 #include "tools/tpuslice/check/check.h"
 
 #define report_error(check, ...) tpu_check_report((check), TPU_VERDICT_ERROR, __VA_ARGS__)
