@@ -46,6 +46,12 @@ $(BUILD)/obj/%.o: %.c $(SETTINGS)
 $(CORE): $(call objects,lib)
 	$(call step,AR,$@) rm -f $@ && $(AR) rcs $@ $^
 
+# The subcommands as an archive, so that unit tests and fuzzers can link their parts.
+COMMANDS = $(BUILD)/obj/libcommands.a
+MAIN_OBJECT = $(BUILD)/obj/tools/tpuslice/main.o
+$(COMMANDS): $(filter-out $(MAIN_OBJECT),$(call objects,tools/tpuslice))
+	$(call step,AR,$@) rm -f $@ && $(AR) rcs $@ $^
+
 SCRIPT_OBJECTS = $(call objects,prolog epilog)
 NODE_OBJECTS = $(filter $(BUILD)/obj/prolog/node% $(BUILD)/obj/epilog/node%,$(SCRIPT_OBJECTS))
 
@@ -53,8 +59,8 @@ all: $(BUILD)/bin/tpuslice $(SCRIPTS)/tpuslice-node
 $(SCRIPTS)/tpuslice-node: $(NODE_OBJECTS) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
 
-$(BUILD)/bin/tpuslice: $(call objects,tools/tpuslice) \
-		$(filter-out $(NODE_OBJECTS),$(SCRIPT_OBJECTS)) $(CORE)
+$(BUILD)/bin/tpuslice: $(MAIN_OBJECT) $(filter-out $(NODE_OBJECTS),$(SCRIPT_OBJECTS)) \
+		$(COMMANDS) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
 
 # Plugins take Slurm's symbols from the program that loads them. This one stays loaded: its thread

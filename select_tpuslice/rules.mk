@@ -3,20 +3,22 @@
 
 CONTROLLER = $(PLUGINS)/libtpuslice_controller.so
 SLURM_INTERNAL_CPPFLAGS = -isystem $(SLURM_SRC) -isystem $(SLURM_SRC)/slurm
-shim = $(patsubst %,$(BUILD)/obj/select_tpuslice/%.o,$(1) loader)
+shim = $(patsubst %,$(BUILD)/obj/select_tpuslice/%.o,$(1) plugin/loader)
 
 $(BUILD)/obj/select_tpuslice/%: ALL_CPPFLAGS += $(SLURM_INTERNAL_CPPFLAGS)
 
 all: $(CONTROLLER) $(PLUGINS)/select_tpuslice.so $(PLUGINS)/select_tpuslice_cons_tres.so \
 	$(PLUGINS)/job_submit_tpuslice.so
 
-$(CONTROLLER): $(call objects,select_tpuslice/controller) $(CORE) \
-		$(patsubst %,$(BUILD)/obj/select_tpuslice/compat/%.o,slurmctld recovery) \
-		select_tpuslice/controller/exports.map
+CONS_TRES_OBJECT = $(BUILD)/obj/select_tpuslice/slurm/cons_tres.o
+$(CONTROLLER): $(BUILD)/obj/select_tpuslice/plugin/controller.o $(filter-out $(CONS_TRES_OBJECT), \
+		$(call objects,$(addprefix select_tpuslice/,attempt schedule slurm state submit))) \
+		$(CORE) select_tpuslice/plugin/controller.map
 	$(LINK_PLUGIN) $(CORE) $(CORE_LIBS) -Wl,-z,nodelete
 
-$(PLUGINS)/select_%.so: $(call shim,names/% select compat/cons_tres) select_tpuslice/select.map
+$(PLUGINS)/select_%.so: $(call shim,plugin/names/% plugin/select) $(CONS_TRES_OBJECT) \
+		select_tpuslice/plugin/select.map
 	$(LINK_PLUGIN) -ldl
 
-$(PLUGINS)/job_submit_tpuslice.so: $(call shim,job_submit) select_tpuslice/job_submit.map
+$(PLUGINS)/job_submit_tpuslice.so: $(call shim,plugin/job_submit) select_tpuslice/plugin/job_submit.map
 	$(LINK_PLUGIN) -ldl

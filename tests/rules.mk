@@ -32,7 +32,7 @@ smoke:
 # All that the cluster tests run. Other rules.mk add to it.
 test-programs: all
 
-$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(CORE)
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(COMMANDS) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS) $(shell pkg-config --libs check)
 
 test-unit: $(UNITS)

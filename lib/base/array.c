@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/memory.h"
+
 bool tpu_array_grow(void *items, size_t *capacity, size_t n_items, size_t item_size)
 {
 	void *block;

@@ -1,5 +1,5 @@
 /*
- * The first step of every program that talks to slurmctld. Like the rest of lib/slurm, these calls
+ * The first step of every program that talks to slurmctld. Like the rest of lib/client, these calls
  * send RPCs and hand out plain structs; none may be used inside slurmctld.
  */
 #pragma once

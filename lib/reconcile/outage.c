@@ -91,3 +91,10 @@ bool tpu_outage_is_watched(enum tpu_outage outage)
 {
 	return outage >= TPU_OUTAGE_CHIP && outage <= TPU_OUTAGE_PROBATION;
 }
+
+enum tpu_outage tpu_outage_of_node(const struct tpu_node *node)
+{
+	if (!node->drained && !node->down)
+		return TPU_OUTAGE_NONE;
+	return *node->reason ? tpu_outage_of_reason(node->reason) : TPU_OUTAGE_OTHER;
+}

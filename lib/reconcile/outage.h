@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/client/node.h"
 #include "lib/fabric/fabric.h"
 
 enum tpu_outage {
@@ -43,3 +44,6 @@ const char *tpu_outage_name(enum tpu_outage outage);
 struct tpu_reason tpu_outage_reason(enum tpu_outage outage, const char *detail);
 
 bool tpu_outage_is_watched(enum tpu_outage outage);
+
+/* Why Slurm keeps the node out of service; TPU_OUTAGE_NONE if it does not. */
+enum tpu_outage tpu_outage_of_node(const struct tpu_node *node);

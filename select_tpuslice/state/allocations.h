@@ -35,7 +35,7 @@ void tpu_allocations_clear(void);
 uint32_t tpu_allocations_prune(time_t now);
 const struct tpu_allocation *tpu_allocation_at(uint32_t number);
 uint32_t tpu_allocations_count(void);
-/* 0 if the job is no allocation. */
+/* 0 if the job has no allocation. */
 uint32_t tpu_allocation_number(uint32_t job_id);
 
 bool tpu_job_holds_hosts(const job_record_t *job);

@@ -11,7 +11,7 @@ fuzz:
 	@$(MAKE) $(REMAKE_FLAGS) run-fuzzers BUILD=$(BUILD)/fuzz CC='$(FUZZ_CC)' \
 		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link'
 
-$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(CORE)
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(COMMANDS) $(CORE)
 	$(LINK) -fsanitize=fuzzer $(CORE_LIBS) $(SLURM_LIBS)
 
 # The corpus is kept, so each run goes on from the last.

@@ -1,6 +1,6 @@
 # Decides which Slurm the build is for, and gets its source if it came from Debian's packages.
 
-# Slurm's interface for select plugins changes with every release: see select_tpuslice/compat/.
+# Slurm's interface for select plugins changes with every release: see select_tpuslice/slurm/.
 SLURM_RELEASES := 22.05 24.11 26.05
 
 # The compiler's own order.

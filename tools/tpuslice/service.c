@@ -9,7 +9,6 @@
 #include "lib/policy/placement/board.h"
 #include "lib/reconcile/fault.h"
 #include "tools/tpuslice/cli.h"
-#include "tools/tpuslice/watch/decision.h"
 
 #define REPORT_TIMEOUT_MS 120000
 #define TARGETS "HOSTS|CUBES..."

@@ -11,8 +11,8 @@ $(call objects,tests/bench/scale): | slurm-source
 $(BUILD)/tests/node-stub: $(SCALE_OBJECTS)/node_stub.o
 	$(LINK) $(SLURM_FULL) -Wl,-rpath=$(dir $(SLURM_FULL)) -rdynamic
 
-$(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpuslice/select.map \
-		$(BUILD)/obj/select_tpuslice/compat/cons_tres.o
+$(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpuslice/plugin/select.map \
+		$(BUILD)/obj/select_tpuslice/slurm/cons_tres.o
 	$(LINK_PLUGIN)
 
 .PHONY: bench bench-leak bench-status bench-watch

@@ -8,13 +8,6 @@
 /* What slurmctld writes after SlurmdTimeout. No person chose it, so a fault may take its place. */
 #define SLURM_TIMEOUT_REASON "Not responding"
 
-enum tpu_outage tpu_outage_of_node(const struct tpu_node *node)
-{
-	if (!node->drained && !node->down)
-		return TPU_OUTAGE_NONE;
-	return *node->reason ? tpu_outage_of_reason(node->reason) : TPU_OUTAGE_OTHER;
-}
-
 static struct tpu_reason timed_reason(enum tpu_outage outage, const char *word, time_t when)
 {
 	char detail[64];

@@ -23,10 +23,8 @@ struct tpu_host_decision {
 	struct tpu_reason reason; /* of a drain */
 };
 
-/* Why Slurm keeps the node out of service; TPU_OUTAGE_NONE if it does not. */
-enum tpu_outage tpu_outage_of_node(const struct tpu_node *node);
-
-/* Brings past_faults up to date as well. After a resume has succeeded the caller releases them. */
+/* Brings the past faults up to date as well. After a resume has succeeded the caller releases them.
+ */
 struct tpu_host_decision tpu_host_decide(const struct tpu_config *config,
 					 struct tpu_finding finding, const struct tpu_node *node,
 					 time_t now, struct tpu_past_faults *past_faults);

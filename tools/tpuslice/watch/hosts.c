@@ -32,7 +32,7 @@ struct plan {
 };
 
 /* What a survey means for one host. */
-struct decision {
+struct outcome {
 	struct tpu_host_decision decision;
 	struct tpu_past_faults past_faults;
 	struct tpu_node_record record;
@@ -85,24 +85,24 @@ static struct tpu_finding find(struct tpu_watcher *watcher, const struct tpu_cub
 	return finding;
 }
 
-static struct decision decide(struct tpu_watcher *watcher, const struct tpu_cube_survey *cube,
-			      uint32_t id, bool foreign)
+static struct outcome decide(struct tpu_watcher *watcher, const struct tpu_cube_survey *cube,
+			     uint32_t id, bool foreign)
 {
 	const struct tpu_node *node = watcher->tables.hosts[id].node;
 	struct tpu_finding finding = find(watcher, cube, id);
-	struct decision decision = { .past_faults = watcher->tables.past_faults[id],
-				     .record = node->record };
+	struct outcome outcome = { .past_faults = watcher->tables.past_faults[id],
+				   .record = node->record };
 
-	decision.decision = tpu_host_decide(watcher->site.config, finding, node, time(NULL),
-					    &decision.past_faults);
-	decision.record.degraded = cube->degraded;
-	decision.record.foreign = foreign;
+	outcome.decision = tpu_host_decide(watcher->site.config, finding, node, time(NULL),
+					   &outcome.past_faults);
+	outcome.record.degraded = cube->degraded;
+	outcome.record.foreign = foreign;
 	if (finding.state != TPU_HOST_UNKNOWN)
-		decision.record.end_time = finding.maintenance_time;
-	decision.publish = decision.record.degraded != node->record.degraded ||
-			   decision.record.foreign != node->record.foreign ||
-			   decision.record.end_time != node->record.end_time;
-	return decision;
+		outcome.record.end_time = finding.maintenance_time;
+	outcome.publish = outcome.record.degraded != node->record.degraded ||
+			  outcome.record.foreign != node->record.foreign ||
+			  outcome.record.end_time != node->record.end_time;
+	return outcome;
 }
 
 static void add_change(struct plan *plan, enum change_kind kind, uint32_t host, char *argument,
@@ -130,10 +130,10 @@ static void add_record(struct plan *plan, uint32_t id, const struct tpu_node *no
 	add_change(plan, CHANGE_RECORD, id, tpu_node_record_write(node->extra, record), summary);
 }
 
-static void add_decision(struct plan *plan, uint32_t id, const struct tpu_node *node,
-			 const struct decision *decision)
+static void add_outcome(struct plan *plan, uint32_t id, const struct tpu_node *node,
+			const struct outcome *outcome)
 {
-	const struct tpu_host_decision *decision = &decision->decision;
+	const struct tpu_host_decision *decision = &outcome->decision;
 	const char *reason =
 		decision->drain || !*node->reason ? decision->reason.text : node->reason;
 
@@ -142,8 +142,8 @@ static void add_decision(struct plan *plan, uint32_t id, const struct tpu_node *
 			   tpu_strdup(reason), reason);
 	else if (decision->resume)
 		add_change(plan, CHANGE_RESUME, id, tpu_strdup(""), "the fabric finds no fault");
-	if (decision->publish)
-		add_record(plan, id, node, &decision->record);
+	if (outcome->publish)
+		add_record(plan, id, node, &outcome->record);
 }
 
 static void empty_plan(struct plan *plan)
@@ -186,16 +186,15 @@ static void make_plan(struct tpu_watcher *watcher, const struct tpu_survey *surv
 		uint32_t id = cube * TPU_CUBE_HOSTS + i % TPU_CUBE_HOSTS;
 		struct tpu_watched_host *host = &tables->hosts[id];
 		size_t first = plan->count;
-		struct decision decision;
+		struct outcome outcome;
 
 		if (!survey->cubes[cube].answered || !host->node ||
 		    host->changed_round == watcher->round)
 			continue;
-		decision =
-			decide(watcher, &survey->cubes[cube], id, tpu_hosts_contain(foreign, id));
-		add_decision(plan, id, host->node, &decision);
+		outcome = decide(watcher, &survey->cubes[cube], id, tpu_hosts_contain(foreign, id));
+		add_outcome(plan, id, host->node, &outcome);
 		if (!is_draft || plan->count == first)
-			keep_past_faults(watcher, id, &decision.past_faults);
+			keep_past_faults(watcher, id, &outcome.past_faults);
 		if (watcher->report_only)
 			drop_if_announced(host, plan, first);
 	}
