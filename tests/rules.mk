@@ -101,7 +101,7 @@ C_FILES = $(call files,-name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE -m1 '^.!/(bin/|usr/bin/env )(ba)?sh$$' --exclude='*.md' \
 	--exclude='*.py' --exclude='*.[ch]' $(SOURCE_DIRS))
 TYPED_PYTHON = tools/sandbox/tpuslice_sandbox tests/cluster/harness tests/cluster/chaos \
-	etc/fabric-program.py $(wildcard tests/bench/*.py)
+	etc/fabric-program.py $(wildcard tests/bench/*.py tests/upgrade/*.py)
 RUFF ?= $(CONDA_LINT)/bin/ruff
 NEEDS_RUFF = $(if $(filter build/%,$(RUFF)),$(CONDA_LINT)/.installed)
 

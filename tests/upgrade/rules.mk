@@ -4,7 +4,7 @@ RELEASED_COMMIT := 35d7acf
 RELEASED_ARCHIVE := build/released-$(RELEASED_COMMIT).tar
 RELEASED := $(BUILD)/released
 
-.PHONY: released test-upgrade
+.PHONY: released test-upgrade samples
 
 $(RELEASED_ARCHIVE):
 	$(call step,GIT,$@) git --git-dir=.git archive --output=$@ $(RELEASED_COMMIT) || { \
@@ -24,6 +24,9 @@ test-upgrade:
 	@$(SETUP) test
 	@$(MAKE) $(REMAKE_FLAGS) all released
 	$(PYTEST) tests/cluster/test_upgrade.py
+
+samples: test-programs
+	$(BENCHMARK) tests/upgrade/record_samples.py $(ARGS)
 
 # A source archive has no history: there the test is skipped, and pytest's summary says why.
 test-cluster: $(if $(wildcard .git $(RELEASED_ARCHIVE)),released)
