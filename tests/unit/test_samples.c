@@ -1,12 +1,12 @@
 /* What the first release stored opens whole: read and written again, it has lost nothing. */
 #include "lib/base/file.h"
-#include "lib/elastic/tether.h"
-#include "lib/health/offences.h"
-#include "lib/metrics/totals.h"
-#include "lib/record/heartbeat.h"
-#include "lib/record/node.h"
-#include "lib/record/patch.h"
+#include "lib/model/record/heartbeat.h"
+#include "lib/model/record/node.h"
+#include "lib/model/record/patch.h"
+#include "lib/model/record/tether.h"
+#include "lib/reconcile/totals.h"
 #include "tests/unit/configs.h"
+#include "tools/tpuslice/watch/past_faults.h"
 
 #include <unistd.h>
 
@@ -150,12 +150,12 @@ START_TEST(faults)
 	char *text = read_file(SAMPLES "/faults.json");
 	char *settings = read_file(SAMPLES "/tpuslice.conf");
 	struct tpu_config *config = parse_config(settings);
-	struct tpu_offences all[2 * TPU_CUBE_HOSTS] = { 0 };
+	struct tpu_past_faults all[2 * TPU_CUBE_HOSTS] = { 0 };
 	struct tpu_heartbeat then;
 
 	ck_assert_int_eq(tpu_heartbeat_load(SAMPLES, &then, NULL), TPU_OK);
-	ck_assert_int_eq(tpu_offences_parse(text, &config->inventory, all, NULL), TPU_OK);
-	assert_same(text, tpu_offences_format(all, &config->inventory, then.time));
+	ck_assert_int_eq(tpu_past_faults_parse(text, &config->inventory, all, NULL), TPU_OK);
+	assert_same(text, tpu_past_faults_format(all, &config->inventory, then.time));
 	tpu_config_destroy(config);
 	free(settings);
 	free(text);
