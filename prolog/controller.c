@@ -66,7 +66,7 @@ static int prepare_slices(const struct tpu_script *script)
 	if (tpu_script_chain(script, chained) != 0)
 		status = tpu_fail(&err, TPU_IO, "the site's prolog %s failed", chained);
 	else
-		status = blamed ? form(site, &script->job, blamed, &err) : tpu_fail_no_memory(&err);
+		status = form(site, &script->job, blamed, &err);
 	if (status == TPU_OK)
 		status = confirm(&script->job, &err);
 	if (status != TPU_OK && status != TPU_NOT_FOUND)

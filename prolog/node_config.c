@@ -18,7 +18,7 @@ static char *kept_path(const char *host)
 	struct tpu_error err;
 	char *path;
 
-	if (conf_path && !tpu_slurm_conf_read(conf_path, &conf, &err))
+	if (!tpu_slurm_conf_read(conf_path, &conf, &err))
 		pattern = tpu_format(
 			"%s/" TPU_CONFIG_NAME,
 			tpu_slurm_conf_get(&conf, "SlurmdSpoolDir", "/var/spool/slurmd"));

@@ -34,7 +34,7 @@ static bool lacks_spank_plugin(struct tpu_error *fault)
 	struct tpu_slurm_conf conf = { 0 };
 	char *conf_path = tpu_slurm_conf_find();
 	char *plugin = NULL;
-	bool is_missing = conf_path && !tpu_slurm_conf_read(conf_path, &conf, fault) &&
+	bool is_missing = !tpu_slurm_conf_read(conf_path, &conf, fault) &&
 			  tpu_spank_find(&conf, &plugin, fault) == TPU_NOT_FOUND;
 
 	tpu_slurm_conf_clear(&conf);

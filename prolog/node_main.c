@@ -37,8 +37,9 @@ static enum tpu_status open_duty(struct tpu_duty *duty, struct tpu_error *err)
 	const struct tpu_inventory *inventory;
 	uint32_t host;
 
-	if (status || tpu_scripts_adopt_local(duty->config, err) ||
-	    check_scripts(duty->config, err))
+	if (!status)
+		tpu_scripts_adopt_local(duty->config);
+	if (status || check_scripts(duty->config, err))
 		return err->code;
 	inventory = &duty->config->inventory;
 	host = tpu_inventory_host(inventory, duty->host);
@@ -49,9 +50,7 @@ static enum tpu_status open_duty(struct tpu_duty *duty, struct tpu_error *err)
 	duty->sysfs_root = tpu_replace(duty->config->sysfs_root, "%n", duty->host);
 	duty->device_root = tpu_replace(duty->config->device_root, "%n", duty->host);
 	duty->lock_file = tpu_replace(duty->config->libtpu_lock_file, "%n", duty->host);
-	duty->log_directory = duty->lock_file ? tpu_path_beside(duty->lock_file, "tpu_logs") : NULL;
-	if (!duty->sysfs_root || !duty->device_root || !duty->log_directory)
-		return tpu_fail_no_memory(err);
+	duty->log_directory = tpu_path_beside(duty->lock_file, "tpu_logs");
 	return TPU_OK;
 }
 

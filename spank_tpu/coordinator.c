@@ -25,13 +25,12 @@ static uint32_t choose_port(const struct tpu_job *job, uint32_t step_id)
 	return FIRST_PORT + (tpu_random_below(&random, N_PORTS) + step_id) % N_PORTS;
 }
 
-static enum tpu_status announce(const char *address, uint32_t port, struct tpu_error *err)
+static void announce(const char *address, uint32_t port)
 {
 	char *value = tpu_format(strchr(address, ':') ? "[%s]:%u" : "%s:%u", address, port);
-	bool announced = value && setenv(TPU_COORDINATOR_VARIABLE, value, 1) == 0;
 
+	setenv(TPU_COORDINATOR_VARIABLE, value, 1);
 	free(value);
-	return announced ? TPU_OK : tpu_fail_no_memory(err);
 }
 
 static enum tpu_status announce_first_host(uint32_t job_id, uint32_t step_id, uint32_t port,
@@ -43,7 +42,8 @@ static enum tpu_status announce_first_host(uint32_t job_id, uint32_t step_id, ui
 
 	if (!status) {
 		address = tpu_node_address(host);
-		status = address ? announce(address, port, err) : tpu_fail_no_memory(err);
+		announce(address, port);
+		status = TPU_OK;
 	}
 	free(address);
 	free(host);
@@ -61,7 +61,8 @@ void tpu_coordinator_choose(spank_t spank, const struct tpu_job *job)
 	    spank_get_item(spank, S_JOB_NNODES, &n_hosts))
 		return;
 	port = choose_port(job, step_id);
-	if (n_hosts == 1 ? announce("127.0.0.1", port, &err)
-			 : announce_first_host(job->id, step_id, port, &err))
+	if (n_hosts == 1)
+		announce("127.0.0.1", port);
+	else if (announce_first_host(job->id, step_id, port, &err))
 		slurm_info("tpuslice: JAX must find its coordinator by itself: %s", err.text);
 }

@@ -42,7 +42,7 @@ void tpu_step_fence_describe(const struct tpu_job *job)
 	if (!in_srun)
 		return;
 	tpu_text_printf(&words, ",%s", before ? before : "");
-	if (words.failed || words.length + sizeof(TPU_FENCE_VARIABLE) >= TPU_VARIABLE_MAX)
+	if (words.length + sizeof(TPU_FENCE_VARIABLE) >= TPU_VARIABLE_MAX)
 		tpu_error_set(&trouble, TPU_IO, "the job has too many addresses");
 	setenv(trouble.code ? TROUBLE_VARIABLE : TPU_FENCE_VARIABLE,
 	       trouble.code ? trouble.text : words.data, 1);
@@ -72,7 +72,7 @@ void tpu_step_fence_set(spank_t spank)
 		return;
 	tpu_text_printf(&asked_words, ",%s,%s", sent ? sent : "", port ? port + 1 : "");
 	fence.words = asked_words.data;
-	if (asked_words.failed || spank_get_item(spank, S_JOB_ID, &fence.job_id) ||
+	if (spank_get_item(spank, S_JOB_ID, &fence.job_id) ||
 	    spank_get_item(spank, S_JOB_UID, &fence.owner))
 		tpu_error_set(&trouble, TPU_IO, "cannot describe the step");
 	else

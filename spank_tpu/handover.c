@@ -56,7 +56,7 @@ static enum tpu_status describe(const struct tpu_job *job, char **text, struct t
 		return tpu_fail(err, TPU_IO, "the AdminComment of job %u is damaged or too new",
 				job->id);
 	*text = brief.grant.n_slices ? tpu_job_record_write(NULL, &brief) : tpu_strdup(NO_SLICE);
-	return *text ? TPU_OK : tpu_fail_no_memory(err);
+	return TPU_OK;
 }
 
 /* The tasks report it. If srun ended now, its step would hold the job's CPUs for good. */

@@ -36,7 +36,7 @@ static void start_over(const struct words *words)
 	char program[PATH_MAX];
 
 	/* By its real name, or ps would call it "exe". */
-	if (argv && realpath("/proc/self/exe", program)) {
+	if (realpath("/proc/self/exe", program)) {
 		argz_extract(words->data, words->length, argv);
 		execv(program, argv);
 	}
@@ -50,10 +50,12 @@ enum tpu_status tpu_node_count_supply(uint32_t component, const struct tpu_reque
 	uint32_t least = n_hosts * (request->min_slices ? request->min_slices : 1);
 	uint32_t most = n_hosts * (request->max_slices ? request->max_slices : 1);
 	struct words words = { 0 };
-	char option[sizeof("--nodes=4294967295-4294967295")];
-	enum tpu_status status = TPU_OK;
-	char *first = NULL;
+	enum tpu_status status;
+	char *first;
 
+	char option[sizeof("--nodes=4294967295-4294967295")];
+	status = TPU_OK;
+	first = NULL;
 	snprintf(option, sizeof(option), "--nodes=%u-%u", least, most);
 	if (!tpu_file_read("/proc/self/cmdline", SIZE_MAX, &words.data, &words.length, NULL) &&
 	    (getenv("SLURM_NTASKS_PER_NODE") ||

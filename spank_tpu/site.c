@@ -20,8 +20,7 @@ static enum tpu_status bind_to_chips(spank_t spank, const struct tpu_config *con
 	char *root =
 		tpu_replace(config->sysfs_root, "%n", tpu_step_variable(spank, "SLURMD_NODENAME"));
 	struct tpu_chips chips = { 0 };
-	enum tpu_status status =
-		root ? tpu_chips_find(root, generation, &chips, err) : tpu_fail_no_memory(err);
+	enum tpu_status status = tpu_chips_find(root, generation, &chips, err);
 
 	if (!status)
 		status = tpu_chips_bind(&chips, range.first, range.count, !user_binds_memory, err);

@@ -63,8 +63,7 @@ static void pass_to_controller(spank_t spank, const struct tpu_request *request)
 
 	tpu_request_format(request, &text);
 	spank_job_control_unsetenv(spank, TPU_REQUEST_VARIABLE);
-	if (text.failed ||
-	    (text.length && spank_job_control_setenv(spank, TPU_REQUEST_VARIABLE, text.data, 1)))
+	if (text.length && spank_job_control_setenv(spank, TPU_REQUEST_VARIABLE, text.data, 1))
 		end_command("cannot pass the request on to slurmctld");
 	tpu_text_clear(&text);
 }

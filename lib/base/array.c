@@ -5,20 +5,17 @@
 
 #include "lib/base/memory.h"
 
-bool tpu_array_grow(void *items, size_t *capacity, size_t n_items, size_t item_size)
+void tpu_array_grow(void *items, size_t *capacity, size_t n_items, size_t item_size)
 {
 	void *block;
 
 	if (n_items <= *capacity)
-		return true;
+		return;
 	/* Copied, since items points to a pointer of some other type. */
 	memcpy(&block, items, sizeof(block));
 	block = tpu_resize(block, n_items, 2 * item_size);
-	if (!block)
-		return false;
 	memcpy(items, &block, sizeof(block));
 	*capacity = 2 * n_items;
-	return true;
 }
 
 time_t tpu_nth_smallest(time_t *times, ptrdiff_t n_times, ptrdiff_t nth)

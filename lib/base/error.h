@@ -15,7 +15,6 @@ enum tpu_status {
 	TPU_HARDWARE, /* the fabric blames particular hosts */
 	TPU_TIMEOUT,
 	TPU_IO, /* a file, Slurm or the fabric failed or did not answer */
-	TPU_NO_MEMORY,
 };
 
 #define TPU_ERROR_MAX 512
@@ -41,8 +40,6 @@ void tpu_error_set(struct tpu_error *err, enum tpu_status code, const char *form
 		tpu_error_set((err), tpu_fail_code, __VA_ARGS__);                                  \
 		tpu_fail_code;                                                                     \
 	})
-
-#define tpu_fail_no_memory(err) tpu_fail((err), TPU_NO_MEMORY, "out of memory")
 
 /* Puts "CONTEXT: " before the message of an error that is being passed up. Returns its code. */
 enum tpu_status tpu_error_prefix(struct tpu_error *err, const char *format, ...) TPU_PRINTF(2);

@@ -52,7 +52,7 @@ enum tpu_status tpu_file_read(const char *path, size_t max_bytes, char **content
 	if (length)
 		*length = text.length;
 	*contents = tpu_text_take(&text);
-	return *contents ? TPU_OK : tpu_fail_no_memory(err);
+	return TPU_OK;
 }
 
 static bool write_all(int fd, const char *contents)
@@ -82,8 +82,6 @@ static enum tpu_status replace(const char *path, const char *contents, mode_t mo
 	enum tpu_status status = TPU_OK;
 	int fd;
 
-	if (!temporary)
-		return tpu_fail_no_memory(err);
 	fd = mkostemp(temporary, O_CLOEXEC);
 	if (fd >= 0 && before)
 		set_owner(fd, before->st_uid, before->st_gid);
@@ -110,7 +108,7 @@ enum tpu_status tpu_file_replace_private(const char *path, const char *contents,
 {
 	char *directory = tpu_path_beside(path, ".");
 	struct stat owner;
-	bool is_known = directory && stat(directory, &owner) == 0;
+	bool is_known = stat(directory, &owner) == 0;
 
 	free(directory);
 	return replace(path, contents, 0600, is_known ? &owner : NULL, err);

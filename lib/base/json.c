@@ -21,9 +21,7 @@ enum tpu_status tpu_json_parse(const char *text, size_t length, struct json_obje
 	*value = NULL;
 	if (length >= INT_MAX)
 		return tpu_fail(err, TPU_BAD_INPUT, "JSON of %zu bytes is too long", length);
-	tokener = json_tokener_new();
-	if (!tokener)
-		return tpu_fail_no_memory(err);
+	tokener = tpu_allocated(json_tokener_new());
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 	*value = json_tokener_parse_ex(tokener, text, (int)length);
 	problem = json_tokener_get_error(tokener);
@@ -42,8 +40,8 @@ enum tpu_status tpu_json_parse(const char *text, size_t length, struct json_obje
 
 const char *tpu_json_text(struct json_object *value)
 {
-	return json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN |
-							     JSON_C_TO_STRING_NOSLASHESCAPE);
+	return tpu_allocated(json_object_to_json_string_ext(
+		value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
 struct json_object *tpu_json_member(const struct json_object *object, const char *key,
@@ -80,54 +78,60 @@ size_t tpu_json_length(const struct json_object *array)
 	return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
-bool tpu_json_set(struct json_object *object, const char *key, struct json_object *value)
+void tpu_json_set(struct json_object *object, const char *key, struct json_object *value)
 {
-	if (object && value && json_object_object_add(object, key, value) == 0)
-		return true;
-	json_object_put(value);
-	return false;
+	if (json_object_object_add(tpu_allocated(object), key, tpu_allocated(value)) != 0)
+		tpu_out_of_memory();
 }
 
-bool tpu_json_set_string(struct json_object *object, const char *key, const char *value)
+void tpu_json_set_string(struct json_object *object, const char *key, const char *value)
 {
-	return value && tpu_json_set(object, key, json_object_new_string(value));
+	if (value)
+		tpu_json_set(object, key, json_object_new_string(value));
 }
 
-bool tpu_json_set_int(struct json_object *object, const char *key, int64_t value)
+void tpu_json_set_int(struct json_object *object, const char *key, int64_t value)
 {
-	return tpu_json_set(object, key, json_object_new_int64(value));
+	tpu_json_set(object, key, json_object_new_int64(value));
 }
 
-bool tpu_json_set_bool(struct json_object *object, const char *key, bool value)
+void tpu_json_set_bool(struct json_object *object, const char *key, bool value)
 {
-	return tpu_json_set(object, key, json_object_new_boolean(value));
+	tpu_json_set(object, key, json_object_new_boolean(value));
 }
 
-bool tpu_json_push(struct json_object *array, struct json_object *value)
+void tpu_json_set_null(struct json_object *object, const char *key)
 {
-	if (array && value && json_object_array_add(array, value) == 0)
-		return true;
-	json_object_put(value);
-	return false;
+	if (json_object_object_add(tpu_allocated(object), key, NULL) != 0)
+		tpu_out_of_memory();
+}
+
+void tpu_json_push(struct json_object *array, struct json_object *value)
+{
+	if (json_object_array_add(tpu_allocated(array), tpu_allocated(value)) != 0)
+		tpu_out_of_memory();
 }
 
 struct json_object *tpu_json_add_object(struct json_object *object, const char *key)
 {
 	struct json_object *added = json_object_new_object();
 
-	return tpu_json_set(object, key, added) ? added : NULL;
+	tpu_json_set(object, key, added);
+	return added;
 }
 
 struct json_object *tpu_json_add_array(struct json_object *object, const char *key)
 {
 	struct json_object *added = json_object_new_array();
 
-	return tpu_json_set(object, key, added) ? added : NULL;
+	tpu_json_set(object, key, added);
+	return added;
 }
 
 struct json_object *tpu_json_push_object(struct json_object *array)
 {
 	struct json_object *added = json_object_new_object();
 
-	return tpu_json_push(array, added) ? added : NULL;
+	tpu_json_push(array, added);
+	return added;
 }

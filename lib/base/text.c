@@ -7,31 +7,13 @@
 #include <string.h>
 #include <strings.h>
 
+#include "lib/base/array.h"
+
 #define LONGEST_SUGGESTED_WORD 64
-
-static bool reserve(struct tpu_text *text, size_t n_bytes)
-{
-	size_t needed = text->length + n_bytes + 1;
-	char *grown;
-
-	if (text->failed)
-		return false;
-	if (needed <= text->capacity)
-		return true;
-	grown = realloc(text->data, 2 * needed);
-	if (!grown) {
-		text->failed = true;
-		return false;
-	}
-	text->data = grown;
-	text->capacity = 2 * needed;
-	return true;
-}
 
 void tpu_text_append(struct tpu_text *text, const char *bytes, size_t n_bytes)
 {
-	if (!reserve(text, n_bytes))
-		return;
+	tpu_array_reserve(&text->data, &text->capacity, text->length + n_bytes + 1);
 	memcpy(text->data + text->length, bytes, n_bytes);
 	text->length += n_bytes;
 	text->data[text->length] = '\0';
@@ -40,26 +22,20 @@ void tpu_text_append(struct tpu_text *text, const char *bytes, size_t n_bytes)
 void tpu_text_printf(struct tpu_text *text, const char *format, ...)
 {
 	va_list args;
-	int length;
+	char *added;
 
 	va_start(args, format);
-	length = vsnprintf(NULL, 0, format, args);
+	added = tpu_vformat(format, args);
 	va_end(args);
-	if (length < 0 || !reserve(text, (size_t)length))
-		return;
-	va_start(args, format);
-	vsnprintf(text->data + text->length, (size_t)length + 1, format, args);
-	va_end(args);
-	text->length += (size_t)length;
+	tpu_text_append(text, added, strlen(added));
+	free(added);
 }
 
 void tpu_text_shell_word(struct tpu_text *text, const char *prefix, const char *word)
 {
 	char *escaped = tpu_replace(word, "'", "'\\''");
 
-	if (escaped)
-		tpu_text_printf(text, "%s'%s'", prefix, escaped);
-	text->failed |= !escaped;
+	tpu_text_printf(text, "%s'%s'", prefix, escaped);
 	free(escaped);
 }
 
@@ -70,14 +46,9 @@ const char *tpu_text_peek(const struct tpu_text *text)
 
 char *tpu_text_take(struct tpu_text *text)
 {
-	char *taken = NULL;
+	char *taken = text->data ? text->data : tpu_alloc(1, 1);
 
-	tpu_text_append(text, "", 0);
-	if (!text->failed) {
-		taken = text->data;
-		text->data = NULL;
-	}
-	tpu_text_clear(text);
+	*text = (struct tpu_text){ 0 };
 	return taken;
 }
 
@@ -91,12 +62,11 @@ char *tpu_format(const char *format, ...)
 {
 	va_list args;
 	char *text;
-	int length;
 
 	va_start(args, format);
-	length = vasprintf(&text, format, args);
+	text = tpu_vformat(format, args);
 	va_end(args);
-	return length < 0 ? NULL : text;
+	return text;
 }
 
 char *tpu_replace(const char *text, const char *mark, const char *replacement)

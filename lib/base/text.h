@@ -7,12 +7,11 @@
 
 #include "lib/base/error.h"
 
-/* Starts as { 0 }. After a failed allocation appends do nothing and tpu_text_take gives NULL. */
+/* Starts as { 0 }. */
 struct tpu_text {
 	char *data;
 	size_t length;
 	size_t capacity;
-	bool failed;
 };
 
 void tpu_text_append(struct tpu_text *text, const char *bytes, size_t n_bytes);
@@ -25,10 +24,10 @@ const char *tpu_text_peek(const struct tpu_text *text);
 char *tpu_text_take(struct tpu_text *text);
 void tpu_text_clear(struct tpu_text *text);
 
-/* A newly allocated string, or NULL. */
+/* A newly allocated string. */
 char *tpu_format(const char *format, ...) TPU_PRINTF(1);
 
-/* A newly allocated copy of text with every mark replaced, or NULL. */
+/* A newly allocated copy of text with every mark replaced. */
 char *tpu_replace(const char *text, const char *mark, const char *replacement);
 
 /* Always terminates. Returns false if source was cut short. */

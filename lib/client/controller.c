@@ -34,7 +34,6 @@ enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tp
 	enum tpu_status status = tpu_slurm_init(err);
 	const char *own_path = getenv("SLURM_CONF");
 	slurm_conf_t *conf = NULL;
-	bool failed = false;
 
 	*controller = (struct tpu_controller){ 0 };
 	if (status == TPU_OK)
@@ -42,20 +41,17 @@ enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tp
 	if (status != TPU_OK)
 		return status;
 	*controller = (struct tpu_controller){
-		.cluster = tpu_rpc_copy(conf->cluster_name, &failed),
-		.version = tpu_rpc_copy(conf->version, &failed),
-		.select_type = tpu_rpc_copy(conf->select_type, &failed),
-		.slurm_conf_path = tpu_rpc_copy(own_path ? own_path : conf->slurm_conf, &failed),
+		.cluster = tpu_rpc_copy(conf->cluster_name),
+		.version = tpu_rpc_copy(conf->version),
+		.select_type = tpu_rpc_copy(conf->select_type),
+		.slurm_conf_path = tpu_rpc_copy(own_path ? own_path : conf->slurm_conf),
 		.state_directory = tpu_format("%s/" TPU_STATE_DIRECTORY, conf->state_save_location),
 		.slurm_user = conf->slurm_user_id,
 		.hides_jobs = conf->private_data & PRIVATE_DATA_JOBS,
 		.hides_nodes = conf->private_data & PRIVATE_DATA_NODES,
 	};
 	compat_free_conf(conf);
-	if (!failed && controller->state_directory)
-		return TPU_OK;
-	tpu_controller_clear(controller);
-	return tpu_fail_no_memory(err);
+	return TPU_OK;
 }
 
 void tpu_controller_clear(struct tpu_controller *controller)
@@ -74,12 +70,10 @@ enum tpu_status tpu_controller_config(const struct tpu_controller *controller,
 	char *path = tpu_format("%s/" TPU_CONFIG_NAME, controller->state_directory);
 	enum tpu_status status;
 
-	if (path && access(path, R_OK) != 0) {
+	if (access(path, R_OK) != 0) {
 		free(path);
 		path = tpu_config_path(controller->slurm_conf_path);
 	}
-	if (!path)
-		return tpu_fail_no_memory(err);
 	status = tpu_config_load(path, config, err);
 	free(path);
 	return status;

@@ -138,35 +138,26 @@ enum tpu_status tpu_hostlist_expand(const char *hostlist, size_t max_names, stru
 		return tpu_fail(err, TPU_BAD_INPUT, "Slurm refuses the host list '%.80s'",
 				hostlist);
 	names->items = tpu_alloc(count, sizeof(*names->items));
-	while (names->items && names->count < count &&
-	       (names->items[names->count] = slurm_hostlist_shift(list)))
+	while (names->count < count && (names->items[names->count] = slurm_hostlist_shift(list)))
 		names->count++;
 	slurm_hostlist_destroy(list);
-	if (names->count == count)
-		return TPU_OK;
-	tpu_names_clear(names);
-	return tpu_fail_no_memory(err);
+	return TPU_OK;
 }
 
 char *tpu_hostlist_compress(const char *const *names, size_t count)
 {
 	slurm_hostlist list = slurm_hostlist_create(NULL);
 	size_t size = sizeof("[0]"); /* libslurm wants room for this after any name */
-	char *shrunk;
 	char *text;
 
-	if (!list)
-		return NULL;
 	for (size_t i = 0; i < count; i++) {
 		slurm_hostlist_push_host(list, names[i]);
 		size += strlen(names[i]) + strlen("[],");
 	}
 	text = tpu_alloc(size, 1);
-	shrunk = text && slurm_hostlist_ranged_string(list, size, text) >= 0 ? tpu_strdup(text)
-									     : NULL;
-	free(text);
+	slurm_hostlist_ranged_string(list, size, text);
 	slurm_hostlist_destroy(list);
-	return shrunk;
+	return tpu_resize(text, strlen(text) + 1, 1);
 }
 
 void tpu_names_clear(struct tpu_names *names)

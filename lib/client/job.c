@@ -35,19 +35,17 @@ static enum tpu_job_state plain_state(uint32_t state)
 	}
 }
 
-static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *job,
-				struct tpu_error *err)
+static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 {
 	enum tpu_status record_status;
-	bool failed = false;
 
 	*job = (struct tpu_job){
 		.id = compat_job_id(info),
-		.name = tpu_rpc_copy(info->name, &failed),
-		.partition = tpu_rpc_copy(info->partition, &failed),
-		.account = tpu_rpc_copy(info->account, &failed),
-		.comment = tpu_rpc_copy(info->comment, &failed),
-		.work_dir = tpu_rpc_copy(info->work_dir, &failed),
+		.name = tpu_rpc_copy(info->name),
+		.partition = tpu_rpc_copy(info->partition),
+		.account = tpu_rpc_copy(info->account),
+		.comment = tpu_rpc_copy(info->comment),
+		.work_dir = tpu_rpc_copy(info->work_dir),
 		.state = plain_state(info->job_state),
 		.configuring = info->job_state & JOB_CONFIGURING,
 		.completing = info->job_state & JOB_COMPLETING,
@@ -57,13 +55,12 @@ static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *jo
 		.restart_count = info->restart_cnt,
 		.priority = info->priority,
 		.reason = tpu_rpc_copy(info->state_desc ? info->state_desc
-							: compat_reason_name(info->state_reason),
-				       &failed),
-		.system_comment = tpu_rpc_copy(info->system_comment, &failed),
-		.hosts = tpu_rpc_copy(info->nodes, &failed),
+							: compat_reason_name(info->state_reason)),
+		.system_comment = tpu_rpc_copy(info->system_comment),
+		.hosts = tpu_rpc_copy(info->nodes),
 		.n_hosts = info->num_nodes,
-		.excluded_hosts = tpu_rpc_copy(info->exc_nodes, &failed),
-		.required_hosts = tpu_rpc_copy(info->req_nodes, &failed),
+		.excluded_hosts = tpu_rpc_copy(info->exc_nodes),
+		.required_hosts = tpu_rpc_copy(info->req_nodes),
 		.time_limit_minutes = info->time_limit >= NO_VAL ? 0 : info->time_limit,
 		.start_time = info->start_time,
 		.end_time = info->end_time,
@@ -71,10 +68,6 @@ static enum tpu_status copy_job(const slurm_job_info_t *info, struct tpu_job *jo
 	record_status = tpu_job_record_read(info->admin_comment, &job->record, NULL);
 	job->has_record = record_status == TPU_OK;
 	job->record_unreadable = record_status == TPU_BAD_INPUT;
-	if (!failed && record_status != TPU_NO_MEMORY)
-		return TPU_OK;
-	tpu_job_clear(job);
-	return tpu_fail_no_memory(err);
 }
 
 /* The answer holds every task of an array and every component of a heterogeneous job. */
@@ -96,9 +89,12 @@ enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error 
 	if (status != TPU_OK)
 		return status;
 	status = TPU_NOT_FOUND;
-	for (uint32_t i = 0; i < family->record_count && status == TPU_NOT_FOUND; i++)
-		if (compat_job_id(&family->job_array[i]) == id)
-			status = copy_job(&family->job_array[i], job, err);
+	for (uint32_t i = 0; i < family->record_count && status == TPU_NOT_FOUND; i++) {
+		if (compat_job_id(&family->job_array[i]) == id) {
+			copy_job(&family->job_array[i], job);
+			status = TPU_OK;
+		}
+	}
 	compat_free_jobs(family);
 	if (status == TPU_NOT_FOUND)
 		return tpu_fail(err, status, "slurmctld no longer knows job %u", id);
@@ -131,9 +127,10 @@ enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struc
 
 		if (compat_job_id(info) != id && info->het_job_id != id)
 			continue;
-		status = copy_job(info, job, err);
+		copy_job(info, job);
+		status = TPU_OK;
 		attempt = tpu_history_back(&job->record.history, 0);
-		if (status == TPU_OK && !(attempt && tpu_ending_restarts(attempt->ending))) {
+		if (!(attempt && tpu_ending_restarts(attempt->ending))) {
 			tpu_job_clear(job);
 			status = TPU_NOT_FOUND;
 		}
@@ -227,11 +224,11 @@ static enum tpu_status load_since(time_t since, bool only_own, struct tpu_jobs *
 	if (status != TPU_OK || !all)
 		return status;
 	jobs->update_time = all->last_update;
-	jobs->items = tpu_alloc(all->record_count + 1, sizeof(*jobs->items));
-	if (!jobs->items)
-		status = tpu_fail_no_memory(err);
-	for (; status == TPU_OK && jobs->count < all->record_count; jobs->count++)
-		status = copy_job(&all->job_array[jobs->count], &jobs->items[jobs->count], err);
+	jobs->items = tpu_alloc(all->record_count, sizeof(*jobs->items));
+	for (; status == TPU_OK && jobs->count < all->record_count; jobs->count++) {
+		copy_job(&all->job_array[jobs->count], &jobs->items[jobs->count]);
+		status = TPU_OK;
+	}
 	compat_free_jobs(all);
 	if (status == TPU_OK)
 		qsort(jobs->items, jobs->count, sizeof(*jobs->items), compare_ids);
@@ -295,8 +292,6 @@ enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct
 	slurm_init_job_desc_msg(&update);
 	compat_job_id(&update) = id;
 	update.admin_comment = tpu_patch_write(patch);
-	if (!update.admin_comment)
-		return tpu_fail_no_memory(err);
 	status = tpu_rpc_status(slurm_update_job(&update), err, "update job %u", id);
 	free(update.admin_comment);
 	return status;

@@ -9,14 +9,13 @@
 
 #define POWER_SAVING (NODE_STATE_POWERING_DOWN | NODE_STATE_POWERED_DOWN | NODE_STATE_POWERING_UP)
 
-static bool copy_node(const node_info_t *info, struct tpu_node *node)
+static void copy_node(const node_info_t *info, struct tpu_node *node)
 {
 	uint32_t base = info->node_state & NODE_STATE_BASE;
-	bool failed = false;
 
 	*node = (struct tpu_node){
-		.name = tpu_rpc_copy(info->name, &failed),
-		.address = tpu_rpc_copy(info->node_addr, &failed),
+		.name = tpu_rpc_copy(info->name),
+		.address = tpu_rpc_copy(info->node_addr),
 		.allocated = base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED,
 		.completing = info->node_state & NODE_STATE_COMPLETING,
 		.down = base == NODE_STATE_DOWN,
@@ -25,13 +24,12 @@ static bool copy_node(const node_info_t *info, struct tpu_node *node)
 		.invalid = info->node_state & NODE_STATE_INVALID_REG,
 		.reserved = info->node_state & NODE_STATE_RES,
 		.dormant = base == NODE_STATE_FUTURE || (info->node_state & POWER_SAVING),
-		.reason = tpu_rpc_copy(info->reason, &failed),
-		.extra = tpu_rpc_copy(info->extra, &failed),
+		.reason = tpu_rpc_copy(info->reason),
+		.extra = tpu_rpc_copy(info->extra),
 		.record = tpu_node_record_read(info->extra),
 	};
 	node->usable = !node->down && !node->drained && !node->not_responding &&
 		       base != NODE_STATE_FUTURE && !node->invalid;
-	return !failed;
 }
 
 static int compare_names(const void *left, const void *right)
@@ -46,7 +44,6 @@ static enum tpu_status load(const char *name, time_t since, struct tpu_nodes *no
 {
 	enum tpu_status status = tpu_slurm_init(err);
 	node_info_msg_t *all = NULL;
-	bool copied;
 
 	*nodes = (struct tpu_nodes){ 0 };
 	if (status == TPU_OK && name)
@@ -62,18 +59,13 @@ static enum tpu_status load(const char *name, time_t since, struct tpu_nodes *no
 	if (status != TPU_OK || !all)
 		return status;
 	nodes->update_time = all->last_update;
-	nodes->items = tpu_alloc(all->record_count + 1, sizeof(*nodes->items));
+	nodes->items = tpu_alloc(all->record_count, sizeof(*nodes->items));
 	nodes->count = 0;
-	copied = nodes->items;
 	/* Hidden nodes and unused places of the node table come without a name. */
-	for (uint32_t i = 0; copied && i < all->record_count; i++)
+	for (uint32_t i = 0; i < all->record_count; i++)
 		if (all->node_array[i].name)
-			copied = copy_node(&all->node_array[i], &nodes->items[nodes->count++]);
+			copy_node(&all->node_array[i], &nodes->items[nodes->count++]);
 	compat_free_nodes(all);
-	if (!copied) {
-		tpu_nodes_clear(nodes);
-		return tpu_fail_no_memory(err);
-	}
 	qsort(nodes->items, nodes->count, sizeof(*nodes->items), compare_names);
 	return TPU_OK;
 }
@@ -109,7 +101,7 @@ enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes, st
 char *tpu_node_configured_address(const char *name)
 {
 	char *configured = slurm_conf_get_address(name);
-	char *address = strdup(configured ? configured : name);
+	char *address = tpu_strdup(configured ? configured : name);
 
 	slurm_xfree((void **)&configured);
 	return address;
@@ -123,7 +115,8 @@ char *tpu_node_address(const char *name)
 
 	if (status == TPU_CONFLICT)
 		return tpu_node_configured_address(name);
-	address = strdup(status == TPU_OK && *nodes.items->address ? nodes.items->address : name);
+	address =
+		tpu_strdup(status == TPU_OK && *nodes.items->address ? nodes.items->address : name);
 	tpu_nodes_clear(&nodes);
 	return address;
 }

@@ -37,7 +37,7 @@ enum tpu_status tpu_nodes_load(struct tpu_nodes *nodes, struct tpu_error *err);
 /* Gives exactly one, or TPU_NOT_FOUND. */
 enum tpu_status tpu_nodes_load_one(const char *name, struct tpu_nodes *nodes,
 				   struct tpu_error *err);
-/* Its NodeAddr, or else its name. The caller frees it; NULL when out of memory. */
+/* Its NodeAddr, or else its name. The caller frees it. */
 char *tpu_node_address(const char *name);
 /* Likewise from slurm.conf, which all can read, once PrivateData has refused a load. */
 char *tpu_node_configured_address(const char *name);

@@ -43,7 +43,7 @@ enum tpu_status tpu_partitions_hosts(const char *names, struct tpu_text *hosts,
 			tpu_text_printf(hosts, "%s%s", hosts->length ? "," : "", partition->nodes);
 	}
 	slurm_free_partition_info_msg(all);
-	return hosts->failed ? tpu_fail_no_memory(err) : TPU_OK;
+	return TPU_OK;
 }
 
 static bool lacks_tpus(const partition_info_t *partition, const struct tpu_inventory *inventory)
@@ -76,8 +76,8 @@ enum tpu_status tpu_partition_without_tpus(const struct tpu_inventory *inventory
 		    partition->state_up == PARTITION_UP && lacks_tpus(partition, inventory))
 			best = partition->name;
 	}
-	if (best && !(*name = tpu_strdup(best)))
-		status = tpu_fail_no_memory(err);
+	if (best)
+		*name = tpu_strdup(best);
 	slurm_free_partition_info_msg(all);
 	return status;
 }

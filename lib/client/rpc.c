@@ -45,10 +45,7 @@ int tpu_rpc_unless_unchanged(int result)
 	return code == SLURM_NO_CHANGE_IN_DATA ? SLURM_SUCCESS : result;
 }
 
-char *tpu_rpc_copy(const char *text, bool *failed)
+char *tpu_rpc_copy(const char *text)
 {
-	char *copy = tpu_strdup(text ? text : "");
-
-	*failed |= !copy;
-	return copy;
+	return tpu_strdup(text ? text : "");
 }

@@ -14,5 +14,5 @@ enum tpu_status tpu_rpc_status(int result, struct tpu_error *err, const char *wh
 /* The result of a load, with "no change since that time" counted as a success. */
 int tpu_rpc_unless_unchanged(int result);
 
-/* A copy of text, or of "" for NULL. Sets *failed when out of memory. */
-char *tpu_rpc_copy(const char *text, bool *failed);
+/* A copy of text, or of "" for NULL. */
+char *tpu_rpc_copy(const char *text);

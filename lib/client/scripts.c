@@ -53,8 +53,7 @@ static const char *find_dropped(const struct tpu_slurm_conf *conf,
 	return NULL;
 }
 
-enum tpu_status tpu_scripts_adopt(const struct tpu_slurm_conf *conf, struct tpu_config *config,
-				  struct tpu_error *err)
+void tpu_scripts_adopt(const struct tpu_slurm_conf *conf, struct tpu_config *config)
 {
 	for (size_t i = 0; i < TPU_SLURM_SCRIPTS; i++) {
 		const struct tpu_slurm_script *script = &tpu_slurm_scripts[i];
@@ -62,22 +61,19 @@ enum tpu_status tpu_scripts_adopt(const struct tpu_slurm_conf *conf, struct tpu_
 		char **chained = (char **)((char *)config + offset);
 		const char *dropped = find_dropped(conf, script);
 
-		if (dropped && !*chained && !(*chained = strdup(dropped)))
-			return tpu_fail_no_memory(err);
+		if (dropped && !*chained)
+			*chained = tpu_strdup(dropped);
 	}
-	return TPU_OK;
 }
 
-enum tpu_status tpu_scripts_adopt_local(struct tpu_config *config, struct tpu_error *err)
+void tpu_scripts_adopt_local(struct tpu_config *config)
 {
 	struct tpu_slurm_conf conf = { 0 };
-	enum tpu_status status = TPU_OK;
 	char *path = tpu_slurm_conf_find();
 	struct tpu_error unread;
 
-	if (path && !tpu_slurm_conf_read(path, &conf, &unread))
-		status = tpu_scripts_adopt(&conf, config, err);
+	if (!tpu_slurm_conf_read(path, &conf, &unread))
+		tpu_scripts_adopt(&conf, config);
 	tpu_slurm_conf_clear(&conf);
 	free(path);
-	return status;
 }

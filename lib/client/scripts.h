@@ -21,8 +21,7 @@ const char *tpu_scripts_find_ours(const struct tpu_slurm_conf *conf,
 				  const struct tpu_slurm_script *script);
 
 /* Makes each dropped script the Chain setting that stands for it, unless that is given. */
-enum tpu_status tpu_scripts_adopt(const struct tpu_slurm_conf *conf, struct tpu_config *config,
-				  struct tpu_error *err);
+void tpu_scripts_adopt(const struct tpu_slurm_conf *conf, struct tpu_config *config);
 
 /* Likewise, from this machine's slurm.conf. One that cannot be read names no script. */
-enum tpu_status tpu_scripts_adopt_local(struct tpu_config *config, struct tpu_error *err);
+void tpu_scripts_adopt_local(struct tpu_config *config);

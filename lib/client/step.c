@@ -35,8 +35,8 @@ enum tpu_status tpu_step_first_host(uint32_t job_id, uint32_t step_id, char **ho
 	slurm_job_step_layout_free(layout);
 	if (!status && node >= hosts.count)
 		status = tpu_fail(err, TPU_NOT_FOUND, "step %u.%u has no host", job_id, step_id);
-	if (!status && !(*host = tpu_strdup(hosts.items[node])))
-		status = tpu_fail_no_memory(err);
+	if (!status)
+		*host = tpu_strdup(hosts.items[node]);
 	tpu_names_clear(&hosts);
 	return status;
 }

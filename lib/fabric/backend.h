@@ -54,13 +54,13 @@ enum tpu_status tpu_check_formed(const struct tpu_slice *slice, enum tpu_slice_s
 /* The survey's slice of that owner, or NULL. Untagged slices are never found. */
 struct tpu_seen_slice *tpu_survey_find(const struct tpu_survey *survey, const char *owner);
 
-/* A new slice with no hosts, valid until the next is added. NULL when out of memory. */
+/* A new slice with no hosts, valid until the next is added. */
 struct tpu_seen_slice *tpu_survey_add(struct tpu_survey *survey, const char *owner,
 				      const struct tpu_pod *pod, struct tpu_shape shape,
 				      enum tpu_slice_state state, const char *message);
 
-/* Appends the hosts at these places of a cube. False when out of memory. */
-bool tpu_slice_add_hosts(struct tpu_slice *slice, uint32_t cube, uint16_t places);
+/* Appends the hosts at these places of a cube. */
+void tpu_slice_add_hosts(struct tpu_slice *slice, uint32_t cube, uint16_t places);
 
 /* Sets the slice's hosts in masks, one per cube of the inventory. */
 void tpu_slice_mark_hosts(const struct tpu_slice *slice, uint16_t *masks);

@@ -95,8 +95,6 @@ static bool inquire(struct tpu_fabric *fabric, struct inquiry *inquiry, int64_t 
 	struct tpu_error ignored; /* the cubes that did answer may be enough */
 	size_t n_cubes = 0;
 
-	if (!cubes)
-		return false;
 	for (size_t i = 0; i < inquiry->n_slices; i++)
 		tpu_slice_mark_hosts(&inquiry->slices[i], inquiry->wanted);
 	for (uint32_t cube = 0; cube < inquiry->inventory->n_cubes; cube++)
@@ -120,9 +118,9 @@ enum tpu_status tpu_blame(struct tpu_fabric *fabric, const struct tpu_inventory 
 		.found = tpu_alloc(inventory->n_cubes, sizeof(uint16_t)),
 	};
 
-	if (inquiry.wanted && inquiry.found && inquire(fabric, &inquiry, deadline_ms, err))
+	if (inquire(fabric, &inquiry, deadline_ms, err))
 		memcpy(blamed, inquiry.found, inventory->n_cubes * sizeof(*blamed));
-	for (uint32_t cube = 0; inquiry.wanted && cube < inventory->n_cubes; cube++)
+	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++)
 		blamed[cube] &= inquiry.wanted[cube];
 	tpu_survey_clear(&inquiry.survey);
 	free(inquiry.wanted);

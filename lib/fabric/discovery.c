@@ -41,14 +41,12 @@ bool tpu_discovery_covers(const struct tpu_discovery *discovery, enum tpu_fabric
 	       discovery->zone && strcmp(pod->zone, discovery->zone) == 0;
 }
 
-bool tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host)
+void tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host)
 {
-	if (!tpu_array_reserve(&discovery->hosts, &discovery->capacity, discovery->n_hosts + 1))
-		return false;
+	tpu_array_reserve(&discovery->hosts, &discovery->capacity, discovery->n_hosts + 1);
 	discovery->hosts[discovery->n_hosts++] = *host;
 	if (discovery->progress)
 		discovery->progress(discovery->n_hosts);
-	return true;
 }
 
 void tpu_discovery_clear(struct tpu_discovery *discovery)

@@ -37,6 +37,6 @@ const struct tpu_generation *tpu_generation_of_machine(const char *machine_type)
 bool tpu_discovery_covers(const struct tpu_discovery *discovery, enum tpu_fabric_kind kind,
 			  const struct tpu_pod *pod);
 
-/* Copies host and reports progress. False when out of memory. */
-bool tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host);
+/* Copies host and reports progress. */
+void tpu_discovery_add(struct tpu_discovery *discovery, const struct tpu_found_host *host);
 void tpu_discovery_clear(struct tpu_discovery *discovery);

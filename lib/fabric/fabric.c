@@ -24,17 +24,12 @@ struct tpu_fabric {
 	void *selves[TPU_COUNT(backends)];
 };
 
-enum tpu_status tpu_fabric_create(const struct tpu_config *config, const char *state_directory,
-				  struct tpu_fabric **fabric, struct tpu_error *err)
+void tpu_fabric_create(const struct tpu_config *config, const char *state_directory,
+		       struct tpu_fabric **fabric)
 {
 	*fabric = tpu_alloc(1, sizeof(**fabric));
-	if (!*fabric || !((*fabric)->state_directory = tpu_strdup(state_directory))) {
-		free(*fabric);
-		*fabric = NULL;
-		return tpu_fail_no_memory(err);
-	}
+	(*fabric)->state_directory = tpu_strdup(state_directory);
 	(*fabric)->config = config;
-	return TPU_OK;
 }
 
 void tpu_fabric_destroy(struct tpu_fabric *fabric)
@@ -85,7 +80,7 @@ static enum tpu_status form_all(struct tpu_fabric *fabric, const struct tpu_slic
 				struct tpu_error *err)
 {
 	struct tpu_slice *chosen = tpu_alloc(n_slices + 1, sizeof(*chosen));
-	enum tpu_status status = chosen ? TPU_OK : tpu_fail_no_memory(err);
+	enum tpu_status status = TPU_OK;
 
 	for (size_t kind = 0; kind < TPU_COUNT(backends) && status == TPU_OK; kind++) {
 		size_t n_chosen = choose_slices(slices, n_slices, kind, chosen);
@@ -134,8 +129,6 @@ enum tpu_status tpu_fabric_deform(struct tpu_fabric *fabric, const struct tpu_sl
 	if (check_owners(slices, n_slices, err) != TPU_OK)
 		return TPU_BAD_INPUT;
 	chosen = tpu_alloc(n_slices + 1, sizeof(*chosen));
-	if (!chosen)
-		return tpu_fail_no_memory(err);
 	for (size_t kind = 0; kind < TPU_COUNT(backends); kind++) {
 		size_t n_chosen = choose_slices(slices, n_slices, kind, chosen);
 
@@ -171,10 +164,6 @@ enum tpu_status tpu_fabric_survey(struct tpu_fabric *fabric, const uint32_t *cub
 
 	*survey = (struct tpu_survey){ 0 };
 	survey->cubes = tpu_alloc(inventory->n_cubes + 1, sizeof(*survey->cubes));
-	if (!chosen || !survey->cubes) {
-		free(chosen);
-		return tpu_fail_no_memory(err);
-	}
 	for (size_t kind = 0; kind < TPU_COUNT(backends); kind++) {
 		size_t n_chosen = 0;
 

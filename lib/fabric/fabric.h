@@ -63,8 +63,8 @@ struct tpu_survey {
  * One handle serves every pod, each by its own back end, and keeps connections and tokens. config
  * must outlive it. Operations in flight are noted in state_directory. Contacts nothing yet.
  */
-enum tpu_status tpu_fabric_create(const struct tpu_config *config, const char *state_directory,
-				  struct tpu_fabric **fabric, struct tpu_error *err);
+void tpu_fabric_create(const struct tpu_config *config, const char *state_directory,
+		       struct tpu_fabric **fabric);
 void tpu_fabric_destroy(struct tpu_fabric *fabric);
 
 /*

@@ -61,8 +61,6 @@ enum tpu_status tpu_http_create(const struct tpu_http_options *options, struct t
 	if (options->ca_file && tpu_trust_file(options->ca_file, err) == TPU_BAD_INPUT)
 		return TPU_BAD_INPUT;
 	*http = tpu_alloc(1, sizeof(**http));
-	if (!*http)
-		return tpu_fail_no_memory(err);
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
 	    !((*http)->multi = curl_multi_init())) {
 		free(*http);
@@ -94,7 +92,7 @@ static enum tpu_status launch(struct tpu_http *http, struct tpu_transfer *transf
 	transfer->ca_file = http->options.ca_file;
 	status = tpu_transfer_open(transfer, timeout_ms, err);
 	if (status == TPU_OK && curl_multi_add_handle(http->multi, transfer->curl) != CURLM_OK)
-		status = tpu_fail_no_memory(err);
+		tpu_out_of_memory();
 	if (status != TPU_OK)
 		tpu_transfer_close(transfer);
 	return status;
@@ -152,8 +150,6 @@ static void start_try(struct batch *batch, struct request *request)
 	};
 	if (status != TPU_OK)
 		call->error = batch->token_error;
-	else if (!call->url)
-		status = tpu_fail_no_memory(&call->error);
 	else
 		status = launch(http, &request->transfer,
 				MIN(batch->deadline_ms - tpu_now_ms(), TRY_TIMEOUT_MS),
@@ -294,10 +290,7 @@ enum tpu_status tpu_http_run(struct tpu_http *http, struct tpu_http_call *calls,
 		if (!calls[i].method)
 			continue;
 		reset_result(&calls[i]);
-		if (batch.requests)
-			batch.requests[batch.n_requests++].call = &calls[i];
-		else
-			tpu_error_set(&calls[i].error, TPU_NO_MEMORY, "out of memory");
+		batch.requests[batch.n_requests++].call = &calls[i];
 	}
 	for (batch.n_left = batch.n_requests; batch.n_left;) {
 		int64_t next_ms = start_due_tries(&batch);
@@ -402,7 +395,7 @@ enum tpu_status tpu_http_stream(struct tpu_http *http, const char *url, tpu_http
 char *tpu_http_escape(const char *text)
 {
 	char *escaped = curl_easy_escape(NULL, text, 0);
-	char *copy = tpu_strdup(escaped);
+	char *copy = tpu_strdup(tpu_allocated(escaped));
 
 	curl_free(escaped);
 	return copy;

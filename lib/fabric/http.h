@@ -22,7 +22,7 @@ struct tpu_http_options {
 /* Set the first group and zero the rest. */
 struct tpu_http_call {
 	const char *method; /* NULL: the call is skipped */
-	char *url;          /* owned; NULL counts as out of memory */
+	char *url;          /* owned */
 	char *body;         /* owned; may be NULL */
 	size_t max_bytes;   /* of the reply; 0 for 1 MiB */
 	bool background;    /* paced by background_rate, and not retried for long */
@@ -63,5 +63,5 @@ typedef bool tpu_http_listener(struct json_object *value, void *context);
 enum tpu_status tpu_http_stream(struct tpu_http *http, const char *url, tpu_http_listener *listener,
 				void *context, int64_t deadline_ms, struct tpu_error *err);
 
-/* Percent-encodes one part of a URL. The caller frees the result; NULL when out of memory. */
+/* Percent-encodes one part of a URL. The caller frees the result. */
 char *tpu_http_escape(const char *text);

@@ -176,8 +176,8 @@ enum tpu_status tpu_program_call(const struct tpu_program_call *call, int64_t de
 	}
 	if (status == TPU_OK && wait_status != 0)
 		status = describe_exit(call, wait_status, &child.texts[ERRORS], err);
-	if (status == TPU_OK && !(*output = tpu_text_take(&child.texts[OUTPUT])))
-		status = tpu_fail_no_memory(err);
+	if (status == TPU_OK)
+		*output = tpu_text_take(&child.texts[OUTPUT]);
 	for (int i = 0; i < N_STREAMS; i++) {
 		if (child.streams[i].fd >= 0)
 			close(child.streams[i].fd);

@@ -47,8 +47,6 @@ struct tpu_seen_slice *tpu_survey_add(struct tpu_survey *survey, const char *own
 	struct tpu_seen_slice *seen =
 		tpu_resize(survey->slices, survey->n_slices + 1, sizeof(*seen));
 
-	if (!seen)
-		return NULL;
 	survey->slices = seen;
 	seen += survey->n_slices++;
 	*seen = (struct tpu_seen_slice){ .slice = { .pod = pod, .shape = shape }, .state = state };
@@ -68,21 +66,18 @@ void tpu_survey_clear(struct tpu_survey *survey)
 	*survey = (struct tpu_survey){ 0 };
 }
 
-bool tpu_slice_add_hosts(struct tpu_slice *slice, uint32_t cube, uint16_t places)
+void tpu_slice_add_hosts(struct tpu_slice *slice, uint32_t cube, uint16_t places)
 {
 	uint32_t *hosts;
 
 	if (!places)
-		return true;
+		return;
 	hosts = tpu_resize(slice->hosts, slice->n_hosts + __builtin_popcount(places),
 			   sizeof(*hosts));
-	if (!hosts)
-		return false;
 	slice->hosts = hosts;
 	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++)
 		if (places >> place & 1)
 			hosts[slice->n_hosts++] = cube * TPU_CUBE_HOSTS + place;
-	return true;
 }
 
 void tpu_slice_mark_hosts(const struct tpu_slice *slice, uint16_t *masks)

@@ -35,8 +35,8 @@ static enum tpu_status ask_server(const char *url, int64_t deadline_ms, char **t
 		status = tpu_transfer_finish(&transfer, curl_easy_perform(transfer.curl), err);
 	if (status == TPU_OK && transfer.code != 200)
 		status = tpu_fail(err, TPU_IO, "HTTP %ld", transfer.code);
-	if (status == TPU_OK && !(*text = tpu_text_take(&transfer.received)))
-		status = tpu_fail_no_memory(err);
+	if (status == TPU_OK)
+		*text = tpu_text_take(&transfer.received);
 	tpu_transfer_close(&transfer);
 	return status == TPU_OK ? status : tpu_error_prefix(err, "%s", url);
 }

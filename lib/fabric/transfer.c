@@ -51,7 +51,7 @@ static size_t receive(char *bytes, size_t size, size_t count, void *context)
 	if (transfer->too_long)
 		return 0;
 	tpu_text_append(&transfer->received, bytes, n_bytes);
-	return transfer->received.failed ? 0 : n_bytes;
+	return n_bytes;
 }
 
 static bool add_header(struct tpu_transfer *transfer, const char *header)
@@ -124,7 +124,7 @@ enum tpu_status tpu_transfer_open(struct tpu_transfer *transfer, int64_t timeout
 	/* To libcurl a time-out of 0 means none. */
 	if (!transfer->curl || !add_headers(transfer) ||
 	    !set_options(transfer, destination, MAX(1, MIN(timeout_ms, INT32_MAX))))
-		return tpu_fail_no_memory(err);
+		tpu_out_of_memory();
 	return TPU_OK;
 }
 

@@ -67,24 +67,23 @@ enum tpu_status tpu_fence_add_hosts(struct tpu_text *words, const char *hosts,
 	for (size_t i = 0; i < names.count && !status; i++) {
 		const struct tpu_node *node = tpu_nodes_find(&nodes, names.items[i]);
 		char *address = are_hidden ? tpu_node_configured_address(names.items[i])
-					   : strdup(node && *node->address ? node->address
-									   : names.items[i]);
+					   : tpu_strdup(node && *node->address ? node->address
+									       : names.items[i]);
 
-		status = address ? add_host(words, address, err) : tpu_fail_no_memory(err);
+		status = add_host(words, address, err);
 		free(address);
 	}
 	tpu_nodes_clear(&nodes);
 	tpu_names_clear(&names);
-	return !status && words->failed ? tpu_fail_no_memory(err) : status;
+	return status;
 }
 
 enum tpu_status tpu_network_is_trusted(bool *trusted, struct tpu_error *err)
 {
 	char *slurm_conf = tpu_slurm_conf_find();
-	char *path = slurm_conf ? tpu_config_path(slurm_conf) : NULL;
+	char *path = tpu_config_path(slurm_conf);
 	struct tpu_config *config = NULL;
-	enum tpu_status status = path ? tpu_config_load_settings(path, &config, err)
-				      : tpu_fail(err, TPU_NOT_FOUND, "there is no slurm.conf");
+	enum tpu_status status = tpu_config_load_settings(path, &config, err);
 
 	*trusted = !status && config->trusted_network;
 	tpu_config_destroy(config);

@@ -44,8 +44,7 @@ static enum tpu_status run_nft(const char *input, char **output, struct tpu_erro
 					       .quote_errors = true };
 	char *answer = NULL;
 	enum tpu_status status =
-		input ? tpu_program_call(&call, tpu_now_ms() + NFT_TIMEOUT_MS, &answer, err)
-		      : tpu_fail_no_memory(err);
+		tpu_program_call(&call, tpu_now_ms() + NFT_TIMEOUT_MS, &answer, err);
 
 	if (output)
 		*output = answer;
@@ -99,7 +98,7 @@ static enum tpu_status add_words(struct script *script, const char *words, const
 				 struct tpu_error *err)
 {
 	char *copy = tpu_strdup(words ? words : "");
-	enum tpu_status status = copy ? TPU_OK : tpu_fail_no_memory(err);
+	enum tpu_status status = TPU_OK;
 
 	for (char *rest = copy; rest && !status;) {
 		char *word = strsep(&rest, ",");
@@ -128,8 +127,6 @@ enum tpu_status tpu_fence_set(const struct tpu_fence *fence, struct tpu_error *e
 	enum tpu_status status;
 	char *text;
 
-	if (!table)
-		return tpu_fail_no_memory(err);
 	/* Flushing a table drops its rules, and keeps what is in its sets. */
 	tpu_text_printf(&script.text, "add table %s\nflush table %s\ntable %s %s", table, table,
 			table, layout);
@@ -188,7 +185,7 @@ enum tpu_status tpu_fences_sweep(const char *host, uint32_t ended_job, struct tp
 			tpu_text_printf(&script, "add %s\ndelete %s\n", line, line);
 	}
 	if (script.length)
-		status = run_nft(script.failed ? NULL : script.data, NULL, err);
+		status = run_nft(script.data, NULL, err);
 	tpu_text_clear(&script);
 	free(tables);
 	return status;

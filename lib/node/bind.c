@@ -10,22 +10,19 @@ struct vicinity {
 	hwloc_nodeset_t memory;
 };
 
-static bool find_vicinity(const struct tpu_chips *chips, uint32_t first_function,
+static void find_vicinity(const struct tpu_chips *chips, uint32_t first_function,
 			  uint32_t n_functions, struct vicinity *vicinity)
 {
-	bool found;
-
-	vicinity->cpus = hwloc_bitmap_alloc();
-	vicinity->memory = hwloc_bitmap_alloc();
-	found = vicinity->cpus && vicinity->memory;
-	for (uint32_t i = first_function; found && i < first_function + n_functions; i++) {
+	vicinity->cpus = tpu_allocated(hwloc_bitmap_alloc());
+	vicinity->memory = tpu_allocated(hwloc_bitmap_alloc());
+	for (uint32_t i = first_function; i < first_function + n_functions; i++) {
 		hwloc_obj_t place =
 			hwloc_get_non_io_ancestor_obj(chips->topology, chips->functions[i].object);
 
-		found = !hwloc_bitmap_or(vicinity->cpus, vicinity->cpus, place->cpuset) &&
-			!hwloc_bitmap_or(vicinity->memory, vicinity->memory, place->nodeset);
+		if (hwloc_bitmap_or(vicinity->cpus, vicinity->cpus, place->cpuset) ||
+		    hwloc_bitmap_or(vicinity->memory, vicinity->memory, place->nodeset))
+			tpu_out_of_memory();
 	}
-	return found;
 }
 
 static enum tpu_status narrow(hwloc_topology_t topology, const struct vicinity *vicinity,
@@ -61,10 +58,8 @@ enum tpu_status tpu_chips_bind(const struct tpu_chips *chips, uint32_t first_chi
 	if ((first_chip + n_chips) * per_chip > chips->n_functions)
 		return tpu_fail(err, TPU_HARDWARE, "chip %u is not on the PCI bus",
 				first_chip + n_chips - 1);
-	if (find_vicinity(chips, first_chip * per_chip, n_chips * per_chip, &vicinity))
-		status = narrow(chips->topology, &vicinity, with_memory, err);
-	else
-		status = tpu_fail_no_memory(err);
+	find_vicinity(chips, first_chip * per_chip, n_chips * per_chip, &vicinity);
+	status = narrow(chips->topology, &vicinity, with_memory, err);
 	hwloc_bitmap_free(vicinity.cpus);
 	hwloc_bitmap_free(vicinity.memory);
 	return status;

@@ -56,10 +56,8 @@ enum tpu_status tpu_cache_directory(const char *setting, const char *user, char 
 	while (length && setting[length - 1] == '/')
 		length--;
 	pattern = tpu_format("%.*s%s", (int)length, setting, mark ? "" : "/%u");
-	path = pattern ? tpu_replace(pattern, "%u", user) : NULL;
+	path = tpu_replace(pattern, "%u", user);
 	free(pattern);
-	if (!path)
-		return tpu_fail_no_memory(err);
 	if (*path == '/')
 		status = make_from(path, mark ? (size_t)(mark - setting) : length + 1, err);
 	if (status)

@@ -37,9 +37,7 @@ enum tpu_status tpu_plugin_find(const struct tpu_slurm_conf *conf, const char *n
 				"cannot tell where Slurm's plugins are; set PluginDir");
 	for (char *rest = directories; rest && status == TPU_NOT_FOUND;) {
 		*path = tpu_format("%s%s%s", strsep(&rest, ":"), *name == '/' ? "" : "/", name);
-		if (!*path) {
-			status = tpu_fail_no_memory(err);
-		} else if (access(*path, F_OK) == 0) {
+		if (access(*path, F_OK) == 0) {
 			status = TPU_OK;
 		} else {
 			free(*path);
@@ -73,6 +71,7 @@ static bool read_section(struct image image, size_t index, ElfW(Shdr) * section)
 static bool read_version(struct image image, uint32_t *version)
 {
 	static const char wanted[] = "plugin_version";
+
 	ElfW(Shdr) symbols = { 0 };
 	ElfW(Shdr) names;
 	ElfW(Shdr) home;

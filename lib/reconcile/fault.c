@@ -17,11 +17,11 @@ static char *hosts_with_outage(const struct tpu_inventory *inventory,
 			       const struct tpu_job_fault *faults, size_t n_faults,
 			       enum tpu_outage outage)
 {
-	const char **names = tpu_alloc(n_faults + 1, sizeof(*names));
+	const char **names = tpu_alloc(n_faults, sizeof(*names));
 	size_t count = 0;
 	char *list;
 
-	for (size_t i = 0; names && i < n_faults; i++)
+	for (size_t i = 0; i < n_faults; i++)
 		if (faults[i].outage == outage && faults[i].host != TPU_NO_HOST)
 			names[count++] = inventory->hosts[faults[i].host].name;
 	list = count ? tpu_hostlist_compress(names, count) : NULL;
@@ -173,7 +173,7 @@ static struct tpu_patch drain_broken_hosts(const struct tpu_site *site, uint32_t
 					   const struct tpu_granted *granted, int64_t deadline_ms)
 {
 	struct tpu_job_fault *faults = tpu_alloc(granted->n_hosts, sizeof(*faults));
-	size_t n_faults = faults ? find_broken_hosts(site, granted, deadline_ms, faults) : 0;
+	size_t n_faults = find_broken_hosts(site, granted, deadline_ms, faults);
 	struct tpu_patch patch = { .ending = TPU_ENDING_HARDWARE, .detail = NO_HOST_BLAMED };
 
 	if (n_faults) {
@@ -214,9 +214,9 @@ static size_t drain_blamed(const struct tpu_site *site, uint32_t job_id, const u
 
 	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++)
 		n_faults += __builtin_popcount(blamed[cube]);
-	faults = tpu_alloc(n_faults + 1, sizeof(*faults));
+	faults = tpu_alloc(n_faults, sizeof(*faults));
 	n_faults = 0;
-	for (uint32_t host = 0; faults && host < inventory->n_cubes * TPU_CUBE_HOSTS; host++)
+	for (uint32_t host = 0; host < inventory->n_cubes * TPU_CUBE_HOSTS; host++)
 		if (tpu_hosts_contain(blamed, host) && inventory->hosts[host].name)
 			faults[n_faults++] = (struct tpu_job_fault){ .host = host,
 								     .outage = TPU_OUTAGE_FORMING };

@@ -63,8 +63,6 @@ enum tpu_status tpu_granted_resolve(const struct tpu_inventory *inventory,
 	granted->slices = tpu_alloc(grant->n_slices, sizeof(*granted->slices));
 	granted->hosts = tpu_alloc(max_hosts, sizeof(*granted->hosts));
 	granted->cubes = tpu_alloc(max_hosts, sizeof(*granted->cubes));
-	if (!granted->slices || !granted->hosts || !granted->cubes)
-		return tpu_fail_no_memory(err);
 	for (uint32_t i = 0; status == TPU_OK && i < grant->n_slices; i++)
 		status = add_slice(inventory, grant->shape, &grant->slices[i], granted, err);
 	return status;
@@ -87,8 +85,6 @@ enum tpu_status tpu_granted_check_allocation(const struct tpu_inventory *invento
 	size_t n_granted = 0;
 	bool same;
 
-	if (!hosts)
-		return tpu_fail_no_memory(err);
 	for (size_t i = 0; i < granted->n_hosts; i++)
 		tpu_hosts_add(hosts, granted->hosts[i]);
 	same = tpu_hostlist_expand(allocated, granted->n_hosts, &names, err) == TPU_OK;

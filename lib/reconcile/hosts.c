@@ -49,7 +49,7 @@ static enum tpu_status mark_foreign(const struct tpu_node *node, struct tpu_erro
 
 	record.foreign = true;
 	extra = tpu_node_record_write(node->extra, &record);
-	status = extra ? tpu_nodes_set_extra(node->name, extra, err) : tpu_fail_no_memory(err);
+	status = tpu_nodes_set_extra(node->name, extra, err);
 	free(extra);
 	return status;
 }

@@ -45,7 +45,7 @@ static void add_to_ledger(const struct tpu_site *site, struct tpu_totals *totals
 	int fd = tpu_site_open_file(site, LEDGER_NAME, 0);
 	char *text = NULL;
 
-	if (path && fd >= 0 && lock(fd, LOCK_EX) && add_stored(path, totals, NULL) == TPU_OK)
+	if (fd >= 0 && lock(fd, LOCK_EX) && add_stored(path, totals, NULL) == TPU_OK)
 		text = tpu_totals_format(totals);
 	if (!text || write(fd, text, strlen(text)) < 0 || ftruncate(fd, (off_t)strlen(text)) != 0)
 		tpu_site_log(site, 0,
@@ -100,8 +100,6 @@ enum tpu_status tpu_ledger_read(const char *state_directory, struct tpu_totals *
 	int fd;
 
 	*totals = (struct tpu_totals){ 0 };
-	if (!path)
-		return tpu_fail_no_memory(err);
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd >= 0 && lock(fd, LOCK_SH))
 		status = add_stored(path, totals, err);

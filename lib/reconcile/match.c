@@ -21,7 +21,9 @@ static double seconds_since(int64_t start_ms)
 static bool runs_on(const struct tpu_job *job, const char *host)
 {
 	struct tpu_names hosts = { 0 };
-	bool found = tpu_hostlist_expand(job->hosts, job->n_hosts, &hosts, NULL) == TPU_NO_MEMORY;
+	bool found = false;
+
+	tpu_hostlist_expand(job->hosts, job->n_hosts, &hosts, NULL);
 
 	for (size_t i = 0; !found && i < hosts.count; i++)
 		found = strcmp(hosts.items[i], host) == 0;
@@ -229,7 +231,7 @@ enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu
 				   struct tpu_error *err)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
-	struct tpu_slice *cold = tpu_alloc(granted->n_slices + 1, sizeof(*cold));
+	struct tpu_slice *cold = tpu_alloc(granted->n_slices, sizeof(*cold));
 	int64_t start_ms = tpu_now_ms();
 	int64_t timeout_ms = site->config->deform_timeout_s * 1000LL;
 	int64_t prolog_end_ms = start_ms + site->config->form_timeout_s * 1000LL + timeout_ms;
@@ -237,8 +239,6 @@ enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu
 	int lock;
 
 	*n_cold = 0;
-	if (!cold)
-		return tpu_fail_no_memory(err);
 	status = tpu_slices_lock(site, granted->slices, granted->n_slices, prolog_end_ms, &lock,
 				 err);
 	if (status == TPU_OK) {

@@ -11,10 +11,9 @@
 static void load_settings_alone(struct tpu_config **config)
 {
 	char *slurm_conf = tpu_slurm_conf_find();
-	char *path = slurm_conf ? tpu_config_path(slurm_conf) : NULL;
+	char *path = tpu_config_path(slurm_conf);
 
-	if (path)
-		tpu_config_load_settings(path, config, NULL);
+	tpu_config_load_settings(path, config, NULL);
 	free(path);
 	free(slurm_conf);
 }
@@ -33,8 +32,8 @@ enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor, st
 	status = tpu_site_open(&script->site, actor, err);
 	if (!script->site.config)
 		load_settings_alone(&script->site.config);
-	if (script->site.config && tpu_scripts_adopt_local(script->site.config, NULL))
-		status = tpu_fail_no_memory(err);
+	if (script->site.config)
+		tpu_scripts_adopt_local(script->site.config);
 	if (status == TPU_OK && script->has_slices)
 		status = tpu_job_load(script->job_id, &script->job, err);
 	/* A user can set the variable, but cannot unset it. */

@@ -101,31 +101,30 @@ void tpu_totals_parse(struct tpu_totals *totals, const char *text)
 	json_object_put(root);
 }
 
-static bool add_histogram(struct json_object *object, const struct tpu_histogram *histogram)
+static void add_histogram(struct json_object *object, const struct tpu_histogram *histogram)
 {
 	struct json_object *counts = tpu_json_add_array(object, "counts");
-	bool added = tpu_json_set_int(object, "sum_ms", histogram->sum_ms);
 
-	for (size_t i = 0; added && i <= TPU_BOUNDS; i++)
-		added = tpu_json_push(counts, json_object_new_int64(histogram->counts[i]));
-	return added;
+	tpu_json_set_int(object, "sum_ms", histogram->sum_ms);
+
+	for (size_t i = 0; i <= TPU_BOUNDS; i++)
+		tpu_json_push(counts, json_object_new_int64(histogram->counts[i]));
 }
 
 char *tpu_totals_format(const struct tpu_totals *totals)
 {
 	struct json_object *root = json_object_new_object();
-	bool added = tpu_json_set_int(root, "v", VERSION);
 	const char *text;
 	char *copy;
 
-	for (int i = 0; added && i < TPU_COUNTERS; i++)
-		added = !totals->counters[i] ||
+	tpu_json_set_int(root, "v", VERSION);
+	for (int i = 0; i < TPU_COUNTERS; i++)
+		if (totals->counters[i])
 			tpu_json_set_int(root, counter_name(i), totals->counters[i]);
-	for (int i = 0; added && i < TPU_TIMERS; i++)
-		added = add_histogram(tpu_json_add_object(root, timer_names[i]),
-				      &totals->timers[i]);
-	text = added ? tpu_json_text(root) : NULL;
-	copy = text ? tpu_format("%s\n", text) : NULL;
+	for (int i = 0; i < TPU_TIMERS; i++)
+		add_histogram(tpu_json_add_object(root, timer_names[i]), &totals->timers[i]);
+	text = tpu_json_text(root);
+	copy = tpu_format("%s\n", text);
 	json_object_put(root);
 	return copy;
 }

@@ -44,5 +44,5 @@ void tpu_totals_start(struct tpu_totals *totals, const struct tpu_job_record *re
 /* Adds to totals. Text that is damaged or of another version adds nothing. */
 void tpu_totals_parse(struct tpu_totals *totals, const char *text);
 
-/* The caller frees the result, which is NULL when out of memory. */
+/* The caller frees the result. */
 char *tpu_totals_format(const struct tpu_totals *totals);

@@ -17,9 +17,9 @@ static const struct tpu_node *node_of(const struct tpu_config *config,
 
 static enum tpu_status send_batch(struct tpu_text *hosts, char **extra)
 {
-	enum tpu_status status = hosts->failed ? TPU_NO_MEMORY : TPU_OK;
+	enum tpu_status status = TPU_OK;
 
-	if (status == TPU_OK && hosts->length)
+	if (hosts->length)
 		status = tpu_nodes_set_extra(hosts->data, *extra, NULL);
 	tpu_text_clear(hosts);
 	free(*extra);
@@ -47,9 +47,7 @@ static enum tpu_status mark_hosts(const struct tpu_site *site, const struct tpu_
 		record = node->record;
 		record.warm = mark;
 		extra = tpu_node_record_write(node->extra, &record);
-		if (!extra)
-			status = TPU_NO_MEMORY;
-		else if (batch_extra && strcmp(extra, batch_extra) != 0)
+		if (batch_extra && strcmp(extra, batch_extra) != 0)
 			status = send_batch(&batch, &batch_extra);
 		free(batch_extra);
 		batch_extra = extra;

@@ -23,9 +23,8 @@ static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *jo
 		    (uint32_t)bit_set_count(job->node_bitmap))
 		return tpu_fail(err, TPU_BAD_INPUT, "its hosts are no legal slices of %s",
 				tpu_shape_name(query.shape).text);
-	if (tpu_grant_of_placement(cluster->inventory, &placement, query.shape,
-				   slurm_conf.cluster_name, owner, &record->grant, err) != TPU_OK)
-		return err->code;
+	tpu_grant_of_placement(cluster->inventory, &placement, query.shape, slurm_conf.cluster_name,
+			       owner, &record->grant);
 	/* A slice's name reaches other users: in Extra, in the next job and in the fabric's errors.
 	 */
 	for (uint32_t i = 0; slurm_conf.private_data & PRIVATE_DATA_JOBS && i < placement.n_slices;
@@ -65,12 +64,15 @@ static enum tpu_status begin(job_record_t *job, struct tpu_job_record *record,
 	if (!tpu_cluster())
 		return tpu_fail(err, TPU_NOT_NOW, "%s", tpu_cluster_problem());
 	status = grant_hosts(tpu_cluster(), job, record, err);
-	if (status == TPU_OK)
-		status = tpu_recovery_job_begins(job, record, err);
+	if (status == TPU_OK) {
+		tpu_recovery_job_begins(job, record);
+		status = TPU_OK;
+	}
 	if (status != TPU_OK)
 		return status;
 	export_grant(job, record);
-	return tpu_job_store(job, record, err);
+	tpu_job_store(job, record);
+	return TPU_OK;
 }
 
 int tpu_job_begin(job_record_t *job)

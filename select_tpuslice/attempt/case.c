@@ -24,12 +24,8 @@ void tpu_case_close(struct tpu_case *self)
 
 void tpu_case_store(struct tpu_case *self)
 {
-	struct tpu_error err;
-
-	if (tpu_job_store(self->job, &self->record, &err) == TPU_OK)
-		schedule_job_save();
-	else
-		error(PREFIX "job %u: cannot update its record: %s", self->job->job_id, err.text);
+	tpu_job_store(self->job, &self->record);
+	schedule_job_save();
 }
 
 void tpu_case_hold(struct tpu_case *self, bitstr_t *nodes, time_t until)
@@ -37,7 +33,7 @@ void tpu_case_hold(struct tpu_case *self, bitstr_t *nodes, time_t until)
 	char *names = nodes && bit_ffs(nodes) >= 0 ? bitmap2node_name(nodes) : NULL;
 
 	free(self->record.hold.hosts);
-	self->record.hold = (struct tpu_hold){ names ? strdup(names) : NULL, until };
+	self->record.hold = (struct tpu_hold){ names ? tpu_strdup(names) : NULL, until };
 	xfree(names);
 }
 

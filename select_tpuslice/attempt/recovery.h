@@ -9,8 +9,7 @@
 #include "select_tpuslice/slurm/slurm.h"
 
 /* The record has its new grant; the caller stores it. */
-enum tpu_status tpu_recovery_job_begins(job_record_t *job, struct tpu_job_record *record,
-					struct tpu_error *err);
+void tpu_recovery_job_begins(job_record_t *job, struct tpu_job_record *record);
 
 /*
  * Whether the job must not start yet. Slurm takes a prolog's death by a signal for success, so we

@@ -65,8 +65,7 @@ static void describe_grant(const struct tpu_grant *grant, struct tpu_attempt *at
 	tpu_text_clear(&cubes);
 }
 
-enum tpu_status tpu_recovery_job_begins(job_record_t *job, struct tpu_job_record *record,
-					struct tpu_error *err)
+void tpu_recovery_job_begins(job_record_t *job, struct tpu_job_record *record)
 {
 	struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
 	char comment[TPU_ERROR_MAX];
@@ -75,8 +74,6 @@ enum tpu_status tpu_recovery_job_begins(job_record_t *job, struct tpu_job_record
 	/* Slurm can still turn back after this hook, and try again later. */
 	if (!attempt || attempt->restart_count != record->grant.restart_count)
 		attempt = tpu_history_add(&record->history);
-	if (!attempt)
-		return tpu_fail_no_memory(err);
 	describe_grant(&record->grant, attempt);
 	tpu_restart_settle(job, record);
 	reason = tpu_restart_reason(record);
@@ -94,7 +91,6 @@ enum tpu_status tpu_recovery_job_begins(job_record_t *job, struct tpu_job_record
 	/* Or Slurm would not ask us whether a batch job is ready. */
 	job->wait_all_nodes = 1;
 	record->recovery.due = attempt->start + FIRST_NOTICE_S;
-	return TPU_OK;
 }
 
 void tpu_start_confirm(struct tpu_case *self)

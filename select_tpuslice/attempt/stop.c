@@ -237,7 +237,7 @@ int64_t tpu_stop_doom(struct tpu_case *self, enum tpu_ending ending, const char 
 	recovery->due = was_doomed ? MIN(due, recovery->due) : due;
 	if (*dead_hosts) {
 		free(recovery->dead_hosts);
-		recovery->dead_hosts = strdup(dead_hosts);
+		recovery->dead_hosts = tpu_strdup(dead_hosts);
 		recovery->killed = false;
 	}
 	tpu_case_store(self);

@@ -72,8 +72,7 @@ static char *explain(struct pass *pass, job_record_t *job, const struct tpu_job_
 	struct tpu_text text = { 0 };
 
 	FREE_NULL_BITMAP(nodes);
-	if (!tpu_explain(pass->cluster->board, &query, job_ids, &explanation))
-		return NULL;
+	tpu_explain(pass->cluster->board, &query, job_ids, &explanation);
 	if (slurm_conf.private_data & PRIVATE_DATA_NODES)
 		tpu_explanation_summarise_without_hosts(&explanation, &text);
 	else

@@ -32,23 +32,19 @@ static void destroy(struct tpu_cluster *cluster)
 
 static enum tpu_status replace_from(const char *path, struct tpu_error *err)
 {
-	struct tpu_cluster *cluster = calloc(1, sizeof(*cluster));
+	struct tpu_cluster *cluster = tpu_alloc(1, sizeof(*cluster));
 	enum tpu_status status;
 
-	status = cluster && path ? tpu_config_load(path, &cluster->config, err)
-				 : tpu_fail_no_memory(err);
+	status = tpu_config_load(path, &cluster->config, err);
 	if (status == TPU_OK) {
 		cluster->inventory = &cluster->config->inventory;
 		cluster->nodes = tpu_node_map_create(cluster->inventory);
 		cluster->board = tpu_board_create(cluster->inventory);
 		cluster->clearing = tpu_clearing_create(cluster->inventory,
 							cluster->config->starvation_after_s);
-		cluster->allowed = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
-		cluster->required = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
-		cluster->masks = calloc(cluster->inventory->n_cubes + 1, sizeof(uint16_t));
-		if (!cluster->nodes || !cluster->board || !cluster->clearing || !cluster->allowed ||
-		    !cluster->required || !cluster->masks)
-			status = tpu_fail_no_memory(err);
+		cluster->allowed = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
+		cluster->required = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
+		cluster->masks = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
 	}
 	if (status != TPU_OK) {
 		destroy(cluster);

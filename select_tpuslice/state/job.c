@@ -39,29 +39,21 @@ void tpu_job_cache_clear(void)
 		forget(&cache[i]);
 }
 
-enum tpu_status tpu_comment_set_record(char **comment, const struct tpu_job_record *record,
-				       struct tpu_error *err)
+void tpu_comment_set_record(char **comment, const struct tpu_job_record *record)
 {
 	char *written = tpu_job_record_write(*comment, record);
 
-	if (!written)
-		return tpu_fail_no_memory(err);
 	xfree(*comment);
 	*comment = xstrdup(written);
 	free(written);
-	return TPU_OK;
 }
 
-enum tpu_status tpu_job_store(job_record_t *job, const struct tpu_job_record *record,
-			      struct tpu_error *err)
+void tpu_job_store(job_record_t *job, const struct tpu_job_record *record)
 {
-	enum tpu_status status = tpu_comment_set_record(&job->admin_comment, record, err);
+	tpu_comment_set_record(&job->admin_comment, record);
 
-	if (status != TPU_OK)
-		return status;
 	last_job_update = time(NULL);
 	tpu_allocations_note(job);
-	return TPU_OK;
 }
 
 void tpu_job_setenv(job_record_t *job, const char *name, const char *format, ...)

@@ -12,12 +12,10 @@ const struct tpu_job_record *tpu_job_peek(const job_record_t *job);
 void tpu_job_cache_clear(void);
 
 /* Replaces the job's record, and has the allocation table take up its grant and hold. */
-enum tpu_status tpu_job_store(job_record_t *job, const struct tpu_job_record *record,
-			      struct tpu_error *err);
+void tpu_job_store(job_record_t *job, const struct tpu_job_record *record);
 
 /* Sets *comment, a string of Slurm's allocator, to carry this record, or none if NULL. */
-enum tpu_status tpu_comment_set_record(char **comment, const struct tpu_job_record *record,
-				       struct tpu_error *err);
+void tpu_comment_set_record(char **comment, const struct tpu_job_record *record);
 
 /* Overrides a variable for the batch script or salloc's shell. It is saved with the job. */
 void tpu_job_setenv(job_record_t *job, const char *name, const char *format, ...) TPU_PRINTF(3);

@@ -32,18 +32,12 @@ static bool layout_is_as_expected(void)
 
 struct tpu_node_map *tpu_node_map_create(const struct tpu_inventory *inventory)
 {
-	struct tpu_node_map *map = calloc(1, sizeof(*map));
+	struct tpu_node_map *map = tpu_alloc(1, sizeof(*map));
 
-	if (!map)
-		return NULL;
 	map->inventory = inventory;
-	map->node_of_host =
-		calloc((size_t)inventory->n_cubes * TPU_CUBE_HOSTS + 1, sizeof(int32_t));
-	map->run_of_cube = calloc(inventory->n_cubes + 1, sizeof(int32_t));
-	if (map->node_of_host && map->run_of_cube)
-		return map;
-	tpu_node_map_destroy(map);
-	return NULL;
+	map->node_of_host = tpu_alloc((size_t)inventory->n_cubes * TPU_CUBE_HOSTS, sizeof(int32_t));
+	map->run_of_cube = tpu_alloc(inventory->n_cubes, sizeof(int32_t));
+	return map;
 }
 
 void tpu_node_map_destroy(struct tpu_node_map *map)

@@ -13,7 +13,7 @@ struct tpu_node_map {
 	uint32_t n_missing;
 };
 
-/* The map is empty until updated. NULL when out of memory. */
+/* The map is empty until updated. */
 struct tpu_node_map *tpu_node_map_create(const struct tpu_inventory *inventory);
 void tpu_node_map_destroy(struct tpu_node_map *map);
 

@@ -19,11 +19,9 @@ static void forget_host(struct tpu_cluster *cluster, uint32_t host)
 	cluster->board->cubes[host / TPU_CUBE_HOSTS].warm &= ~tpu_run_mask(host, 1);
 	record.warm = (struct tpu_warm_slice){ 0 };
 	extra = tpu_node_record_write(node->extra, &record);
-	if (extra) {
-		xfree(node->extra);
-		node->extra = *extra ? xstrdup(extra) : NULL;
-		last_node_update = time(NULL);
-	}
+	xfree(node->extra);
+	node->extra = *extra ? xstrdup(extra) : NULL;
+	last_node_update = time(NULL);
 	free(extra);
 }
 

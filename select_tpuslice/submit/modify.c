@@ -88,14 +88,13 @@ static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
 	record.request = admitted.request;
 	record.chips_per_host = admitted.chips_per_host;
 	record.target = admitted.target;
-	status = tpu_job_store(job, &record, err);
-	if (status == TPU_OK) {
-		tpu_slurm_make_exclusive(job);
-		tpu_job_resize(job, &record);
-		tpu_reasons_wanted();
-	}
+	tpu_job_store(job, &record);
+	status = TPU_OK;
+	tpu_slurm_make_exclusive(job);
+	tpu_job_resize(job, &record);
+	tpu_reasons_wanted();
 	tpu_job_record_clear(&record);
-	return status;
+	return TPU_OK;
 }
 
 static enum tpu_status guard_slice(const job_desc_msg_t *update, const job_record_t *job,
@@ -151,8 +150,10 @@ static enum tpu_status modify(job_desc_msg_t *update, job_record_t *job,
 	if (request)
 		update->min_nodes = update->max_nodes = NO_VAL;
 	/* An admin's new AdminComment replaces the site's part of it, and never the record. */
-	if (status == TPU_OK && update->admin_comment)
-		status = tpu_comment_set_record(&update->admin_comment, tpu_job_peek(job), err);
+	if (status == TPU_OK && update->admin_comment) {
+		tpu_comment_set_record(&update->admin_comment, tpu_job_peek(job));
+		status = TPU_OK;
+	}
 	return status;
 }
 

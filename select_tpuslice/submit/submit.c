@@ -111,9 +111,8 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 	bool has_request;
 
 	/* Only this code makes records, whatever an admin or a site's plugin put there. */
-	if (tpu_job_record_present(job->admin_comment) &&
-	    tpu_comment_set_record(&job->admin_comment, NULL, err) != TPU_OK)
-		return err->code;
+	if (tpu_job_record_present(job->admin_comment))
+		tpu_comment_set_record(&job->admin_comment, NULL);
 	status = read_request(job, &request, &has_request, err);
 	if (status != TPU_OK)
 		return status;
@@ -144,7 +143,8 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 	tpu_reasons_wanted();
 	if (job->comment)
 		tpu_tethers_wanted();
-	return tpu_comment_set_record(&job->admin_comment, &record, err);
+	tpu_comment_set_record(&job->admin_comment, &record);
+	return TPU_OK;
 }
 
 int tpu_job_submit(job_desc_msg_t *job, char **message)

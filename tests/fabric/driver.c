@@ -21,7 +21,6 @@ static const char *const status_names[] = {
 	[TPU_HARDWARE] = "hardware",
 	[TPU_TIMEOUT] = "timeout",
 	[TPU_IO] = "io",
-	[TPU_NO_MEMORY] = "no memory",
 };
 
 static const char *const slice_state_names[] = {
@@ -229,11 +228,11 @@ int main(int argc, char **argv)
 	char *line = NULL;
 	size_t capacity = 0;
 
-	if (argc != 3 || tpu_config_load(argv[1], &config, &error) != TPU_OK ||
-	    tpu_fabric_create(config, argv[2], &fabric, &error) != TPU_OK) {
+	if (argc != 3 || tpu_config_load(argv[1], &config, &error) != TPU_OK) {
 		fprintf(stderr, "%s\n", error.text);
 		return EXIT_FAILURE;
 	}
+	tpu_fabric_create(config, argv[2], &fabric);
 	while (getline(&line, &capacity, stdin) > 0)
 		serve(fabric, &config->inventory, tpu_trim(line));
 	free(line);

@@ -82,7 +82,7 @@ START_TEST(the_membership_lists_hosts_in_worker_order)
 	see(0, TPU_MEMBER_PENDING, 0, 0);
 	see(1, TPU_MEMBER_RUNNING, 0, 0);
 	roster.members[1].hosts = strdup("b[1-2],a1");
-	ck_assert(tpu_roster_write(&roster, document));
+	tpu_roster_write(&roster, document);
 	assert_contains(tpu_json_text(document), "\"running\":[1]");
 	assert_contains(tpu_json_text(document), "\"hosts\":[\"b1\",\"b2\",\"a1\"]");
 	assert_contains(tpu_json_text(document), "\"reason\":\"why?\"");

@@ -19,7 +19,7 @@ static void assert_summary(struct cluster cluster, struct tpu_query query, bool 
 	setenv("TZ", "UTC", 1);
 	tzset();
 	query.allowed = every_host;
-	ck_assert(tpu_explain(cluster.board, &query, job_ids, &explanation));
+	tpu_explain(cluster.board, &query, job_ids, &explanation);
 	tpu_explanation_summarise(&cluster.config->inventory, &explanation, 2, &text);
 	ck_assert_str_eq(tpu_text_peek(&text), expected);
 	tpu_text_clear(&text);

@@ -54,7 +54,7 @@ static struct tpu_job *run_job(const char *hosts, time_t left_s)
 
 static void measure(void)
 {
-	ck_assert_int_eq(tpu_snapshot_derive(&snapshot, NULL), TPU_OK);
+	tpu_snapshot_derive(&snapshot);
 	capacities = tpu_capacities_create(&snapshot, HORIZON_S);
 }
 

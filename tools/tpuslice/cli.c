@@ -30,17 +30,11 @@ enum tpu_exit tpu_cli_usage_error(const char *command, const char *format, ...)
 	return TPU_EXIT_USAGE;
 }
 
-enum tpu_exit tpu_cli_print_json(struct json_object *value, bool complete)
+enum tpu_exit tpu_cli_print_json(struct json_object *value)
 {
-	const char *text = value && complete ? tpu_json_text(value) : NULL;
-	enum tpu_exit exit_status = TPU_EXIT_OK;
-
-	if (text)
-		puts(text);
-	else
-		exit_status = tpu_cli_fail(&(struct tpu_error){ .text = "out of memory" });
+	puts(tpu_json_text(value));
 	json_object_put(value);
-	return exit_status;
+	return TPU_EXIT_OK;
 }
 
 static void print_help(const char *command, const struct tpu_cli_usage *usage)

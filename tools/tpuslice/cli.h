@@ -50,5 +50,5 @@ bool tpu_cli_parse(int argc, char **argv, const struct tpu_cli_usage *usage,
 enum tpu_exit tpu_cli_fail(const struct tpu_error *err);
 enum tpu_exit tpu_cli_usage_error(const char *command, const char *format, ...) TPU_PRINTF(2);
 
-/* Prints and releases value. complete is what the builders returned: false means out of memory. */
-enum tpu_exit tpu_cli_print_json(struct json_object *value, bool complete);
+/* Prints and releases value. */
+enum tpu_exit tpu_cli_print_json(struct json_object *value);

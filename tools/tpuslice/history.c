@@ -34,48 +34,53 @@ static time_t total_lost_s(const struct history *history)
 	return lost_s;
 }
 
-static bool set_time(struct json_object *item, const char *key, time_t when)
+static void set_time(struct json_object *item, const char *key, time_t when)
 {
-	return when ? tpu_json_set_int(item, key, when)
-		    : json_object_object_add(item, key, NULL) == 0;
+	if (when)
+		tpu_json_set_int(item, key, when);
+	else
+		tpu_json_set_null(item, key);
 }
 
-static bool set_ran(struct json_object *item, const struct tpu_attempt *attempt, time_t now)
+static void set_ran(struct json_object *item, const struct tpu_attempt *attempt, time_t now)
 {
-	return is_unrecorded(attempt, now)
-		       ? json_object_object_add(item, "ran_seconds", NULL) == 0
-		       : tpu_json_set_int(item, "ran_seconds", ran_s(attempt, now));
+	if (is_unrecorded(attempt, now))
+		tpu_json_set_null(item, "ran_seconds");
+	else
+		tpu_json_set_int(item, "ran_seconds", ran_s(attempt, now));
 }
 
-static bool add_attempt(struct json_object *item, const struct history *history, uint32_t index)
+static void add_attempt(struct json_object *item, const struct history *history, uint32_t index)
 {
 	const struct tpu_attempt *attempt = &history->record->history.attempts[index];
 
-	return tpu_json_set_int(item, "restart", attempt->restart_count) &&
-	       tpu_json_set_string(item, "topology", tpu_shape_name(attempt->shape).text) &&
-	       tpu_json_set_int(item, "slices", attempt->n_slices) &&
-	       tpu_json_set_string(item, "cubes", attempt->cubes) &&
-	       set_time(item, "start", attempt->start) && set_time(item, "ready", attempt->ready) &&
-	       set_time(item, "end", attempt->end) &&
-	       tpu_json_set_string(item, "cause", tpu_ending_name(attempt->ending)) &&
-	       tpu_json_set_string(item, "detail", attempt->detail) &&
-	       set_ran(item, attempt, history->now) &&
-	       tpu_json_set_int(item, "lost_seconds",
-				tpu_history_lost_s(&history->record->history, index, history->now));
+	tpu_json_set_int(item, "restart", attempt->restart_count);
+	tpu_json_set_string(item, "topology", tpu_shape_name(attempt->shape).text);
+	tpu_json_set_int(item, "slices", attempt->n_slices);
+	tpu_json_set_string(item, "cubes", attempt->cubes);
+	set_time(item, "start", attempt->start);
+	set_time(item, "ready", attempt->ready);
+	set_time(item, "end", attempt->end);
+	tpu_json_set_string(item, "cause", tpu_ending_name(attempt->ending));
+	tpu_json_set_string(item, "detail", attempt->detail);
+	set_ran(item, attempt, history->now);
+	tpu_json_set_int(item, "lost_seconds",
+			 tpu_history_lost_s(&history->record->history, index, history->now));
 }
 
 static int print_json(const struct history *history)
 {
 	const struct tpu_request *request = &history->record->request;
 	struct json_object *report = json_object_new_object();
-	bool complete = tpu_write_number(report, "job", history->job_id) &&
-			tpu_write_shape(report, "requested_topology", request->topology) &&
-			tpu_json_set_int(report, "lost_seconds", total_lost_s(history));
-	struct json_object *attempts = tpu_json_add_array(report, "attempts");
+	struct json_object *attempts;
 
-	for (uint32_t i = 0; complete && i < history->record->history.count; i++)
-		complete = add_attempt(tpu_json_push_object(attempts), history, i);
-	return tpu_cli_print_json(report, complete && attempts);
+	tpu_write_number(report, "job", history->job_id);
+	tpu_write_shape(report, "requested_topology", request->topology);
+	tpu_json_set_int(report, "lost_seconds", total_lost_s(history));
+	attempts = tpu_json_add_array(report, "attempts");
+	for (uint32_t i = 0; i < history->record->history.count; i++)
+		add_attempt(tpu_json_push_object(attempts), history, i);
+	return tpu_cli_print_json(report);
 }
 
 static struct tpu_name duration(time_t seconds)

@@ -83,8 +83,6 @@ static int run_order(int argc, char **argv, const struct tpu_cli_usage *usage, s
 		order->site.echo = stdout;
 		order->hosts = tpu_alloc(n_cubes, sizeof(*order->hosts));
 		order->named = tpu_alloc(n_cubes, sizeof(*order->named));
-		if (!order->hosts || !order->named)
-			status = tpu_fail_no_memory(&err);
 	}
 	for (int i = 0; status == TPU_OK && i < arguments.n_operands; i++)
 		status = add_targets(order, arguments.operands[i], &err);
@@ -96,7 +94,7 @@ static int run_order(int argc, char **argv, const struct tpu_cli_usage *usage, s
 	return status == TPU_OK ? TPU_EXIT_OK : tpu_cli_fail(&err);
 }
 
-/* The caller frees the host list, which is NULL when out of memory. */
+/* The caller frees the host list. */
 static char *list_hosts(const struct order *order)
 {
 	const struct tpu_inventory *inventory = &order->site.config->inventory;
@@ -104,10 +102,10 @@ static char *list_hosts(const struct order *order)
 	size_t count = 0;
 	char *list;
 
-	for (uint32_t id = 0; names && id < inventory->n_cubes * TPU_CUBE_HOSTS; id++)
+	for (uint32_t id = 0; id < inventory->n_cubes * TPU_CUBE_HOSTS; id++)
 		if (tpu_hosts_contain(order->hosts, id))
 			names[count++] = inventory->hosts[id].name;
-	list = names ? tpu_hostlist_compress(names, count) : NULL;
+	list = tpu_hostlist_compress(names, count);
 	free(names);
 	return list;
 }
@@ -172,7 +170,7 @@ static enum tpu_status drain_for(struct order *order, enum tpu_outage outage, st
 	if (status != TPU_OK || !any)
 		return status;
 	hosts = list_hosts(order);
-	status = hosts ? tpu_nodes_drain(hosts, reason.text, err) : tpu_fail_no_memory(err);
+	status = tpu_nodes_drain(hosts, reason.text, err);
 	if (status == TPU_OK)
 		tpu_site_log(&order->site, 0, "drained %s: %s", hosts, reason.text);
 	free(hosts);
@@ -195,7 +193,7 @@ static enum tpu_status resume(struct order *order, struct tpu_error *err)
 	if (status != TPU_OK || !any)
 		return status;
 	hosts = list_hosts(order);
-	status = hosts ? tpu_nodes_resume(hosts, err) : tpu_fail_no_memory(err);
+	status = tpu_nodes_resume(hosts, err);
 	if (status == TPU_OK)
 		tpu_site_log(&order->site, 0, "resumed %s", hosts);
 	free(hosts);
@@ -218,14 +216,13 @@ static enum tpu_status restart_job(const struct order *order, const struct tpu_j
 	tpu_copy(fault.message, sizeof(fault.message), order->note ? order->note : "");
 	tpu_make_printable(fault.message);
 	tpu_granted_resolve(&order->site.config->inventory, &job->record.grant, &granted, NULL);
-	faults = tpu_alloc(granted.n_hosts + 1, sizeof(*faults));
-	for (size_t i = 0; faults && i < granted.n_hosts; i++) {
+	faults = tpu_alloc(granted.n_hosts, sizeof(*faults));
+	for (size_t i = 0; i < granted.n_hosts; i++) {
 		fault.host = granted.hosts[i];
 		if (tpu_hosts_contain(order->hosts, fault.host))
 			faults[n_faults++] = fault;
 	}
-	status = faults ? tpu_faults_report(&order->site, jobs, faults, n_faults, err)
-			: tpu_fail_no_memory(err);
+	status = tpu_faults_report(&order->site, jobs, faults, n_faults, err);
 	free(faults);
 	tpu_granted_clear(&granted);
 	return status;
@@ -269,8 +266,6 @@ static enum tpu_status report_fault(struct order *order, struct tpu_error *err)
 	uint16_t *faulty = tpu_alloc(1, size);
 	enum tpu_status status;
 
-	if (!faulty)
-		return tpu_fail_no_memory(err);
 	/* A host that keeps the reason of its own drain is faulty all the same. */
 	memcpy(faulty, order->hosts, size);
 	status = drain_for(order, TPU_OUTAGE_REPORTED, err);

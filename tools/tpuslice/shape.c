@@ -54,12 +54,12 @@ static int describe(const struct tpu_generation *generation, struct tpu_shape sh
 		return TPU_EXIT_OK;
 	}
 	root = json_object_new_object();
-	return tpu_cli_print_json(
-		root, tpu_json_set_string(root, "generation", generation->name) &&
-			      tpu_json_set_string(root, "topology", tpu_shape_name(shape).text) &&
-			      tpu_json_set_int(root, "chips", n_chips) &&
-			      tpu_json_set_int(root, "hosts", n_hosts) &&
-			      tpu_json_set_string(root, "accelerator_type", type.text));
+	tpu_json_set_string(root, "generation", generation->name);
+	tpu_json_set_string(root, "topology", tpu_shape_name(shape).text);
+	tpu_json_set_int(root, "chips", n_chips);
+	tpu_json_set_int(root, "hosts", n_hosts);
+	tpu_json_set_string(root, "accelerator_type", type.text);
+	return tpu_cli_print_json(root);
 }
 
 int tpu_command_shape(int argc, char **argv)

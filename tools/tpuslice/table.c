@@ -44,10 +44,9 @@ void tpu_table_flush(struct tpu_table *table, struct tpu_text *out)
 {
 	size_t n_columns = strlen(table->alignment);
 	const char *cell = table->cells.data;
-	size_t n_owed = 0; /* spaces are written only before more text */
+	size_t n_owed = 0;
 
-	out->failed |= table->cells.failed;
-	for (size_t i = 0; i < table->n_cells && !out->failed; i++, cell += strlen(cell) + 1) {
+	for (size_t i = 0; i < table->n_cells; i++, cell += strlen(cell) + 1) {
 		size_t column = i % n_columns;
 		size_t padding = table->widths[column] - count_characters(cell);
 		bool is_right = table->alignment[column] == 'r';

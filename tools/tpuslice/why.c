@@ -58,20 +58,17 @@ static enum tpu_status explain(struct answer *answer, struct tpu_error *err)
 	const struct tpu_job *job = answer->job;
 	struct tpu_query query =
 		tpu_query_of_record(&job->record, snapshot->config->default_health);
-	uint16_t *masks = tpu_alloc(2 * inventory->n_cubes + 1, sizeof(*masks));
+	uint16_t *masks = tpu_alloc(2 * inventory->n_cubes, sizeof(*masks));
 	struct tpu_job_ids job_ids = { job_id_of, &snapshot->jobs };
 	enum tpu_status status;
 
-	if (!masks)
-		return tpu_fail_no_memory(err);
 	query.job_id = job->id;
 	query.now = snapshot->now;
 	query.duration_s =
 		job->time_limit_minutes ? (time_t)job->time_limit_minutes * 60 : NO_LIMIT_S;
 	status = limit_hosts(answer, masks, &query, err);
-	if (status == TPU_OK &&
-	    !tpu_explain(snapshot->board, &query, job_ids, &answer->explanation))
-		status = tpu_fail_no_memory(err);
+	if (status == TPU_OK)
+		tpu_explain(snapshot->board, &query, job_ids, &answer->explanation);
 	answer->is_explained = status == TPU_OK;
 	if (answer->is_explained) {
 		tpu_explanation_summarise(inventory, &answer->explanation, TPU_MAX_OBSTACLES,
@@ -139,46 +136,45 @@ static void print_text(const struct answer *answer)
 		       tpu_timestamp_format(job->start_time).text);
 }
 
-static bool add_time(struct json_object *object, const char *key, time_t when)
+static void add_time(struct json_object *object, const char *key, time_t when)
 {
-	return !when || when >= TPU_FOREVER ||
-	       tpu_json_set_string(object, key, tpu_timestamp_format(when).text);
+	if (!(!when || when >= TPU_FOREVER))
+		tpu_json_set_string(object, key, tpu_timestamp_format(when).text);
 }
 
-static bool add_obstacle(const struct tpu_inventory *inventory, const struct tpu_obstacle *obstacle,
+static void add_obstacle(const struct tpu_inventory *inventory, const struct tpu_obstacle *obstacle,
 			 struct json_object *item)
 {
-	return tpu_json_set_string(item, "kind", tpu_obstacle_names[obstacle->kind]) &&
-	       tpu_json_set_string(item, "cube",
-				   inventory->cubes[obstacle->first_host / TPU_CUBE_HOSTS].name) &&
-	       tpu_json_set_string(item, "first_host",
-				   inventory->hosts[obstacle->first_host].name) &&
-	       tpu_json_set_int(item, "hosts", obstacle->n_hosts) &&
-	       (!obstacle->job_id || tpu_json_set_int(item, "job", obstacle->job_id)) &&
-	       add_time(item, "until", obstacle->until);
+	tpu_json_set_string(item, "kind", tpu_obstacle_names[obstacle->kind]);
+	tpu_json_set_string(item, "cube",
+			    inventory->cubes[obstacle->first_host / TPU_CUBE_HOSTS].name);
+	tpu_json_set_string(item, "first_host", inventory->hosts[obstacle->first_host].name);
+	tpu_json_set_int(item, "hosts", obstacle->n_hosts);
+	if (obstacle->job_id)
+		tpu_json_set_int(item, "job", obstacle->job_id);
+	add_time(item, "until", obstacle->until);
 }
 
-static bool add_explanation(const struct answer *answer, struct json_object *root)
+static void add_explanation(const struct answer *answer, struct json_object *root)
 {
 	const struct tpu_explanation *explanation = &answer->explanation;
 	struct json_object *obstacles = tpu_json_add_array(root, "obstacles");
-	bool added =
-		tpu_json_set_string(root, "topology",
-				    tpu_shape_name(explanation->query.shape).text) &&
-		tpu_json_set_int(root, "slices", explanation->query.min_slices) &&
-		(!explanation->pod || tpu_json_set_string(root, "pod", explanation->pod->name)) &&
-		tpu_json_set_int(root, "idle_hosts", explanation->n_idle_hosts) &&
-		tpu_json_set_bool(root, "fragmented", explanation->fragmented) &&
-		(!explanation->would_start.n_axes ||
-		 tpu_json_set_string(root, "would_start",
-				     tpu_shape_name(explanation->would_start).text)) &&
-		add_time(root, "earliest_start", explanation->earliest_start) &&
-		add_time(root, "planned_start", answer->job->start_time);
 
-	for (uint32_t i = 0; added && i < explanation->n_obstacles; i++)
-		added = add_obstacle(&answer->snapshot.config->inventory,
-				     &explanation->obstacles[i], tpu_json_push_object(obstacles));
-	return added;
+	tpu_json_set_string(root, "topology", tpu_shape_name(explanation->query.shape).text);
+	tpu_json_set_int(root, "slices", explanation->query.min_slices);
+	if (explanation->pod)
+		tpu_json_set_string(root, "pod", explanation->pod->name);
+	tpu_json_set_int(root, "idle_hosts", explanation->n_idle_hosts);
+	tpu_json_set_bool(root, "fragmented", explanation->fragmented);
+	if (explanation->would_start.n_axes)
+		tpu_json_set_string(root, "would_start",
+				    tpu_shape_name(explanation->would_start).text);
+	add_time(root, "earliest_start", explanation->earliest_start);
+	add_time(root, "planned_start", answer->job->start_time);
+
+	for (uint32_t i = 0; i < explanation->n_obstacles; i++)
+		add_obstacle(&answer->snapshot.config->inventory, &explanation->obstacles[i],
+			     tpu_json_push_object(obstacles));
 }
 
 static int print_json(const struct answer *answer)
@@ -186,13 +182,13 @@ static int print_json(const struct answer *answer)
 	struct json_object *root = json_object_new_object();
 	bool is_pending = answer->job->state == TPU_JOB_PENDING;
 
-	return tpu_cli_print_json(
-		root,
-		tpu_json_set_int(root, "job", answer->job->id) &&
-			tpu_json_set_bool(root, "pending", is_pending) &&
-			tpu_json_set_string(root, "reason", answer->job->reason) &&
-			tpu_json_set_string(root, "summary", tpu_text_peek(&answer->summary)) &&
-			(!answer->is_explained || add_explanation(answer, root)));
+	tpu_json_set_int(root, "job", answer->job->id);
+	tpu_json_set_bool(root, "pending", is_pending);
+	tpu_json_set_string(root, "reason", answer->job->reason);
+	tpu_json_set_string(root, "summary", tpu_text_peek(&answer->summary));
+	if (answer->is_explained)
+		add_explanation(answer, root);
+	return tpu_cli_print_json(root);
 }
 
 int tpu_command_why(int argc, char **argv)

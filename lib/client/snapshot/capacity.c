@@ -136,15 +136,13 @@ static void count_hosts(const struct tpu_snapshot *snapshot, uint32_t first_host
 	}
 }
 
-static bool measure_pod(const struct survey *survey, struct tpu_capacity *capacity)
+static void measure_pod(const struct survey *survey, struct tpu_capacity *capacity)
 {
 	const struct tpu_snapshot *snapshot = survey->snapshot;
 	const struct tpu_inventory *inventory = &snapshot->config->inventory;
 	const struct tpu_pod *pod = survey->pod;
 
 	capacity->offers = tpu_alloc(pod->n_fixed + MAX_DOUBLINGS, sizeof(*capacity->offers));
-	if (!capacity->offers)
-		return false;
 	for (uint32_t cube = pod->first_cube; cube < pod->first_cube + pod->n_cubes; cube++) {
 		survey->present[cube] = inventory->cubes[cube].present;
 		survey->working[cube] = snapshot->board->cubes[cube].working;
@@ -165,31 +163,26 @@ static bool measure_pod(const struct survey *survey, struct tpu_capacity *capaci
 	capacity->largest_free = largest_free(pod, capacity);
 	memset(&survey->present[pod->first_cube], 0, pod->n_cubes * sizeof(*survey->present));
 	memset(&survey->working[pod->first_cube], 0, pod->n_cubes * sizeof(*survey->working));
-	return true;
 }
 
 struct tpu_capacity *tpu_capacities_create(const struct tpu_snapshot *snapshot, uint32_t horizon_s)
 {
 	const struct tpu_inventory *inventory = &snapshot->config->inventory;
-	struct tpu_capacity *capacities = tpu_alloc(inventory->n_pods + 1, sizeof(*capacities));
+	struct tpu_capacity *capacities = tpu_alloc(inventory->n_pods, sizeof(*capacities));
 	struct survey survey = {
 		.snapshot = snapshot,
 		.horizon_s = horizon_s,
-		.present = tpu_alloc(inventory->n_cubes + 1, sizeof(*survey.present)),
-		.working = tpu_alloc(inventory->n_cubes + 1, sizeof(*survey.working)),
+		.present = tpu_alloc(inventory->n_cubes, sizeof(*survey.present)),
+		.working = tpu_alloc(inventory->n_cubes, sizeof(*survey.working)),
 	};
-	bool measured = capacities && survey.present && survey.working;
 
-	for (uint32_t i = 0; measured && i < inventory->n_pods; i++) {
+	for (uint32_t i = 0; i < inventory->n_pods; i++) {
 		survey.pod = &inventory->pods[i];
-		measured = measure_pod(&survey, &capacities[i]);
+		measure_pod(&survey, &capacities[i]);
 	}
 	free(survey.present);
 	free(survey.working);
-	if (measured)
-		return capacities;
-	tpu_capacities_destroy(capacities, inventory->n_pods);
-	return NULL;
+	return capacities;
 }
 
 void tpu_capacities_destroy(struct tpu_capacity *capacities, size_t n_pods)

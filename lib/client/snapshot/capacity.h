@@ -28,7 +28,7 @@ struct tpu_capacity {
 	uint32_t n_degraded_cubes;
 };
 
-/* An array with one for each pod; "soon" is within horizon_s. NULL when out of memory. */
+/* An array with one for each pod; "soon" is within horizon_s. */
 struct tpu_capacity *tpu_capacities_create(const struct tpu_snapshot *snapshot, uint32_t horizon_s);
 void tpu_capacities_destroy(struct tpu_capacity *capacities, size_t n_pods);
 

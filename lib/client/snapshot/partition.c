@@ -75,8 +75,6 @@ char *tpu_partition_hosts(const struct tpu_snapshot *snapshot,
 	const char **names = tpu_alloc(partition->n_hosts, sizeof(*names));
 	char *hostlist;
 
-	if (!names)
-		return NULL;
 	for (uint32_t i = 0; i < partition->n_hosts; i++)
 		names[i] = hosts[i].name ? hosts[i].name : "-";
 	hostlist = tpu_hostlist_compress(names, partition->n_hosts);

@@ -23,7 +23,7 @@ size_t tpu_cube_partitions(const struct tpu_snapshot *snapshot, uint32_t cube,
 struct tpu_partition tpu_partition_of(const struct tpu_snapshot *snapshot, uint32_t first_host,
 				      uint32_t n_hosts);
 
-/* As a host list, with "-" for an absent host. The caller frees it; NULL when out of memory. */
+/* As a host list, with "-" for an absent host. The caller frees it. */
 char *tpu_partition_hosts(const struct tpu_snapshot *snapshot,
 			  const struct tpu_partition *partition);
 

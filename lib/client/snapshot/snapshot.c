@@ -65,14 +65,13 @@ static bool takes_over(const struct tpu_host_view *host, const struct tpu_job *j
 	return !host->job || host->use == TPU_USE_RELEASING || host->job->end_time < job->end_time;
 }
 
-static enum tpu_status view_holder(struct tpu_snapshot *snapshot, const struct tpu_job *job,
-				   const char *hostlist, enum tpu_use use)
+static void view_holder(struct tpu_snapshot *snapshot, const struct tpu_job *job,
+			const char *hostlist, enum tpu_use use)
 {
 	struct tpu_names names;
 
 	/* A list that cannot be read is of names that the inventory cannot have. */
-	if (tpu_hostlist_expand(hostlist, snapshot->nodes.count, &names, NULL) == TPU_NO_MEMORY)
-		return TPU_NO_MEMORY;
+	tpu_hostlist_expand(hostlist, snapshot->nodes.count, &names, NULL);
 	for (size_t i = 0; i < names.count; i++) {
 		uint32_t id = tpu_inventory_host(&snapshot->config->inventory, names.items[i]);
 
@@ -82,25 +81,26 @@ static enum tpu_status view_holder(struct tpu_snapshot *snapshot, const struct t
 		}
 	}
 	tpu_names_clear(&names);
-	return TPU_OK;
 }
 
-static enum tpu_status view_job(struct tpu_snapshot *snapshot, const struct tpu_job *job)
+static void view_job(struct tpu_snapshot *snapshot, const struct tpu_job *job)
 {
 	const struct tpu_grant *grant = &job->record.grant;
-	enum tpu_status status = TPU_OK;
 
-	if (tpu_job_holds_hosts(job))
-		return view_holder(snapshot, job, job->hosts,
-				   job->configuring ? TPU_USE_FORMING : TPU_USE_RUNNING);
+	if (tpu_job_holds_hosts(job)) {
+		view_holder(snapshot, job, job->hosts,
+			    job->configuring ? TPU_USE_FORMING : TPU_USE_RUNNING);
+		return;
+	}
 	if (!job->completing)
-		return TPU_OK;
-	if (!job->has_record)
-		return view_holder(snapshot, job, job->hosts, TPU_USE_RELEASING);
+		return;
+	if (!job->has_record) {
+		view_holder(snapshot, job, job->hosts, TPU_USE_RELEASING);
+		return;
+	}
 	/* Slurm has let go of the hosts while the slice is still being deformed. */
-	for (uint32_t i = 0; i < grant->n_slices && status == TPU_OK; i++)
-		status = view_holder(snapshot, job, grant->slices[i].hosts, TPU_USE_RELEASING);
-	return status;
+	for (uint32_t i = 0; i < grant->n_slices; i++)
+		view_holder(snapshot, job, grant->slices[i].hosts, TPU_USE_RELEASING);
 }
 
 /* 0 if the host is not held. */
@@ -140,19 +140,16 @@ static void put_on_board(struct tpu_snapshot *snapshot, uint32_t id)
 				 release);
 }
 
-enum tpu_status tpu_snapshot_derive(struct tpu_snapshot *snapshot, struct tpu_error *err)
+void tpu_snapshot_derive(struct tpu_snapshot *snapshot)
 {
 	const struct tpu_inventory *inventory = &snapshot->config->inventory;
 	uint32_t n_ids = inventory->n_cubes * TPU_CUBE_HOSTS;
 
-	snapshot->hosts = tpu_alloc(n_ids + 1, sizeof(*snapshot->hosts));
+	snapshot->hosts = tpu_alloc(n_ids, sizeof(*snapshot->hosts));
 	snapshot->board = tpu_board_create(inventory);
-	if (!snapshot->hosts || !snapshot->board)
-		return tpu_fail_no_memory(err);
 	view_nodes(snapshot);
 	for (size_t i = 0; i < snapshot->jobs.count; i++)
-		if (view_job(snapshot, &snapshot->jobs.items[i]) != TPU_OK)
-			return tpu_fail_no_memory(err);
+		view_job(snapshot, &snapshot->jobs.items[i]);
 	for (uint32_t id = 0; id < n_ids; id++)
 		put_on_board(snapshot, id);
 	tpu_board_choose_spares(snapshot->board, snapshot->config->spare_cubes);
@@ -164,7 +161,6 @@ enum tpu_status tpu_snapshot_derive(struct tpu_snapshot *snapshot, struct tpu_er
 		host->warm = host->use == TPU_USE_FREE && host->node &&
 			     host->node->record.warm.until > snapshot->now;
 	}
-	return TPU_OK;
 }
 
 enum tpu_status tpu_snapshot_load(struct tpu_snapshot *snapshot, struct tpu_error *err)
@@ -180,7 +176,9 @@ enum tpu_status tpu_snapshot_load(struct tpu_snapshot *snapshot, struct tpu_erro
 	if (status == TPU_OK)
 		status = tpu_jobs_load(&snapshot->jobs, err);
 	snapshot->now = time(NULL);
-	return status == TPU_OK ? tpu_snapshot_derive(snapshot, err) : status;
+	if (status == TPU_OK)
+		tpu_snapshot_derive(snapshot);
+	return status;
 }
 
 void tpu_snapshot_clear(struct tpu_snapshot *snapshot)

@@ -59,7 +59,7 @@ struct tpu_snapshot {
 enum tpu_status tpu_snapshot_load(struct tpu_snapshot *snapshot, struct tpu_error *err);
 
 /* The half of loading that does no I/O: fills in hosts and board from the members above them. */
-enum tpu_status tpu_snapshot_derive(struct tpu_snapshot *snapshot, struct tpu_error *err);
+void tpu_snapshot_derive(struct tpu_snapshot *snapshot);
 
 void tpu_snapshot_clear(struct tpu_snapshot *snapshot);
 

@@ -129,14 +129,14 @@ static enum tpu_status turn_page(const struct tpu_compute_list *listing, struct 
 		return tpu_pass_error(&call->error, err);
 	for (size_t i = 0; i < tpu_json_length(items); i++)
 		if (!listing->visit(json_object_array_get_idx(items, i), listing->context))
-			return tpu_fail_no_memory(err);
+			tpu_out_of_memory();
 	if (!*token) {
 		call->method = NULL;
 		return TPU_OK;
 	}
 	escaped = tpu_http_escape(token);
-	next_url = escaped ? tpu_format("%s?pageToken=%s", listing->url, escaped) : NULL;
-	repeated = next_url && strcmp(next_url, call->url) == 0;
+	next_url = tpu_format("%s?pageToken=%s", listing->url, escaped);
+	repeated = strcmp(next_url, call->url) == 0;
 	free(escaped);
 	free(call->url);
 	call->url = next_url;
@@ -150,10 +150,10 @@ enum tpu_status tpu_compute_read_lists(struct tpu_compute *compute,
 				       int64_t deadline_ms, struct tpu_error *err)
 {
 	struct tpu_http_call *calls = tpu_alloc(count, sizeof(*calls));
-	enum tpu_status status = calls ? TPU_OK : tpu_fail_no_memory(err);
+	enum tpu_status status = TPU_OK;
 	bool more = true;
 
-	for (size_t i = 0; calls && i < count; i++)
+	for (size_t i = 0; i < count; i++)
 		calls[i] = (struct tpu_http_call){
 			.method = listings[i].of_managed_instances ? "POST" : "GET",
 			.url = tpu_strdup(listings[i].url),
@@ -182,7 +182,9 @@ bool tpu_collect_name(struct json_object *item, void *names)
 {
 	const char *name = tpu_json_string(item, "name", "");
 
-	return !tpu_is_resource_name(name) || tpu_json_push(names, json_object_new_string(name));
+	if (tpu_is_resource_name(name))
+		tpu_json_push(names, json_object_new_string(name));
+	return true;
 }
 
 const char *tpu_name_at(const struct json_object *names, size_t index)

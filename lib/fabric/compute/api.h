@@ -23,7 +23,7 @@ struct tpu_place {
 struct tpu_place tpu_place_of_pod(const struct tpu_pod *pod);
 
 /*
- * The caller frees each result, which is NULL when out of memory. A link names a resource inside a
+ * The caller frees each result. A link names a resource inside a
  * request's body.
  */
 char *tpu_zone_url(const struct tpu_compute *compute, struct tpu_place place, const char *format,

@@ -37,18 +37,13 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 	if (!endpoint)
 		return tpu_fail(err, TPU_BAD_INPUT, "Fabric=compute needs ComputeEndpoint");
 	compute = tpu_alloc(1, sizeof(*compute));
-	if (!compute)
-		return tpu_fail_no_memory(err);
 	for (length = strlen(endpoint); length && endpoint[length - 1] == '/';)
 		length--;
 	compute->inventory = &config->inventory;
-	compute->endpoint = strndup(endpoint, length);
+	compute->endpoint = tpu_format("%.*s", (int)length, endpoint);
 	compute->journal_directory = tpu_format("%s/operations", state_directory);
 	compute->details = tpu_alloc(config->inventory.n_cubes + 1, sizeof(*compute->details));
-	if (compute->endpoint && compute->journal_directory && compute->details)
-		status = tpu_http_create(&options, &compute->http, err);
-	else
-		status = tpu_fail_no_memory(err);
+	status = tpu_http_create(&options, &compute->http, err);
 	if (status == TPU_OK)
 		*self = compute;
 	else
@@ -86,15 +81,14 @@ static enum tpu_status report_fault(void *self, uint32_t host, const char *descr
 	struct json_object *reason = tpu_json_push_object(tpu_json_add_array(body, "faultReasons"));
 	struct tpu_mutations report = { 0 };
 	enum tpu_status status;
-	char *url = NULL;
+	char *url;
 
 	tpu_copy(subject.owner, sizeof(subject.owner), inventory->hosts[host].name);
-	if (tpu_json_set_string(body, "disruptionSchedule", "IMMEDIATE") &&
-	    tpu_json_set_string(reason, "behavior", "CHIP_ERROR") &&
-	    tpu_json_set_string(reason, "description", description))
-		url = tpu_zone_url(compute, tpu_place_of_pod(subject.pod),
-				   "instances/%s/reportHostAsFaulty",
-				   inventory->hosts[host].instance);
+	tpu_json_set_string(body, "disruptionSchedule", "IMMEDIATE");
+	tpu_json_set_string(reason, "behavior", "CHIP_ERROR");
+	tpu_json_set_string(reason, "description", description);
+	url = tpu_zone_url(compute, tpu_place_of_pod(subject.pod),
+			   "instances/%s/reportHostAsFaulty", inventory->hosts[host].instance);
 	tpu_mutations_add(&report, &subject, tpu_mutation_call("POST", url, body, NULL));
 	status = tpu_mutations_run(compute, &report, deadline_ms, err);
 	tpu_mutations_clear(&report);

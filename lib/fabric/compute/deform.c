@@ -59,8 +59,9 @@ static bool collect_member(struct json_object *item, void *groups)
 	const char *link = tpu_json_string(tpu_json_member(item, "status", json_type_object),
 					   "instanceGroupManager", "");
 
-	return !*tpu_link_name(link) ||
-	       tpu_json_push(groups, json_object_new_string(tpu_link_name(link)));
+	if (!(!*tpu_link_name(link)))
+		tpu_json_push(groups, json_object_new_string(tpu_link_name(link)));
+	return true;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -107,8 +108,6 @@ static enum tpu_status plan_multi_mig(struct round *round, struct teardown *tear
 	struct tpu_compute_list members = { .visit = collect_member, .context = groups };
 	enum tpu_status status;
 
-	if (!groups)
-		return tpu_fail_no_memory(&teardown->error);
 	members.url = tpu_region_url(round->compute, tpu_place_of_pod(slice->pod),
 				     "multiMigs/%s/multiMigMembers", slice->owner);
 	status = tpu_compute_read_lists(round->compute, &members, 1, round->deadline_ms,
@@ -129,13 +128,12 @@ static enum tpu_status plan_stranded_cubes(struct round *round, struct teardown 
 {
 	const struct tpu_slice *slice = teardown->slice;
 	struct tpu_http_call *reads = tpu_alloc(slice->n_hosts + 1, sizeof(*reads));
-	enum tpu_status status = reads ? TPU_OK : tpu_fail_no_memory(&teardown->error);
+	enum tpu_status status = TPU_OK;
 
-	for (size_t i = 0; reads && i < slice->n_hosts; i++)
+	for (size_t i = 0; i < slice->n_hosts; i++)
 		if (!i || slice->hosts[i] / TPU_CUBE_HOSTS != slice->hosts[i - 1] / TPU_CUBE_HOSTS)
 			reads[i] = tpu_get_cube(round->compute, slice->hosts[i] / TPU_CUBE_HOSTS);
-	if (reads)
-		tpu_http_run(round->compute->http, reads, slice->n_hosts, round->deadline_ms, NULL);
+	tpu_http_run(round->compute->http, reads, slice->n_hosts, round->deadline_ms, NULL);
 	for (size_t i = 0; i < slice->n_hosts && status == TPU_OK; i++) {
 		const struct tpu_cube *cube =
 			&round->compute->inventory->cubes[slice->hosts[i] / TPU_CUBE_HOSTS];
@@ -217,11 +215,7 @@ static bool run_round(struct round *round, struct teardown *teardowns, struct tp
 			teardowns[i].done = true;
 	}
 	round->must_wait |= !round->steps.count;
-	if (tpu_mutations_run(round->compute, &round->steps, round->deadline_ms, &error) ==
-	    TPU_NO_MEMORY)
-		for (size_t i = 0; i < n_slices; i++)
-			teardowns[i] =
-				(struct teardown){ teardowns[i].slice, true, .error = error };
+	tpu_mutations_run(round->compute, &round->steps, round->deadline_ms, &error);
 	for (size_t i = 0; i < n_slices; i++) {
 		review(round, &teardowns[i]);
 		if (teardowns[i].done)
@@ -260,10 +254,8 @@ enum tpu_status tpu_compute_deform(void *self, const struct tpu_slice *slices, s
 	struct round round = { .compute = self, .deadline_ms = deadline_ms };
 	struct teardown *teardowns = tpu_alloc(n_slices, sizeof(*teardowns));
 	struct tpu_http_call *reads = tpu_alloc(n_slices, sizeof(*reads));
-	enum tpu_status status = teardowns && reads
-					 ? tpu_journal_settle(self, slices, n_slices, deadline_ms,
-							      &round.unsure, err)
-					 : tpu_fail_no_memory(err);
+	enum tpu_status status =
+		tpu_journal_settle(self, slices, n_slices, deadline_ms, &round.unsure, err);
 	struct tpu_poll poll = tpu_poll_start(deadline_ms);
 
 	if (status == TPU_OK) {

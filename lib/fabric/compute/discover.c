@@ -21,9 +21,10 @@ static bool visit_member(struct json_object *item, void *context)
 {
 	const struct membership *membership = context;
 
-	return tpu_json_set_string(membership->census->group_of,
-				   tpu_link_name(tpu_json_string(item, "instance", "")),
-				   membership->group);
+	tpu_json_set_string(membership->census->group_of,
+			    tpu_link_name(tpu_json_string(item, "instance", "")),
+			    membership->group);
+	return true;
 }
 
 static bool visit_instance(struct json_object *instance, void *context)
@@ -55,7 +56,8 @@ static bool visit_instance(struct json_object *instance, void *context)
 		host.end_time = tpu_instance_end(instance);
 	tpu_copy(host.instance, sizeof(host.instance), name);
 	tpu_copy(host.group, sizeof(host.group), group);
-	return tpu_discovery_add(census->discovery, &host);
+	tpu_discovery_add(census->discovery, &host);
+	return true;
 }
 
 static enum tpu_status read_members(struct tpu_compute *compute, struct census *census,

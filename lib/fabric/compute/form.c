@@ -8,27 +8,27 @@
 
 #define DESCRIPTION "Made and removed by tpuslice"
 
-/* Fills in the body of a new resource. False when out of memory. */
+/* Fills in the body of a new resource. */
 typedef bool body_filler(struct json_object *body, const struct tpu_slice *slice);
 
 static bool fill_policy(struct json_object *body, const struct tpu_slice *slice)
 {
 	struct json_object *workload = tpu_json_add_object(body, "workloadPolicy");
 
-	return tpu_json_set_string(workload, "type", "HIGH_THROUGHPUT") &&
-	       tpu_json_set_string(workload, "acceleratorTopology",
-				   tpu_shape_name(slice->shape).text);
+	tpu_json_set_string(workload, "type", "HIGH_THROUGHPUT");
+	tpu_json_set_string(workload, "acceleratorTopology", tpu_shape_name(slice->shape).text);
+	return true;
 }
 
 static bool fill_multi_mig(struct json_object *body, const struct tpu_slice *slice)
 {
 	char *link =
 		tpu_region_link(tpu_place_of_pod(slice->pod), "resourcePolicies", slice->owner);
-	bool filled = tpu_json_set_string(tpu_json_add_object(body, "resourcePolicies"),
-					  "workloadPolicy", link);
+
+	tpu_json_set_string(tpu_json_add_object(body, "resourcePolicies"), "workloadPolicy", link);
 
 	free(link);
-	return filled;
+	return true;
 }
 
 /* Makes a resource for each super-slice that still has cubes to attach. */
@@ -47,8 +47,9 @@ static enum tpu_status create_each(struct tpu_compute *compute, const struct tpu
 		if (!tpu_is_super_slice(slice) || (i && joins->items[i - 1].slice == slice))
 			continue;
 		body = json_object_new_object();
-		if (tpu_json_set_string(body, "name", slice->owner) &&
-		    tpu_json_set_string(body, "description", DESCRIPTION) && fill(body, slice))
+		tpu_json_set_string(body, "name", slice->owner);
+		tpu_json_set_string(body, "description", DESCRIPTION);
+		if (fill(body, slice))
 			url = tpu_region_url(compute, tpu_place_of_pod(slice->pod), "%s",
 					     collection);
 		tpu_mutations_add(&creations, slice, tpu_mutation_call("POST", url, body, NULL));
@@ -119,8 +120,6 @@ static enum tpu_status await_active(struct tpu_compute *compute, const struct tp
 	struct tpu_poll poll = tpu_poll_start(deadline_ms);
 	enum tpu_status status;
 
-	if (!reads)
-		return tpu_fail_no_memory(err);
 	for (size_t i = 0; i < n_slices; i++)
 		reads[i] = tpu_get_slice(compute, &slices[i]);
 	/* Those already active are read again, since one may fail while another forms. */

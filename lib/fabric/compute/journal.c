@@ -19,8 +19,7 @@ void tpu_journal_forget(const struct tpu_compute *compute, const struct tpu_slic
 {
 	char *path = note_path(compute, slice);
 
-	if (path)
-		unlink(path);
+	unlink(path);
 	free(path);
 }
 
@@ -35,16 +34,15 @@ static size_t end_of_slice(const struct tpu_mutations *mutations, size_t first)
 	return end;
 }
 
-static bool add_request(struct json_object *requests, const struct tpu_compute *compute,
+static void add_request(struct json_object *requests, const struct tpu_compute *compute,
 			const struct tpu_mutation *mutation)
 {
 	struct json_object *request = tpu_json_push_object(requests);
 
-	return tpu_json_set_string(request, "method", mutation->call.method) &&
-	       tpu_json_set_string(request, "path",
-				   mutation->call.url + strlen(compute->endpoint)) &&
-	       tpu_json_set_string(request, "body", mutation->call.body) &&
-	       tpu_json_set_bool(request, "refused", mutation->outcome == TPU_OUTCOME_REFUSED);
+	tpu_json_set_string(request, "method", mutation->call.method);
+	tpu_json_set_string(request, "path", mutation->call.url + strlen(compute->endpoint));
+	tpu_json_set_string(request, "body", mutation->call.body);
+	tpu_json_set_bool(request, "refused", mutation->outcome == TPU_OUTCOME_REFUSED);
 }
 
 /* Makes one slice's note list those of its mutations that are not settled. */
@@ -53,18 +51,20 @@ static enum tpu_status write_note(const struct tpu_compute *compute,
 				  struct tpu_error *err)
 {
 	struct json_object *note = json_object_new_object();
-	bool built = tpu_json_set_int(note, "version", NOTE_VERSION);
-	struct json_object *requests = tpu_json_add_array(note, "requests");
-	char *path = note_path(compute, items[0].slice);
-	enum tpu_status status = TPU_OK;
+	struct json_object *requests;
+	char *path;
+	enum tpu_status status;
 	const char *text;
 
-	for (size_t i = 0; i < count && built; i++)
+	tpu_json_set_int(note, "version", NOTE_VERSION);
+	requests = tpu_json_add_array(note, "requests");
+	path = note_path(compute, items[0].slice);
+	status = TPU_OK;
+	for (size_t i = 0; i < count; i++)
 		if (items[i].outcome != TPU_OUTCOME_SETTLED)
-			built = add_request(requests, compute, &items[i]);
-	if (!built || !path || !(text = tpu_json_text(note)))
-		status = tpu_fail_no_memory(err);
-	else if (!tpu_json_length(requests))
+			add_request(requests, compute, &items[i]);
+	text = tpu_json_text(note);
+	if (!tpu_json_length(requests))
 		unlink(path);
 	else if ((status = tpu_directory_make(compute->journal_directory, 0700, err)) == TPU_OK)
 		status = tpu_file_replace(path, text, 0600, err);
@@ -123,8 +123,6 @@ static enum tpu_status read_note(const struct tpu_compute *compute, const struct
 	size_t length;
 	bool valid;
 
-	if (!path)
-		return tpu_fail_no_memory(err);
 	status = tpu_file_read(path, MAX_NOTE_BYTES, &text, &length, err);
 	if (status == TPU_OK) {
 		tpu_json_parse(text, length, &note, NULL);
@@ -172,10 +170,10 @@ enum tpu_status tpu_journal_settle(struct tpu_compute *compute, const struct tpu
 	*unsure = false;
 	for (size_t i = 0; i < n_slices && status == TPU_OK; i++)
 		status = read_note(compute, &slices[i], &repeats, err);
-	if (status == TPU_OK)
-		status = tpu_mutations_run(compute, &repeats, deadline_ms, err) == TPU_NO_MEMORY
-				 ? TPU_NO_MEMORY
-				 : judge_repeats(&repeats, unsure, err);
+	if (status == TPU_OK) {
+		tpu_mutations_run(compute, &repeats, deadline_ms, err);
+		status = judge_repeats(&repeats, unsure, err);
+	}
 	for (size_t i = 0; i < n_slices && status == TPU_OK && !*unsure && repeats.count; i++)
 		tpu_journal_forget(compute, &slices[i]);
 	tpu_mutations_clear(&repeats);

@@ -38,9 +38,7 @@ static bool collect_notice(struct json_object *item, void *context)
 	if (!is_announced(info))
 		return true;
 	text = tpu_json_text(info);
-	items = text ? tpu_resize(notices->items, notices->count + 1, sizeof(*items)) : NULL;
-	if (!items)
-		return false;
+	items = tpu_resize(notices->items, notices->count + 1, sizeof(*items));
 	items[notices->count++] =
 		(struct tpu_maintenance_notice){ tpu_hash(id), tpu_hash(text) | 1 };
 	notices->items = items;
@@ -63,8 +61,7 @@ static enum tpu_status find_reservations(struct tpu_compute *compute, struct tpu
 {
 	struct json_object *reservations = compute->maintenance.reservations;
 	char *url = tpu_zone_url(compute, place, "reservations");
-	struct json_object *kept =
-		url ? tpu_json_member(reservations, url, json_type_object) : NULL;
+	struct json_object *kept = tpu_json_member(reservations, url, json_type_object);
 	enum tpu_status status = TPU_OK;
 
 	*names = tpu_json_member(kept, "names", json_type_array);
@@ -72,12 +69,8 @@ static enum tpu_status find_reservations(struct tpu_compute *compute, struct tpu
 		free(url);
 		return TPU_OK;
 	}
-	kept = url ? tpu_json_add_object(reservations, url) : NULL;
+	kept = tpu_json_add_object(reservations, url);
 	*names = tpu_json_add_array(kept, "names");
-	if (!*names) {
-		free(url);
-		return tpu_fail_no_memory(err);
-	}
 	status = list(compute, url, tpu_collect_name, *names, deadline_ms, err);
 	if (status == TPU_OK)
 		tpu_json_set_int(kept, "stale_ms", tpu_now_ms() + RESERVATIONS_LIFE_MS);

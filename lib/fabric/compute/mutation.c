@@ -17,11 +17,6 @@ struct tpu_mutation *tpu_mutations_add(struct tpu_mutations *mutations,
 		call.url ? tpu_resize(mutations->items, mutations->count + 1, sizeof(*items))
 			 : NULL;
 
-	if (!items) {
-		mutations->failed = true;
-		tpu_http_call_clear(&call);
-		return NULL;
-	}
 	mutations->items = items;
 	items[mutations->count] = (struct tpu_mutation){ .slice = slice, .call = call };
 	return &items[mutations->count++];
@@ -74,13 +69,13 @@ struct tpu_http_call tpu_configure_call(const struct tpu_compute *compute,
 	struct json_object *body = json_object_new_object();
 	struct json_object *entry = tpu_json_add_object(
 		tpu_json_add_object(body, "acceleratorTopologyConfigurations"), partition);
-	char *url = NULL;
+	char *url;
 
-	if (tpu_json_set_string(entry, "action", action) &&
-	    tpu_json_set_string(entry, "externalId", slice->owner))
-		url = tpu_zone_url(compute, tpu_place_of_pod(slice->pod),
-				   "instanceGroupManagers/%s/configureAcceleratorTopologies",
-				   cube->instance_group);
+	tpu_json_set_string(entry, "action", action);
+	tpu_json_set_string(entry, "externalId", slice->owner);
+	url = tpu_zone_url(compute, tpu_place_of_pod(slice->pod),
+			   "instanceGroupManagers/%s/configureAcceleratorTopologies",
+			   cube->instance_group);
 	return tpu_mutation_call("POST", url, body, NULL);
 }
 
@@ -91,11 +86,13 @@ struct tpu_http_call tpu_membership_call(const struct tpu_compute *compute,
 	struct tpu_place place = tpu_place_of_pod(pod);
 	char *link = multi_mig ? tpu_region_link(place, "multiMigs", multi_mig) : NULL;
 	struct json_object *body = json_object_new_object();
-	char *url = NULL;
+	char *url;
 
-	if (multi_mig ? tpu_json_set_string(body, "multiMig", link)
-		      : body && json_object_object_add(body, "multiMig", NULL) == 0)
-		url = tpu_zone_url(compute, place, "instanceGroupManagers/%s", group);
+	if (multi_mig)
+		tpu_json_set_string(body, "multiMig", link);
+	else
+		tpu_json_set_null(body, "multiMig");
+	url = tpu_zone_url(compute, place, "instanceGroupManagers/%s", group);
 	free(link);
 	return tpu_mutation_call("PATCH", url, body, seed);
 }
@@ -217,12 +214,9 @@ static void await_operations(struct tpu_compute *compute, struct tpu_mutations *
 enum tpu_status tpu_mutations_run(struct tpu_compute *compute, struct tpu_mutations *mutations,
 				  int64_t deadline_ms, struct tpu_error *err)
 {
-	struct tpu_http_call *calls =
-		mutations->failed ? NULL : tpu_alloc(mutations->count + 1, sizeof(*calls));
+	struct tpu_http_call *calls = tpu_alloc(mutations->count, sizeof(*calls));
 	struct tpu_error first = { 0 };
 
-	if (!calls)
-		return tpu_fail_no_memory(err);
 	for (size_t i = 0; i < mutations->count; i++)
 		calls[i] = mutations->items[i].call;
 	tpu_http_run(compute->http, calls, mutations->count, deadline_ms, NULL);

@@ -22,7 +22,6 @@ struct tpu_mutation {
 struct tpu_mutations {
 	struct tpu_mutation *items;
 	size_t count;
-	bool failed;
 };
 
 /* Takes over the call, whose URL has its requestId. Returns the new item, or NULL. */

@@ -167,8 +167,6 @@ enum tpu_status tpu_compute_preflight(struct tpu_compute *compute, const struct 
 	for (size_t i = 0; i < n_slices; i++)
 		n_reads += count_reads(&slices[i]);
 	reads = tpu_alloc(n_reads + 1, sizeof(*reads));
-	if (!reads)
-		return tpu_fail_no_memory(err);
 	for (size_t i = 0, at = 0; i < n_slices; i++)
 		for (size_t k = 0; k < count_reads(&slices[i]); k++)
 			reads[at++] = make_read(compute, &slices[i], k);

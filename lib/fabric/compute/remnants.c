@@ -9,10 +9,10 @@ struct search {
 	struct json_object *multi_migs; /* a set of names */
 };
 
-static bool add_remnant(struct search *search, const char *name, struct tpu_shape shape)
+static void add_remnant(struct search *search, const char *name, struct tpu_shape shape)
 {
-	return !tpu_is_resource_name(name) || tpu_survey_find(search->survey, name) ||
-	       tpu_survey_add(search->survey, name, search->pod, shape, TPU_SLICE_FORMING, "");
+	if (!(!tpu_is_resource_name(name) || tpu_survey_find(search->survey, name)))
+		tpu_survey_add(search->survey, name, search->pod, shape, TPU_SLICE_FORMING, "");
 }
 
 static bool visit_multi_mig(struct json_object *item, void *context)
@@ -20,10 +20,10 @@ static bool visit_multi_mig(struct json_object *item, void *context)
 	struct search *search = context;
 	const char *name = tpu_json_string(item, "name", "");
 
-	if (!tpu_json_set_bool(search->multi_migs, name, true))
-		return false;
-	return tpu_json_int(tpu_json_member(item, "status", json_type_object), "membersCount", 0) ||
-	       add_remnant(search, name, tpu_multi_mig_parse(item).shape);
+	tpu_json_set_bool(search->multi_migs, name, true);
+	if (!tpu_json_int(tpu_json_member(item, "status", json_type_object), "membersCount", 0))
+		add_remnant(search, name, tpu_multi_mig_parse(item).shape);
+	return true;
 }
 
 static bool visit_policy(struct json_object *item, void *context)
@@ -38,7 +38,8 @@ static bool visit_policy(struct json_object *item, void *context)
 	    strcmp(tpu_json_string(policy, "acceleratorTopologyMode", ""), "PROVISION_ONLY") == 0 ||
 	    tpu_shape_parse(tpu_json_string(policy, "acceleratorTopology", ""), &shape, NULL))
 		return true;
-	return add_remnant(search, name, shape);
+	add_remnant(search, name, shape);
+	return true;
 }
 
 enum tpu_status tpu_compute_survey_remnants(void *self, const struct tpu_pod *pod,

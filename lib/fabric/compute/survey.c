@@ -43,7 +43,7 @@ static enum tpu_status find_detail(struct surveyor *surveyor, uint32_t cube,
 	return TPU_OK;
 }
 
-static bool add_sub_slices(struct surveyor *surveyor, uint32_t cube,
+static void add_sub_slices(struct surveyor *surveyor, uint32_t cube,
 			   const struct tpu_cube_view *view, const struct tpu_cube_detail *detail)
 {
 	uint16_t present = surveyor->compute->inventory->cubes[cube].present;
@@ -58,22 +58,19 @@ static bool add_sub_slices(struct surveyor *surveyor, uint32_t cube,
 		seen = tpu_survey_add(surveyor->survey, partition->owner,
 				      pod_of(surveyor->compute, cube), partition->slice.shape,
 				      partition->slice.state, partition->slice.message);
-		if (!seen || !tpu_slice_add_hosts(&seen->slice, cube, places))
-			return false;
+		tpu_slice_add_hosts(&seen->slice, cube, places);
 	}
-	return true;
 }
 
 /* Its state stays unknown until read_multi_migs. */
-static bool add_member(struct surveyor *surveyor, uint32_t cube, const char *multi_mig)
+static void add_member(struct surveyor *surveyor, uint32_t cube, const char *multi_mig)
 {
 	struct tpu_seen_slice *seen = tpu_survey_find(surveyor->survey, multi_mig);
 
 	if (!seen)
 		seen = tpu_survey_add(surveyor->survey, multi_mig, pod_of(surveyor->compute, cube),
 				      (struct tpu_shape){ 0 }, TPU_SLICE_UNKNOWN, "");
-	return seen && tpu_slice_add_hosts(&seen->slice, cube,
-					   surveyor->compute->inventory->cubes[cube].present);
+	tpu_slice_add_hosts(&seen->slice, cube, surveyor->compute->inventory->cubes[cube].present);
 }
 
 static enum tpu_status absorb_cube(struct surveyor *surveyor, uint32_t cube,
@@ -88,9 +85,12 @@ static enum tpu_status absorb_cube(struct surveyor *surveyor, uint32_t cube,
 	    tpu_cube_view_parse(read->reply, &view, err) != TPU_OK ||
 	    find_detail(surveyor, cube, &view, &detail, err) != TPU_OK)
 		return err->code;
-	if (*view.multi_mig ? !add_member(surveyor, cube, view.multi_mig)
-			    : detail && !add_sub_slices(surveyor, cube, &view, detail))
-		return tpu_fail_no_memory(err);
+	if (*view.multi_mig)
+		add_member(surveyor, cube, view.multi_mig);
+	else {
+		if (detail)
+			add_sub_slices(surveyor, cube, &view, detail);
+	}
 	result->answered = true;
 	result->degraded = view.degraded;
 	result->maintenance_time = detail ? detail->maintenance_time : 0;

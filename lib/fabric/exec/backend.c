@@ -30,10 +30,7 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 	if (!config->fabric_program)
 		return tpu_fail(err, TPU_BAD_INPUT, "Fabric=exec needs FabricProgram");
 	exec = tpu_alloc(1, sizeof(*exec));
-	if (!exec || !(exec->directory = tpu_format("%s/operations", state_directory))) {
-		free(exec);
-		return tpu_fail_no_memory(err);
-	}
+	exec->directory = tpu_format("%s/operations", state_directory);
 	exec->program = (struct tpu_exec_program){ config->fabric_program, &config->inventory };
 	*self = exec;
 	return TPU_OK;
@@ -81,7 +78,7 @@ static enum tpu_status retire_requests(const struct exec *exec, const struct tpu
 	for (size_t i = 0; i < n_slices && status == TPU_OK; i++) {
 		char *path = request_path(exec, &slices[i]);
 
-		status = path ? await_unlocked(path, deadline_ms, err) : tpu_fail_no_memory(err);
+		status = await_unlocked(path, deadline_ms, err);
 		free(path);
 	}
 	return status;
@@ -92,10 +89,9 @@ static enum tpu_status file_request(const struct exec *exec, const struct tpu_sl
 				    size_t n_slices, struct json_object *request, int *fd,
 				    struct tpu_error *err)
 {
-	const char *text = request ? tpu_json_text(request) : NULL;
+	const char *text = tpu_json_text(request);
 	char *path = request_path(exec, slices);
-	enum tpu_status status = text && path ? tpu_directory_make(exec->directory, 0700, err)
-					      : tpu_fail_no_memory(err);
+	enum tpu_status status = tpu_directory_make(exec->directory, 0700, err);
 
 	if (status == TPU_OK)
 		status = tpu_file_replace(path, text, 0600, err);
@@ -105,7 +101,7 @@ static enum tpu_status file_request(const struct exec *exec, const struct tpu_sl
 	for (size_t i = 1; i < n_slices && status == TPU_OK; i++) {
 		char *alias = request_path(exec, &slices[i]);
 
-		if (!alias || link(path, alias) != 0)
+		if (link(path, alias) != 0)
 			status = tpu_fail(err, TPU_IO, "cannot link %s: %s", path, strerror(errno));
 		free(alias);
 	}
@@ -259,11 +255,9 @@ static enum tpu_status report_fault(void *self, uint32_t host, const char *descr
 	};
 	struct json_object *request = tpu_exec_request(&exec->program, NULL, 0, deadline_ms);
 
-	if (tpu_exec_describe_hosts(&exec->program, &subject, request) &&
-	    tpu_json_set_string(request, "description", description))
-		return order(exec, "report-fault", request, deadline_ms, err);
-	json_object_put(request);
-	return tpu_fail_no_memory(err);
+	tpu_exec_describe_hosts(&exec->program, &subject, request);
+	tpu_json_set_string(request, "description", description);
+	return order(exec, "report-fault", request, deadline_ms, err);
 }
 
 const struct tpu_backend tpu_exec_backend = {

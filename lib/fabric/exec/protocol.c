@@ -11,26 +11,25 @@
 #define PROTOCOL_VERSION 1
 #define MAX_REPLY_BYTES (1 << 20)
 
-bool tpu_exec_describe_hosts(const struct tpu_exec_program *program, const struct tpu_slice *slice,
+void tpu_exec_describe_hosts(const struct tpu_exec_program *program, const struct tpu_slice *slice,
 			     struct json_object *object)
 {
 	const struct tpu_inventory *inventory = program->inventory;
-	bool built = tpu_json_set_string(object, "pod", slice->pod->name);
-	struct json_object *hosts = tpu_json_add_array(object, "hosts");
+	struct json_object *hosts;
 
-	for (size_t i = 0; i < slice->n_hosts && built; i++) {
+	tpu_json_set_string(object, "pod", slice->pod->name);
+	hosts = tpu_json_add_array(object, "hosts");
+	for (size_t i = 0; i < slice->n_hosts; i++) {
 		uint32_t id = slice->hosts[i];
 		const struct tpu_fixed_slice *fixed = tpu_inventory_fixed_slice(inventory, id);
 		struct json_object *host = tpu_json_push_object(hosts);
 
-		built = tpu_json_set_string(host, "node", inventory->hosts[id].name) &&
-			tpu_json_set_string(host, "instance", inventory->hosts[id].instance) &&
-			tpu_json_set_string(
-				host, "group",
-				fixed ? fixed->name
-				      : inventory->cubes[id / TPU_CUBE_HOSTS].instance_group);
+		tpu_json_set_string(host, "node", inventory->hosts[id].name);
+		tpu_json_set_string(host, "instance", inventory->hosts[id].instance);
+		tpu_json_set_string(host, "group",
+				    fixed ? fixed->name
+					  : inventory->cubes[id / TPU_CUBE_HOSTS].instance_group);
 	}
-	return built && hosts;
 }
 
 struct json_object *tpu_exec_request(const struct tpu_exec_program *program,
@@ -38,22 +37,19 @@ struct json_object *tpu_exec_request(const struct tpu_exec_program *program,
 				     int64_t deadline_ms)
 {
 	struct json_object *request = json_object_new_object();
-	bool built = tpu_json_set_int(request, "version", PROTOCOL_VERSION) &&
-		     tpu_json_set_int(request, "seconds", (deadline_ms - tpu_now_ms()) / 1000);
-	struct json_object *list = n_slices ? tpu_json_add_array(request, "slices") : NULL;
+	struct json_object *list;
 
-	for (size_t i = 0; i < n_slices && built; i++) {
+	tpu_json_set_int(request, "version", PROTOCOL_VERSION);
+	tpu_json_set_int(request, "seconds", (deadline_ms - tpu_now_ms()) / 1000);
+	list = n_slices ? tpu_json_add_array(request, "slices") : NULL;
+	for (size_t i = 0; i < n_slices; i++) {
 		struct json_object *slice = tpu_json_push_object(list);
 
-		built = tpu_json_set_string(slice, "owner", slices[i].owner) &&
-			tpu_json_set_string(slice, "topology",
-					    tpu_shape_name(slices[i].shape).text) &&
-			tpu_exec_describe_hosts(program, &slices[i], slice);
+		tpu_json_set_string(slice, "owner", slices[i].owner);
+		tpu_json_set_string(slice, "topology", tpu_shape_name(slices[i].shape).text);
+		tpu_exec_describe_hosts(program, &slices[i], slice);
 	}
-	if (built)
-		return request;
-	json_object_put(request);
-	return NULL;
+	return request;
 }
 
 static enum tpu_status parse_reply(const char *output, struct json_object **reply,
@@ -85,10 +81,10 @@ enum tpu_status tpu_exec_ask(const struct tpu_exec_program *program, const char 
 		.quote_errors = true,
 	};
 	char *output = NULL;
-	enum tpu_status status = call.input ? TPU_OK : tpu_fail_no_memory(err);
+	enum tpu_status status = TPU_OK;
 
 	*reply = NULL;
-	if (status == TPU_OK && tpu_trust_file(program->path, err) == TPU_BAD_INPUT)
+	if (tpu_trust_file(program->path, err) == TPU_BAD_INPUT)
 		status = tpu_fail(err, TPU_IO, "%s", err->text);
 	if (status == TPU_OK)
 		status = tpu_program_call(&call, deadline_ms, &output, err);
@@ -135,7 +131,7 @@ static void parse_host(const struct json_object *report, struct tpu_cube_survey 
 		cube->maintenance_time = start;
 }
 
-static bool parse_slice(const struct tpu_exec_program *program, const struct tpu_pod *pod,
+static void parse_slice(const struct tpu_exec_program *program, const struct tpu_pod *pod,
 			const struct json_object *report, struct tpu_survey *survey)
 {
 	const struct json_object *hosts = tpu_json_member(report, "hosts", json_type_array);
@@ -154,10 +150,8 @@ static bool parse_slice(const struct tpu_exec_program *program, const struct tpu
 		if (!seen)
 			seen = tpu_survey_add(survey, tpu_json_string(report, "owner", ""), pod,
 					      shape, state, tpu_json_string(report, "message", ""));
-		if (!seen || !tpu_slice_add_hosts(&seen->slice, cube, 1U << host % TPU_CUBE_HOSTS))
-			return false;
+		tpu_slice_add_hosts(&seen->slice, cube, 1U << host % TPU_CUBE_HOSTS);
 	}
-	return true;
 }
 
 enum tpu_status tpu_exec_parse_survey(const struct tpu_exec_program *program,
@@ -174,8 +168,7 @@ enum tpu_status tpu_exec_parse_survey(const struct tpu_exec_program *program,
 		return tpu_fail(err, TPU_IO, "%s survey: its reply lacks %s", program->path,
 				hosts ? "the array \"slices\"" : "the object \"hosts\"");
 	for (size_t i = 0; forms_slices && i < tpu_json_length(slices); i++)
-		if (!parse_slice(program, asked->pod, json_object_array_get_idx(slices, i), survey))
-			return tpu_fail_no_memory(err);
+		parse_slice(program, asked->pod, json_object_array_get_idx(slices, i), survey);
 	for (size_t i = 0; i < asked->n_hosts; i++) {
 		uint32_t host = asked->hosts[i];
 		struct json_object *report = NULL;
@@ -196,19 +189,14 @@ static enum tpu_status survey_pod(const struct tpu_exec_program *program, const 
 	struct tpu_slice asked = { .pod = pod };
 	struct json_object *request, *reply = NULL;
 	enum tpu_status status = TPU_OK;
-	bool built = true;
 
 	for (uint32_t cube = pod->first_cube; cube < pod->first_cube + pod->n_cubes; cube++)
-		built &= tpu_slice_add_hosts(&asked, cube, masks[cube]);
-	if (built && !asked.n_hosts)
+		tpu_slice_add_hosts(&asked, cube, masks[cube]);
+	if (!asked.n_hosts)
 		return TPU_OK;
 	request = tpu_exec_request(program, NULL, 0, deadline_ms);
-	if (built && tpu_exec_describe_hosts(program, &asked, request)) {
-		status = tpu_exec_ask(program, "survey", request, 0, deadline_ms, &reply, err);
-	} else {
-		json_object_put(request);
-		status = tpu_fail_no_memory(err);
-	}
+	tpu_exec_describe_hosts(program, &asked, request);
+	status = tpu_exec_ask(program, "survey", request, 0, deadline_ms, &reply, err);
 	if (status == TPU_OK)
 		status = tpu_exec_parse_survey(program, &asked, reply, survey, err);
 	else if (status == TPU_HARDWARE)
@@ -225,13 +213,10 @@ static enum tpu_status survey_pods(const struct tpu_exec_program *program, uint1
 {
 	struct tpu_error first = { 0 }, next;
 
-	if (!masks || !survey->cubes)
-		tpu_error_set(&first, TPU_NO_MEMORY, "out of memory");
-	else
-		for (uint32_t i = 0; i < program->inventory->n_pods; i++)
-			if (survey_pod(program, &program->inventory->pods[i], masks, deadline_ms,
-				       survey, &next) != TPU_OK)
-				tpu_keep_first_error(&first, &next);
+	for (uint32_t i = 0; i < program->inventory->n_pods; i++)
+		if (survey_pod(program, &program->inventory->pods[i], masks, deadline_ms, survey,
+			       &next) != TPU_OK)
+			tpu_keep_first_error(&first, &next);
 	free(masks);
 	return tpu_pass_error(&first, err);
 }
@@ -242,7 +227,7 @@ enum tpu_status tpu_exec_survey(const struct tpu_exec_program *program, const ui
 {
 	uint16_t *masks = tpu_alloc(program->inventory->n_cubes, sizeof(*masks));
 
-	for (size_t i = 0; masks && i < n_cubes; i++)
+	for (size_t i = 0; i < n_cubes; i++)
 		masks[cubes[i]] = program->inventory->cubes[cubes[i]].present;
 	return survey_pods(program, masks, deadline_ms, survey, err);
 }
@@ -257,7 +242,7 @@ enum tpu_status tpu_exec_survey_slices(const struct tpu_exec_program *program,
 	*survey = (struct tpu_survey){
 		.cubes = tpu_alloc(program->inventory->n_cubes, sizeof(*survey->cubes)),
 	};
-	for (size_t i = 0; masks && i < n_slices; i++)
+	for (size_t i = 0; i < n_slices; i++)
 		tpu_slice_mark_hosts(&slices[i], masks);
 	return survey_pods(program, masks, deadline_ms, survey, err);
 }

@@ -14,8 +14,8 @@ struct json_object *tpu_exec_request(const struct tpu_exec_program *program,
 				     const struct tpu_slice *slices, size_t n_slices,
 				     int64_t deadline_ms);
 
-/* Adds "pod" and "hosts", which are those of the slice. False when out of memory. */
-bool tpu_exec_describe_hosts(const struct tpu_exec_program *program, const struct tpu_slice *slice,
+/* Adds "pod" and "hosts", which are those of the slice. */
+void tpu_exec_describe_hosts(const struct tpu_exec_program *program, const struct tpu_slice *slice,
 			     struct json_object *object);
 
 /*

@@ -21,8 +21,6 @@ enum tpu_status tpu_gke_api_open(struct tpu_gke_api *api, const struct tpu_confi
 	api->endpoint = config->gke_endpoint;
 	api->token_file = tpu_format("%s/token", config->gke_service_account);
 	api->ca_file = tpu_format("%s/ca.crt", config->gke_service_account);
-	if (!api->token_file || !api->ca_file)
-		return tpu_fail_no_memory(err);
 	return tpu_http_create(&(struct tpu_http_options){ .token.file = api->token_file,
 							   .ca_file = api->ca_file },
 			       &api->http, err);
@@ -69,10 +67,7 @@ static void add_argument(struct tpu_text *url, const char *key, const char *valu
 	if (!value || !*value)
 		return;
 	escaped = tpu_http_escape(value);
-	if (escaped)
-		tpu_text_printf(url, "&%s=%s", key, escaped);
-	else
-		url->failed = true;
+	tpu_text_printf(url, "&%s=%s", key, escaped);
 	free(escaped);
 }
 
@@ -167,11 +162,9 @@ enum tpu_status tpu_gke_watch(const struct tpu_gke_api *api, struct tpu_gke_quer
 			api->endpoint, query->collection, seconds);
 	add_selectors(&url, query);
 	add_argument(&url, "resourceVersion", query->version);
-	status = url.failed ? tpu_fail_no_memory(err)
-			    : tpu_http_stream(api->http, url.data, take_event, &watch,
-					      MIN(deadline_ms,
-						  tpu_now_ms() + 1000LL * seconds + WATCH_GRACE_MS),
-					      err);
+	status = tpu_http_stream(api->http, url.data, take_event, &watch,
+				 MIN(deadline_ms, tpu_now_ms() + 1000LL * seconds + WATCH_GRACE_MS),
+				 err);
 	tpu_text_clear(&url);
 	return status == TPU_OK ? tpu_pass_error(&watch.error, err) : status;
 }

@@ -26,8 +26,6 @@ static enum tpu_status delete_all(const struct tpu_gke *gke, const struct tpu_sl
 	struct tpu_http_call *calls = tpu_alloc(n_slices + 1, sizeof(*calls));
 	struct tpu_error first = { 0 };
 
-	if (!calls)
-		return tpu_fail_no_memory(err);
 	for (size_t i = 0; i < n_slices; i++)
 		calls[i] = (struct tpu_http_call){ .method = "DELETE",
 						   .url = tpu_format("%s" TPU_GKE_SLICES "/%s",

@@ -38,17 +38,13 @@ static enum tpu_status read_nodes(struct forming *forming, struct tpu_error *err
 	uint32_t *cubes = tpu_alloc(n_all, sizeof(*cubes));
 	enum tpu_status status;
 
-	if (masks && cubes) {
-		for (size_t i = 0; i < forming->watch.n_slices; i++)
-			tpu_slice_mark_hosts(&forming->watch.slices[i], masks);
-		for (uint32_t cube = 0; cube < n_all; cube++)
-			if (masks[cube])
-				cubes[n_cubes++] = cube;
-		status = tpu_gke_mirror_refresh(&gke->mirror, &gke->api, cubes, n_cubes, false,
-						forming->deadline_ms, err);
-	} else {
-		status = tpu_fail_no_memory(err);
-	}
+	for (size_t i = 0; i < forming->watch.n_slices; i++)
+		tpu_slice_mark_hosts(&forming->watch.slices[i], masks);
+	for (uint32_t cube = 0; cube < n_all; cube++)
+		if (masks[cube])
+			cubes[n_cubes++] = cube;
+	status = tpu_gke_mirror_refresh(&gke->mirror, &gke->api, cubes, n_cubes, false,
+					forming->deadline_ms, err);
 	free(masks);
 	free(cubes);
 	return status;
@@ -74,8 +70,8 @@ static enum tpu_status collect_ids(const struct tpu_gke *gke, const struct tpu_s
 					"`tpuslice discover` shows the right order",
 					hosts[slice->hosts[first]].name,
 					hosts[slice->hosts[i]].name);
-		if (i == first && !tpu_json_push(ids, json_object_new_string(id)))
-			return tpu_fail_no_memory(err);
+		if (i == first)
+			tpu_json_push(ids, json_object_new_string(id));
 	}
 	return TPU_OK;
 }
@@ -86,8 +82,7 @@ static enum tpu_status draft_slices(struct forming *forming, struct tpu_error *e
 		const struct tpu_slice *slice = &forming->watch.slices[i];
 		struct json_object *ids = json_object_new_array();
 
-		if (!tpu_json_push(forming->wanted, tpu_gke_slice_create(slice, ids)))
-			return tpu_fail_no_memory(err);
+		tpu_json_push(forming->wanted, tpu_gke_slice_create(slice, ids));
 		if (collect_ids(forming->gke, slice, ids, err) != TPU_OK)
 			return err->code;
 	}
@@ -116,8 +111,6 @@ static enum tpu_status create_absent(struct forming *forming, struct tpu_error *
 	struct tpu_http_call *calls = tpu_alloc(watch->n_slices + 1, sizeof(*calls));
 	struct tpu_error first = { 0 };
 
-	if (!calls)
-		return tpu_fail_no_memory(err);
 	for (size_t i = 0; i < watch->n_slices; i++) {
 		struct json_object *wanted = json_object_array_get_idx(forming->wanted, i);
 		const char *body = tpu_json_text(wanted);
@@ -125,9 +118,7 @@ static enum tpu_status create_absent(struct forming *forming, struct tpu_error *
 		if (!watch->seen[i]) {
 			calls[i].method = "POST";
 			calls[i].body = tpu_strdup(body);
-			calls[i].url = calls[i].body
-					       ? tpu_format("%s" TPU_GKE_SLICES, api->endpoint)
-					       : NULL;
+			calls[i].url = tpu_format("%s" TPU_GKE_SLICES, api->endpoint);
 		} else if (!same_member(watch->seen[i], wanted, "topology") ||
 			   !same_member(watch->seen[i], wanted, "partitionIds")) {
 			tpu_error_set(&first, TPU_CONFLICT,

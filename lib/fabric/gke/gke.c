@@ -21,11 +21,11 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 	enum tpu_status status;
 
 	(void)state_directory;
-	if (!gke)
-		return tpu_fail_no_memory(err);
 	status = tpu_gke_api_open(&gke->api, config, err);
-	if (status == TPU_OK)
-		status = tpu_gke_mirror_open(&gke->mirror, &config->inventory, err);
+	if (status == TPU_OK) {
+		tpu_gke_mirror_open(&gke->mirror, &config->inventory);
+		status = TPU_OK;
+	}
 	if (status == TPU_OK)
 		*self = gke;
 	else
@@ -60,7 +60,6 @@ static enum tpu_status probe(void *self, const struct tpu_slice *slice, int64_t 
 
 struct search {
 	struct tpu_discovery *discovery;
-	bool out_of_memory;
 };
 
 static bool note_host(struct json_object *object, bool deleted, void *context)
@@ -70,8 +69,8 @@ static bool note_host(struct json_object *object, bool deleted, void *context)
 
 	(void)deleted;
 	if (tpu_gke_node_describe(object, &host))
-		search->out_of_memory = !tpu_discovery_add(search->discovery, &host);
-	return !search->out_of_memory;
+		tpu_discovery_add(search->discovery, &host);
+	return true;
 }
 
 static enum tpu_status discover(void *self, struct tpu_discovery *discovery, int64_t deadline_ms,
@@ -85,7 +84,7 @@ static enum tpu_status discover(void *self, struct tpu_discovery *discovery, int
 				       .context = &search };
 	enum tpu_status status = tpu_gke_list(&gke->api, &query, deadline_ms, err);
 
-	return search.out_of_memory ? tpu_fail_no_memory(err) : status;
+	return status;
 }
 
 const struct tpu_backend tpu_gke_backend = {

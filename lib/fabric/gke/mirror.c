@@ -28,30 +28,26 @@ static bool take_node(struct json_object *object, bool deleted, void *context)
 	return true;
 }
 
-enum tpu_status tpu_gke_mirror_open(struct tpu_gke_mirror *mirror,
-				    const struct tpu_inventory *inventory, struct tpu_error *err)
+void tpu_gke_mirror_open(struct tpu_gke_mirror *mirror, const struct tpu_inventory *inventory)
 {
 	uint32_t n_hosts = inventory->n_cubes * TPU_CUBE_HOSTS;
 
 	*mirror = (struct tpu_gke_mirror){
 		.inventory = inventory,
 		.nodes = tpu_alloc(n_hosts + 1, sizeof(*mirror->nodes)),
-		.hosts = lh_kchar_table_new(2 * (int)n_hosts + 1, NULL),
+		.hosts = tpu_allocated(lh_kchar_table_new(2 * (int)n_hosts + 1, NULL)),
 		.followed = tpu_alloc(inventory->n_cubes + 1, sizeof(*mirror->followed)),
 		.watch = { .collection = TPU_GKE_NODES,
 			   .label_selector = TPU_GKE_SLICEABLE,
 			   .visit = take_node,
 			   .context = mirror },
 	};
-	if (!mirror->nodes || !mirror->hosts || !mirror->followed)
-		return tpu_fail_no_memory(err);
 	for (uint32_t host = 0; host < n_hosts; host++)
 		if (inventory->hosts[host].name &&
 		    tpu_inventory_pod_of(inventory, host)->fabric == TPU_FABRIC_GKE &&
 		    lh_table_insert(mirror->hosts, inventory->hosts[host].instance,
 				    &mirror->nodes[host]) != 0)
-			return tpu_fail_no_memory(err);
-	return TPU_OK;
+			tpu_out_of_memory();
 }
 
 void tpu_gke_mirror_close(struct tpu_gke_mirror *mirror)
@@ -81,8 +77,7 @@ static enum tpu_status list_cubes(struct tpu_gke_mirror *mirror, const struct tp
 	}
 	query.label_selector = selector.data;
 	query.background = background;
-	status = selector.failed ? tpu_fail_no_memory(err)
-				 : tpu_gke_list(api, &query, deadline_ms, err);
+	status = tpu_gke_list(api, &query, deadline_ms, err);
 	tpu_text_clear(&selector);
 	if (status != TPU_OK)
 		return status;
@@ -97,7 +92,8 @@ static enum tpu_status list_cubes(struct tpu_gke_mirror *mirror, const struct tp
 static bool catch_up(struct tpu_gke_mirror *mirror, const struct tpu_gke_api *api,
 		     const uint32_t *cubes, size_t n_cubes, int64_t deadline_ms)
 {
-	struct tpu_error ignored; /* listing is the remedy, and says what is still wrong */
+	struct tpu_error ignored;
+	/* listing is the remedy, and says what is still wrong */
 
 	for (size_t i = 0; i < n_cubes; i++)
 		if (!mirror->followed[cubes[i]])

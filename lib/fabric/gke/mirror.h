@@ -16,8 +16,7 @@ struct tpu_gke_mirror {
 };
 
 /* The caller closes mirror, also after a failure. */
-enum tpu_status tpu_gke_mirror_open(struct tpu_gke_mirror *mirror,
-				    const struct tpu_inventory *inventory, struct tpu_error *err);
+void tpu_gke_mirror_open(struct tpu_gke_mirror *mirror, const struct tpu_inventory *inventory);
 void tpu_gke_mirror_close(struct tpu_gke_mirror *mirror);
 
 /* Brings the nodes of these cubes up to date. After an error none of them may be believed. */

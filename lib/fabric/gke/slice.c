@@ -26,17 +26,15 @@ struct json_object *tpu_gke_slice_create(const struct tpu_slice *slice, struct j
 	struct json_object *metadata = tpu_json_add_object(object, "metadata");
 	struct json_object *spec = tpu_json_add_object(object, "spec");
 
-	if (tpu_json_set(spec, "partitionIds", ids) &&
-	    tpu_json_set_string(spec, "type", slice->pod->generation->name) &&
-	    tpu_json_set_string(spec, "topology", tpu_shape_name(slice->shape).text) &&
-	    tpu_json_set_string(metadata, "name", slice->owner) &&
-	    tpu_json_set_string(tpu_json_add_object(metadata, "labels"),
-				"app.kubernetes.io/managed-by", "tpuslice") &&
-	    tpu_json_set_string(object, "apiVersion", "accelerator.gke.io/v1beta1") &&
-	    tpu_json_set_string(object, "kind", "Slice"))
-		return object;
-	json_object_put(object);
-	return NULL;
+	tpu_json_set(spec, "partitionIds", ids);
+	tpu_json_set_string(spec, "type", slice->pod->generation->name);
+	tpu_json_set_string(spec, "topology", tpu_shape_name(slice->shape).text);
+	tpu_json_set_string(metadata, "name", slice->owner);
+	tpu_json_set_string(tpu_json_add_object(metadata, "labels"), "app.kubernetes.io/managed-by",
+			    "tpuslice");
+	tpu_json_set_string(object, "apiVersion", "accelerator.gke.io/v1beta1");
+	tpu_json_set_string(object, "kind", "Slice");
+	return object;
 }
 
 enum tpu_slice_state tpu_gke_slice_state(const struct json_object *object)

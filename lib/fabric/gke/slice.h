@@ -4,7 +4,7 @@
 #include "lib/base/json.h"
 #include "lib/fabric/fabric.h"
 
-/* Takes over the array of partition ids. The caller puts the result; NULL when out of memory. */
+/* Takes over the array of partition ids. The caller puts the result. */
 struct json_object *tpu_gke_slice_create(const struct tpu_slice *slice, struct json_object *ids);
 
 /* A NULL object is an absent slice. */

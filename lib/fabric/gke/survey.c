@@ -11,7 +11,6 @@
 struct reading {
 	struct tpu_gke *gke;
 	struct json_object *slices;
-	bool out_of_memory;
 	struct lh_table *partitions; /* from an id to one of the nodes that have it */
 };
 
@@ -21,11 +20,11 @@ static bool keep_slice(struct json_object *object, bool deleted, void *context)
 
 	(void)deleted;
 	if (object)
-		reading->out_of_memory = !tpu_json_push(reading->slices, json_object_get(object));
-	return !reading->out_of_memory;
+		tpu_json_push(reading->slices, json_object_get(object));
+	return true;
 }
 
-static bool index_cube(struct reading *reading, uint32_t cube)
+static void index_cube(struct reading *reading, uint32_t cube)
 {
 	struct tpu_gke_node *nodes = &reading->gke->mirror.nodes[cube * TPU_CUBE_HOSTS];
 
@@ -35,9 +34,8 @@ static bool index_cube(struct reading *reading, uint32_t cube)
 
 			if (*id && !lh_table_lookup_ex(reading->partitions, id, NULL) &&
 			    lh_table_insert(reading->partitions, id, node) != 0)
-				return false;
+				tpu_out_of_memory();
 		}
-	return true;
 }
 
 /* Slices come first, so that the health which explains a failed one is at least as recent. */
@@ -51,15 +49,14 @@ static enum tpu_status read_cubes(struct reading *reading, const uint32_t *cubes
 				       .background = true };
 
 	reading->slices = json_object_new_array();
-	reading->partitions = lh_kchar_table_new(4 * TPU_CUBE_HOSTS * (int)n_cubes + 1, NULL);
-	if (!reading->slices || !reading->partitions)
-		return tpu_fail_no_memory(err);
+	reading->partitions =
+		tpu_allocated(lh_kchar_table_new(4 * TPU_CUBE_HOSTS * (int)n_cubes + 1, NULL));
 	if (tpu_gke_list(&gke->api, &query, deadline_ms, err) != TPU_OK ||
 	    tpu_gke_mirror_refresh(&gke->mirror, &gke->api, cubes, n_cubes, true, deadline_ms, err))
 		return err->code;
-	for (size_t i = 0; i < n_cubes && !reading->out_of_memory; i++)
-		reading->out_of_memory = !index_cube(reading, cubes[i]);
-	return reading->out_of_memory ? tpu_fail_no_memory(err) : TPU_OK;
+	for (size_t i = 0; i < n_cubes; i++)
+		index_cube(reading, cubes[i]);
+	return TPU_OK;
 }
 
 static void clear_reading(struct reading *reading)
@@ -69,7 +66,7 @@ static void clear_reading(struct reading *reading)
 		lh_table_free(reading->partitions);
 }
 
-static bool add_partition(const struct reading *reading, const char *id, struct tpu_slice *held)
+static void add_partition(const struct reading *reading, const char *id, struct tpu_slice *held)
 {
 	const struct tpu_gke_mirror *mirror = &reading->gke->mirror;
 	const struct tpu_gke_node *node;
@@ -77,15 +74,15 @@ static bool add_partition(const struct reading *reading, const char *id, struct 
 	void *found;
 
 	if (!id || !lh_table_lookup_ex(reading->partitions, id, &found))
-		return true;
+		return;
 	node = found;
 	host = (uint32_t)(node - mirror->nodes);
 	for (unsigned depth = 0; strcmp(node->partitions[depth].id, id) != 0; depth++)
 		size /= 2;
 	held->pod = tpu_inventory_pod_of(mirror->inventory, host);
-	return tpu_slice_add_hosts(held, host / TPU_CUBE_HOSTS,
-				   ((1U << size) - 1) << (host % TPU_CUBE_HOSTS & ~(size - 1)) &
-					   mirror->inventory->cubes[host / TPU_CUBE_HOSTS].present);
+	tpu_slice_add_hosts(held, host / TPU_CUBE_HOSTS,
+			    ((1U << size) - 1) << (host % TPU_CUBE_HOSTS & ~(size - 1)) &
+				    mirror->inventory->cubes[host / TPU_CUBE_HOSTS].present);
 }
 
 static int by_id(const void *left, const void *right)
@@ -96,18 +93,16 @@ static int by_id(const void *left, const void *right)
 }
 
 /* Sets the hosts and their pod. The caller frees the hosts, also after a failure. */
-static bool find_hosts(const struct reading *reading, const struct json_object *object,
+static void find_hosts(const struct reading *reading, const struct json_object *object,
 		       struct tpu_slice *held)
 {
 	struct json_object *ids = tpu_gke_slice_ids(object);
 
 	for (size_t i = 0; i < tpu_json_length(ids); i++)
-		if (!add_partition(reading,
-				   json_object_get_string(json_object_array_get_idx(ids, i)), held))
-			return false;
+		add_partition(reading, json_object_get_string(json_object_array_get_idx(ids, i)),
+			      held);
 	if (held->n_hosts)
 		qsort(held->hosts, held->n_hosts, sizeof(*held->hosts), by_id);
-	return true;
 }
 
 static struct tpu_seen_slice *add_slice(struct tpu_survey *survey, const struct json_object *object,
@@ -125,30 +120,25 @@ static struct tpu_seen_slice *add_slice(struct tpu_survey *survey, const struct 
 }
 
 /* Adds those that hold hosts or, given a pod to put them under, those that hold none. */
-static enum tpu_status add_slices(const struct reading *reading, const struct tpu_pod *remnants_pod,
-				  struct tpu_survey *survey, struct tpu_error *err)
+static void add_slices(const struct reading *reading, const struct tpu_pod *remnants_pod,
+		       struct tpu_survey *survey)
 {
 	for (size_t i = 0; i < tpu_json_length(reading->slices); i++) {
 		const struct json_object *object = json_object_array_get_idx(reading->slices, i);
 		struct tpu_slice held = { .pod = remnants_pod };
-		bool complete = find_hosts(reading, object, &held);
 
-		if (complete && (held.n_hosts == 0) == (remnants_pod != NULL) &&
+		find_hosts(reading, object, &held);
+
+		if ((held.n_hosts == 0) == (remnants_pod != NULL) &&
 		    !tpu_survey_find(survey, tpu_gke_metadata(object, "name"))) {
 			struct tpu_seen_slice *seen = add_slice(survey, object, held.pod);
 
-			if (seen) {
-				seen->slice.hosts = held.hosts;
-				seen->slice.n_hosts = held.n_hosts;
-				continue;
-			}
-			complete = false;
+			seen->slice.hosts = held.hosts;
+			seen->slice.n_hosts = held.n_hosts;
+			continue;
 		}
 		free(held.hosts);
-		if (!complete)
-			return tpu_fail_no_memory(err);
 	}
-	return TPU_OK;
 }
 
 static void report_health(const struct tpu_gke_mirror *mirror, uint32_t cube,
@@ -177,8 +167,10 @@ enum tpu_status tpu_gke_survey(void *self, const uint32_t *cubes, size_t n_cubes
 	struct reading reading = { .gke = self };
 	enum tpu_status status = read_cubes(&reading, cubes, n_cubes, deadline_ms, err);
 
-	if (status == TPU_OK)
-		status = add_slices(&reading, NULL, survey, err);
+	if (status == TPU_OK) {
+		add_slices(&reading, NULL, survey);
+		status = TPU_OK;
+	}
 	for (size_t i = 0; i < n_cubes && status == TPU_OK; i++)
 		report_health(&reading.gke->mirror, cubes[i], &survey->cubes[cubes[i]]);
 	clear_reading(&reading);
@@ -195,14 +187,14 @@ enum tpu_status tpu_gke_survey_remnants(void *self, const struct tpu_pod *pod, i
 	enum tpu_status status;
 	size_t n_cubes = 0;
 
-	if (!cubes)
-		return tpu_fail_no_memory(err);
 	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++)
 		if (inventory->pods[inventory->cubes[cube].pod].fabric == TPU_FABRIC_GKE)
 			cubes[n_cubes++] = cube;
 	status = read_cubes(&reading, cubes, n_cubes, deadline_ms, err);
-	if (status == TPU_OK)
-		status = add_slices(&reading, pod, survey, err);
+	if (status == TPU_OK) {
+		add_slices(&reading, pod, survey);
+		status = TPU_OK;
+	}
 	clear_reading(&reading);
 	free(cubes);
 	return status;

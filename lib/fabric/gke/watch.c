@@ -37,7 +37,7 @@ static enum tpu_status look(struct tpu_gke_watch *watch, const struct tpu_gke_ap
 	fresh.seen = tpu_alloc(watch->n_slices + 1, sizeof(*fresh.seen));
 	query->visit = note_slice;
 	query->context = &fresh;
-	status = fresh.seen ? tpu_gke_list(api, query, deadline_ms, err) : tpu_fail_no_memory(err);
+	status = tpu_gke_list(api, query, deadline_ms, err);
 	query->visit = note_change;
 	query->context = watch;
 	tpu_gke_watch_clear(status == TPU_OK ? watch : &fresh);

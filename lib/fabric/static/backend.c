@@ -16,8 +16,7 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 	struct tpu_exec_program *health = tpu_alloc(1, sizeof(*health));
 
 	(void)state_directory;
-	if (!health)
-		return tpu_fail_no_memory(err);
+	(void)err;
 	*health = (struct tpu_exec_program){ config->static_health_program, &config->inventory };
 	*self = health;
 	return TPU_OK;

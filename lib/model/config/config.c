@@ -60,8 +60,7 @@ static enum tpu_status add_entry(struct loader *loader, enum tpu_entry_kind kind
 	if (n_entries == TPU_MAX_ENTRIES)
 		return tpu_fail(err, TPU_BAD_INPUT, "over the limit of %d pods, cubes and slices",
 				TPU_MAX_ENTRIES);
-	if (!tpu_array_reserve(&loader->entries, &loader->capacity, n_entries + 1))
-		return tpu_fail_no_memory(err);
+	tpu_array_reserve(&loader->entries, &loader->capacity, n_entries + 1);
 	entry = &loader->entries[loader->n_entries++];
 	*entry = (struct tpu_entry){ .kind = kind, .origin = origin, .fabric = FABRIC_UNSET };
 	if (tpu_settings_set_defaults(settings, entry, err) != TPU_OK)
@@ -135,8 +134,6 @@ static enum tpu_status fetch_file(struct loader *loader, char *path, char **text
 {
 	size_t length;
 
-	if (!path)
-		return tpu_fail_no_memory(err);
 	loader->files[loader->n_files++] = path;
 	if (tpu_trust_file(path, err) != TPU_OK ||
 	    tpu_file_read(path, TPU_CONFIG_MAX_BYTES, text, &length, err) != TPU_OK)
@@ -183,13 +180,6 @@ static enum tpu_status include_file(struct loader *loader, struct tpu_origin ori
 	return status;
 }
 
-static bool inherit_string(char **own, const char *cluster)
-{
-	if (!*own && cluster)
-		*own = tpu_strdup(cluster);
-	return *own || !cluster;
-}
-
 static enum tpu_status build_inventory(struct loader *loader, struct tpu_error *err)
 {
 	struct tpu_config *config = loader->config;
@@ -202,9 +192,10 @@ static enum tpu_status build_inventory(struct loader *loader, struct tpu_error *
 			continue;
 		if (entry->fabric == FABRIC_UNSET)
 			entry->fabric = config->fabric;
-		if (!inherit_string(&entry->project, config->project) ||
-		    !inherit_string(&entry->zone, config->zone))
-			return tpu_fail_no_memory(err);
+		if (!entry->project)
+			entry->project = tpu_strdup(config->project);
+		if (!entry->zone)
+			entry->zone = tpu_strdup(config->zone);
 	}
 	if (tpu_inventory_build(loader->entries, loader->n_entries, &config->inventory, err) !=
 	    TPU_OK)
@@ -234,8 +225,6 @@ static enum tpu_status load(struct loader *loader, const char *name, const char 
 		return status;
 	config->flattened = tpu_text_take(&loader->flattened);
 	config->warnings = tpu_text_take(&loader->warnings);
-	if (!config->flattened || !config->warnings)
-		return tpu_fail_no_memory(err);
 	/* Most likely a failed copy, which must not replace a working configuration. */
 	if (!*config->flattened)
 		return tpu_fail(err, TPU_BAD_INPUT, "%s is empty; it needs at least Fabric=", name);
@@ -266,15 +255,10 @@ static enum tpu_status create_config(const char *name, const char *text, bool se
 	enum tpu_status status;
 
 	*config = NULL;
-	if (!loader)
-		return tpu_fail_no_memory(err);
 	loader->settings_only = settings_only;
 	loader->config = tpu_alloc(1, sizeof(*loader->config));
 	loader->origins = tpu_alloc(tpu_cluster_settings.n_rows, sizeof(*loader->origins));
-	if (loader->config && loader->origins)
-		status = load(loader, name, text, err ? err : &unwanted);
-	else
-		status = tpu_fail_no_memory(err);
+	status = load(loader, name, text, err ? err : &unwanted);
 	if (status == TPU_OK) {
 		*config = loader->config;
 		loader->config = NULL;

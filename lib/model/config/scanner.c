@@ -115,8 +115,6 @@ static enum tpu_status read_value(struct tpu_scanner *scanner, struct tpu_pair *
 		status = read_bare(scanner, pair, err);
 	if (status != TPU_OK)
 		return status;
-	if (pair->value.failed)
-		return tpu_fail_no_memory(err);
 	if (!pair->value.length)
 		return tpu_fail(err, TPU_BAD_INPUT, "%s has no value; give one or leave it out",
 				pair->key);

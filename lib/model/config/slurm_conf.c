@@ -79,8 +79,8 @@ static enum tpu_status walk_include(struct walk *walk, const char *file, const c
 	if (walk->depth == MAX_DEPTH)
 		return tpu_fail(err, TPU_BAD_INPUT, "%s: Include is nested too deep", file);
 	pattern = include_pattern(walk, file, written);
-	if (!pattern || glob(pattern, GLOB_NOCHECK, NULL, &matches) != 0)
-		status = tpu_fail_no_memory(err);
+	if (glob(pattern, GLOB_NOCHECK, NULL, &matches) != 0)
+		tpu_out_of_memory();
 	walk->depth++;
 	for (size_t i = 0; i < matches.gl_pathc && status == TPU_OK; i++)
 		if (!strchr(matches.gl_pathv[i], '*'))
@@ -108,39 +108,35 @@ static enum tpu_status walk_file(struct walk *walk, const char *path, struct tpu
 		    !strncasecmp(line, TPU_INCLUDE_KEY, n_first))
 			status = walk_include(walk, path, tpu_trim(line + n_first), err);
 		else if (*line && !walk->visit(walk, line))
-			status = tpu_fail_no_memory(err);
+			tpu_out_of_memory();
 	}
 	free(text);
 	return status;
 }
 
-static bool keep_pair(struct tpu_slurm_conf *conf, struct tpu_pair *pair)
+static void keep_pair(struct tpu_slurm_conf *conf, struct tpu_pair *pair)
 {
 	struct tpu_pair *grown = tpu_resize(conf->settings, conf->n_settings + 1, sizeof(*grown));
 
-	if (!grown)
-		return false;
 	conf->settings = grown;
 	grown[conf->n_settings++] = *pair;
 	pair->value = (struct tpu_text){ 0 };
-	return true;
 }
 
 static bool visit_settings(struct walk *walk, char *line)
 {
 	struct tpu_scanner scanner = { .next = line };
 	struct tpu_statement statement = { 0 };
-	bool kept = true;
 
 	if (!strncasecmp(line, "NodeName", strlen("NodeName")) ||
 	    !strncasecmp(line, "PartitionName", strlen("PartitionName")))
 		return true;
 	/* The pairs before a fault are good. */
 	tpu_scanner_next(&scanner, &statement, NULL);
-	for (size_t i = 0; kept && i < statement.n_pairs && statement.pairs[i].value.length; i++)
-		kept = keep_pair(walk->result, &statement.pairs[i]);
+	for (size_t i = 0; i < statement.n_pairs && statement.pairs[i].value.length; i++)
+		keep_pair(walk->result, &statement.pairs[i]);
 	tpu_statement_clear(&statement);
-	return kept;
+	return true;
 }
 
 enum tpu_status tpu_slurm_conf_read(const char *path, struct tpu_slurm_conf *conf,
@@ -149,7 +145,7 @@ enum tpu_status tpu_slurm_conf_read(const char *path, struct tpu_slurm_conf *con
 	struct walk walk = { .visit = visit_settings, .conf = conf, .result = conf };
 
 	*conf = (struct tpu_slurm_conf){ .path = tpu_strdup(path) };
-	return conf->path ? walk_file(&walk, path, err) : tpu_fail_no_memory(err);
+	return walk_file(&walk, path, err);
 }
 
 void tpu_slurm_conf_clear(struct tpu_slurm_conf *conf)
@@ -198,7 +194,7 @@ enum tpu_status tpu_plugstack_find(const struct tpu_slurm_conf *conf, const char
 	enum tpu_status status;
 
 	*listed = NULL;
-	status = path ? walk_file(&walk, path, err) : tpu_fail_no_memory(err);
+	status = walk_file(&walk, path, err);
 	if (*listed)
 		status = TPU_OK;
 	else if (status == TPU_OK)

@@ -39,7 +39,7 @@ static void learn_directory(const char *slurm_conf_path)
 	char *directory = tpu_path_beside(slurm_conf_path, ".");
 	struct stat status;
 
-	if (directory && realpath(directory, site.directory) && stat(site.directory, &status) == 0)
+	if (realpath(directory, site.directory) && stat(site.directory, &status) == 0)
 		site.admins[ADMIN_DIRECTORY_OWNER] = status.st_uid;
 	else
 		site.directory[0] = '\0';
@@ -122,12 +122,13 @@ static bool is_admin_group(gid_t gid)
 /* With an ACL, the group's bits of the mode are the most that any of its entries grants. */
 static bool group_bits_let_users(const char *path, gid_t gid, unsigned access)
 {
+	ssize_t size;
+
 	struct {
 		struct posix_acl_xattr_header header;
 		struct posix_acl_xattr_entry entries[MAX_ACL_ENTRIES];
 	} acl;
-	ssize_t size = getxattr(path, "system.posix_acl_access", &acl, sizeof(acl));
-
+	size = getxattr(path, "system.posix_acl_access", &acl, sizeof(acl));
 	if (size < (ssize_t)sizeof(acl.header))
 		return (size < 0 && errno == ERANGE) || !is_admin_group(gid);
 	for (size_t i = 0; i < (size - sizeof(acl.header)) / sizeof(*acl.entries); i++) {
@@ -198,7 +199,7 @@ static enum tpu_status judge_target(const char *link, struct tpu_error *err)
 	if (readlink(link, text, sizeof(text) - 1) < 0)
 		return unreachable(link, err);
 	target = tpu_path_beside(link, text);
-	verdict = target ? judge_way(target, err) : tpu_fail_no_memory(err);
+	verdict = judge_way(target, err);
 	free(target);
 	return verdict;
 }
@@ -250,7 +251,7 @@ enum tpu_status tpu_trust_file(const char *path, struct tpu_error *err)
 	if (access(path, F_OK) != 0 || (*path != '/' && !getcwd(current, sizeof(current))))
 		return unreachable(path, err);
 	absolute = tpu_format("%s%s%s", current, *current ? "/" : "", path);
-	verdict = absolute ? judge_way(absolute, err) : tpu_fail_no_memory(err);
+	verdict = judge_way(absolute, err);
 	free(absolute);
 	return verdict;
 }

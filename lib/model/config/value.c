@@ -16,8 +16,6 @@ enum tpu_status tpu_value_text(const struct tpu_setting *setting, const char *te
 {
 	char *copy = tpu_strdup(text);
 
-	if (!copy)
-		return tpu_fail_no_memory(err);
 	tpu_make_printable(copy);
 	if (strcmp(copy, text) != 0) {
 		free(copy);
@@ -110,13 +108,14 @@ enum tpu_status tpu_value_number(const struct tpu_setting *setting, const char *
 enum tpu_status tpu_value_seconds(const struct tpu_setting *setting, const char *text, void *field,
 				  struct tpu_error *err)
 {
+	char *suffix;
+	uint64_t number;
+
 	static const struct {
 		const char *suffix;
 		uint32_t seconds;
 	} units[] = { { "", 1 }, { "s", 1 }, { "m", 60 }, { "h", 3600 }, { "d", 86400 } };
-	char *suffix;
-	uint64_t number = strtoull(text, &suffix, 10);
-
+	number = strtoull(text, &suffix, 10);
 	for (size_t i = 0; i < TPU_COUNT(units) && isdigit((unsigned char)*text); i++) {
 		if (strcasecmp(suffix, units[i].suffix) == 0 &&
 		    number <= setting->max / units[i].seconds &&

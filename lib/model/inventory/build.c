@@ -43,12 +43,6 @@ static void *allocate(size_t count, size_t size)
 	return tpu_alloc(count ? count : 1, size);
 }
 
-static bool copy_string(char **target, const char *source)
-{
-	*target = tpu_strdup(source);
-	return *target || !source;
-}
-
 static enum tpu_status add_pods(struct builder *builder, struct tpu_error *err)
 {
 	struct tpu_inventory *inventory = builder->inventory;
@@ -73,10 +67,9 @@ static enum tpu_status add_pods(struct builder *builder, struct tpu_error *err)
 		pod->chips_per_host = entry->chips_per_host;
 		pod->spot = entry->spot;
 		pod->end_time = entry->end_time;
-		if (!copy_string(&pod->name, entry->name) ||
-		    !copy_string(&pod->zone, entry->zone) ||
-		    !copy_string(&pod->project, entry->project))
-			return tpu_fail_no_memory(err);
+		pod->name = tpu_strdup(entry->name);
+		pod->zone = tpu_strdup(entry->zone);
+		pod->project = tpu_strdup(entry->project);
 	}
 	return tpu_listings_sort(builder->listings, inventory->n_pods, "pod", err);
 }
@@ -281,7 +274,7 @@ static enum tpu_status add_hosts(struct tpu_inventory *inventory, const struct m
 	return status;
 }
 
-static bool add_cubes(struct tpu_inventory *inventory, const struct member *member)
+static void add_cubes(struct tpu_inventory *inventory, const struct member *member)
 {
 	const struct tpu_entry *entry = member->entry;
 
@@ -291,14 +284,12 @@ static bool add_cubes(struct tpu_inventory *inventory, const struct member *memb
 		cube->pod = member->pod;
 		cube->spot = member->spot;
 		cube->end_time = member->end_time;
-		if (!copy_string(&cube->name, entry->name) ||
-		    !copy_string(&cube->instance_group, entry->instance_group ?: entry->name))
-			return false;
+		cube->name = tpu_strdup(entry->name);
+		cube->instance_group = tpu_strdup(entry->instance_group ?: entry->name);
 	}
-	return true;
 }
 
-static bool add_fixed_slice(struct tpu_inventory *inventory, const struct member *member)
+static void add_fixed_slice(struct tpu_inventory *inventory, const struct member *member)
 {
 	struct tpu_pod *pod = &inventory->pods[member->pod];
 	struct tpu_fixed_slice *slice = &inventory->fixed[inventory->n_fixed];
@@ -311,8 +302,8 @@ static bool add_fixed_slice(struct tpu_inventory *inventory, const struct member
 		.twisted = member->entry->twisted,
 		.first_host = member->first_host,
 		.n_hosts = member->n_hosts,
+		.name = tpu_strdup(member->entry->name),
 	};
-	return copy_string(&slice->name, member->entry->name);
 }
 
 static enum tpu_status fill(struct builder *builder, uint32_t n_cubes, struct tpu_error *err)
@@ -325,15 +316,12 @@ static enum tpu_status fill(struct builder *builder, uint32_t n_cubes, struct tp
 	inventory->cubes = allocate(n_cubes, sizeof(*inventory->cubes));
 	inventory->hosts = allocate(n_ids, sizeof(*inventory->hosts));
 	inventory->hosts_by_name = allocate(n_ids, sizeof(*inventory->hosts_by_name));
-	if (!builder->listings || !inventory->cubes || !inventory->hosts ||
-	    !inventory->hosts_by_name)
-		return tpu_fail_no_memory(err);
 	for (size_t i = 0; i < builder->n_members; i++) {
 		const struct member *member = &builder->members[i];
 
-		if (!add_cubes(inventory, member) ||
-		    (member->entry->kind == TPU_ENTRY_SLICE && !add_fixed_slice(inventory, member)))
-			return tpu_fail_no_memory(err);
+		add_cubes(inventory, member);
+		if (member->entry->kind == TPU_ENTRY_SLICE)
+			add_fixed_slice(inventory, member);
 		if (add_hosts(inventory, member, err) != TPU_OK)
 			return tpu_origin_blame(member->entry->origin, err);
 	}
@@ -422,10 +410,7 @@ enum tpu_status tpu_inventory_build(const struct tpu_entry *entries, size_t n_en
 		n_of_kind[entries[i].kind]++;
 	inventory->pods = allocate(n_of_kind[TPU_ENTRY_POD], sizeof(*inventory->pods));
 	inventory->fixed = allocate(n_of_kind[TPU_ENTRY_SLICE], sizeof(*inventory->fixed));
-	if (builder.members && builder.listings && inventory->pods && inventory->fixed)
-		status = build(&builder, err);
-	else
-		status = tpu_fail_no_memory(err);
+	status = build(&builder, err);
 	free(builder.members);
 	free(builder.listings);
 	return status;

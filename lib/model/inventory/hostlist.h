@@ -17,7 +17,7 @@ struct tpu_names {
 enum tpu_status tpu_hostlist_expand(const char *hostlist, size_t max_names, struct tpu_names *names,
 				    struct tpu_error *err);
 
-/* Keeps the order. The caller frees the result, which is NULL when out of memory. */
+/* Keeps the order. The caller frees the result. */
 char *tpu_hostlist_compress(const char *const *names, size_t count);
 
 void tpu_names_clear(struct tpu_names *names);

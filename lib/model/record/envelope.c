@@ -31,11 +31,9 @@ static size_t skip_space_back(const char *text, size_t at)
 /* The object at the start of text, whatever follows it. */
 static struct json_object *parse_prefix(const char *text, size_t *length)
 {
-	struct json_tokener *tokener = json_tokener_new();
+	struct json_tokener *tokener = tpu_allocated(json_tokener_new());
 	struct json_object *value;
 
-	if (!tokener)
-		return NULL;
 	/* Unless strict, json-c reads a comment after the object, and counts the terminator. */
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
 	value = json_tokener_parse_ex(tokener, text, -1);
@@ -92,10 +90,8 @@ struct json_object *tpu_envelope_body(int version)
 {
 	struct json_object *body = json_object_new_object();
 
-	if (tpu_json_set_int(body, VERSION_KEY, version))
-		return body;
-	json_object_put(body);
-	return NULL;
+	tpu_json_set_int(body, VERSION_KEY, version);
+	return body;
 }
 
 /* Takes along the comma, or the braces and the space, that were added with the member. */
@@ -134,20 +130,20 @@ static char *add(const char *site, const char *body)
 
 char *tpu_envelope_seal(const char *field, struct json_object *body)
 {
-	char *site = tpu_strdup(field ? field : "");
+	char *site = tpu_format("%s", field ? field : "");
 	struct member member = { 0 };
 	struct json_object *old;
 	const char *text;
 	char *sealed;
 
-	while (site && (old = find_record(site, &member))) {
+	while ((old = find_record(site, &member))) {
 		json_object_put(old);
 		cut(site, member);
 	}
-	if (!site || !body)
+	if (!body)
 		return site;
 	text = tpu_json_text(body);
-	sealed = text ? add(site, text) : NULL;
+	sealed = add(site, text);
 	free(site);
 	return sealed;
 }

@@ -53,8 +53,6 @@ char *tpu_read_string(struct tpu_reader *reader, const struct json_object *objec
 
 	if (!value)
 		tpu_reader_refuse(reader, key);
-	else if (!copy)
-		reader->status = tpu_fail_no_memory(reader->err);
 	return copy;
 }
 
@@ -64,22 +62,25 @@ void tpu_read_line(const struct json_object *object, const char *key, char *line
 	tpu_make_printable(line);
 }
 
-bool tpu_write_number(struct json_object *object, const char *key, int64_t value)
+void tpu_write_number(struct json_object *object, const char *key, int64_t value)
 {
-	return !value || tpu_json_set_int(object, key, value);
+	if (value)
+		tpu_json_set_int(object, key, value);
 }
 
-bool tpu_write_flag(struct json_object *object, const char *key, bool value)
+void tpu_write_flag(struct json_object *object, const char *key, bool value)
 {
-	return !value || tpu_json_set_bool(object, key, true);
+	if (value)
+		tpu_json_set_bool(object, key, true);
 }
 
-bool tpu_write_text(struct json_object *object, const char *key, const char *value)
+void tpu_write_text(struct json_object *object, const char *key, const char *value)
 {
-	return !value || !*value || tpu_json_set_string(object, key, value);
+	if (!(!value || !*value))
+		tpu_json_set_string(object, key, value);
 }
 
-bool tpu_write_shape(struct json_object *object, const char *key, struct tpu_shape shape)
+void tpu_write_shape(struct json_object *object, const char *key, struct tpu_shape shape)
 {
-	return tpu_json_set_string(object, key, tpu_shape_name(shape).text);
+	tpu_json_set_string(object, key, tpu_shape_name(shape).text);
 }

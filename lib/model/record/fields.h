@@ -24,8 +24,8 @@ char *tpu_read_string(struct tpu_reader *reader, const struct json_object *objec
 /* Copies optional text, cut to size and made printable. */
 void tpu_read_line(const struct json_object *object, const char *key, char *line, size_t size);
 
-/* These leave out 0, false and empty text, and return false when out of memory. */
-bool tpu_write_number(struct json_object *object, const char *key, int64_t value);
-bool tpu_write_flag(struct json_object *object, const char *key, bool value);
-bool tpu_write_text(struct json_object *object, const char *key, const char *value);
-bool tpu_write_shape(struct json_object *object, const char *key, struct tpu_shape shape);
+/* These leave out 0, false and empty text. */
+void tpu_write_number(struct json_object *object, const char *key, int64_t value);
+void tpu_write_flag(struct json_object *object, const char *key, bool value);
+void tpu_write_text(struct json_object *object, const char *key, const char *value);
+void tpu_write_shape(struct json_object *object, const char *key, struct tpu_shape shape);

@@ -26,26 +26,26 @@ const char *const tpu_tally_names[TPU_TALLIES] = {
 	[TPU_TALLY_ORPHANS] = "orphans",
 };
 
-static bool write_beat(struct json_object *file, const struct tpu_heartbeat *beat)
+static void write_beat(struct json_object *file, const struct tpu_heartbeat *beat)
 {
 	struct json_object *troubles = NULL;
-	bool complete = file && tpu_write_number(file, "time", beat->time) &&
-			tpu_write_number(file, "start_time", beat->start_time) &&
-			tpu_write_text(file, "host", beat->host) &&
-			tpu_write_number(file, "pid", beat->pid) &&
-			tpu_write_number(file, "stalest", beat->stalest_s);
 
-	for (size_t i = 0; complete && i < TPU_TALLIES; i++)
-		complete = tpu_write_number(file, tpu_tally_names[i], beat->tallies[i]);
-	for (size_t i = 0; complete && i < TPU_TROUBLES; i++) {
+	tpu_write_number(file, "time", beat->time);
+	tpu_write_number(file, "start_time", beat->start_time);
+	tpu_write_text(file, "host", beat->host);
+	tpu_write_number(file, "pid", beat->pid);
+	tpu_write_number(file, "stalest", beat->stalest_s);
+
+	for (size_t i = 0; i < TPU_TALLIES; i++) {
+		tpu_write_number(file, tpu_tally_names[i], beat->tallies[i]);
+	}
+	for (size_t i = 0; i < TPU_TROUBLES; i++) {
 		if (beat->troubles[i].code == TPU_OK)
 			continue;
 		if (!troubles)
 			troubles = tpu_json_add_object(file, "troubles");
-		complete =
-			tpu_json_set_string(troubles, tpu_trouble_names[i], beat->troubles[i].text);
+		tpu_json_set_string(troubles, tpu_trouble_names[i], beat->troubles[i].text);
 	}
-	return complete;
 }
 
 enum tpu_status tpu_heartbeat_save(const char *state_directory, const struct tpu_heartbeat *beat,
@@ -53,10 +53,12 @@ enum tpu_status tpu_heartbeat_save(const char *state_directory, const struct tpu
 {
 	char *path = tpu_format("%s/" FILE_NAME, state_directory);
 	struct json_object *file = tpu_envelope_body(VERSION);
-	const char *text = write_beat(file, beat) ? tpu_json_text(file) : NULL;
-	enum tpu_status status =
-		path && text ? tpu_file_replace_private(path, text, err) : tpu_fail_no_memory(err);
+	const char *text;
+	enum tpu_status status;
 
+	write_beat(file, beat);
+	text = tpu_json_text(file);
+	status = tpu_file_replace_private(path, text, err);
 	json_object_put(file);
 	free(path);
 	return status;
@@ -97,8 +99,7 @@ enum tpu_status tpu_heartbeat_load(const char *state_directory, struct tpu_heart
 	size_t length;
 
 	*beat = (struct tpu_heartbeat){ 0 };
-	status = path ? tpu_file_read(path, MAX_BYTES, &text, &length, err)
-		      : tpu_fail_no_memory(err);
+	status = tpu_file_read(path, MAX_BYTES, &text, &length, err);
 	if (status == TPU_OK && (tpu_json_parse(text, length, &file, err) != TPU_OK ||
 				 read_beat(file, beat, err) != TPU_OK))
 		status = tpu_error_prefix(err, "%s", path);

@@ -93,34 +93,29 @@ void tpu_history_read(struct tpu_reader *reader, const struct json_object *body,
 	for (size_t i = 0; reader->status == TPU_OK && i < tpu_json_length(items); i++) {
 		struct tpu_attempt *attempt = tpu_history_add(history);
 
-		if (attempt)
-			read_attempt(reader, json_object_array_get_idx(items, i), attempt);
-		else
-			reader->status = tpu_fail_no_memory(reader->err);
+		read_attempt(reader, json_object_array_get_idx(items, i), attempt);
 	}
 }
 
-static bool write_attempt(struct json_object *item, const struct tpu_attempt *attempt)
+static void write_attempt(struct json_object *item, const struct tpu_attempt *attempt)
 {
-	return tpu_write_number(item, "restart", attempt->restart_count) &&
-	       tpu_write_shape(item, "topology", attempt->shape) &&
-	       tpu_write_number(item, "slices", attempt->n_slices) &&
-	       tpu_write_text(item, "cubes", attempt->cubes) &&
-	       tpu_write_number(item, "start", attempt->start) &&
-	       tpu_write_number(item, "ready", attempt->ready) &&
-	       tpu_write_number(item, "end", attempt->end) &&
-	       tpu_write_text(item, "cause", tpu_ending_name(attempt->ending)) &&
-	       tpu_write_text(item, "detail", attempt->detail);
+	tpu_write_number(item, "restart", attempt->restart_count);
+	tpu_write_shape(item, "topology", attempt->shape);
+	tpu_write_number(item, "slices", attempt->n_slices);
+	tpu_write_text(item, "cubes", attempt->cubes);
+	tpu_write_number(item, "start", attempt->start);
+	tpu_write_number(item, "ready", attempt->ready);
+	tpu_write_number(item, "end", attempt->end);
+	tpu_write_text(item, "cause", tpu_ending_name(attempt->ending));
+	tpu_write_text(item, "detail", attempt->detail);
 }
 
-bool tpu_history_write(struct json_object *body, const struct tpu_history *history)
+void tpu_history_write(struct json_object *body, const struct tpu_history *history)
 {
 	struct json_object *items = history->count ? tpu_json_add_array(body, "history") : NULL;
 
 	for (uint32_t i = 0; i < history->count; i++)
-		if (!write_attempt(tpu_json_push_object(items), &history->attempts[i]))
-			return false;
-	return true;
+		write_attempt(tpu_json_push_object(items), &history->attempts[i]);
 }
 
 void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body,
@@ -146,23 +141,23 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 		recovery->dead_hosts = tpu_read_string(reader, object, "dead_hosts");
 }
 
-bool tpu_recovery_write(struct json_object *body, const struct tpu_recovery *recovery)
+void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *recovery)
 {
 	struct json_object *object;
 
 	if (recovery->phase == TPU_PHASE_STEADY && !recovery->n_in_a_row && !recovery->due &&
 	    !recovery->epilog_in_doubt)
-		return true;
+		return;
 	object = tpu_json_add_object(body, "recovery");
-	return tpu_write_text(object, "phase", phase_names[recovery->phase]) &&
-	       tpu_write_text(object, "warning", warning_names[recovery->warning]) &&
-	       tpu_write_number(object, "due", recovery->due) &&
-	       tpu_write_flag(object, "unsent", recovery->unsent) &&
-	       tpu_write_flag(object, "killed", recovery->killed) &&
-	       tpu_write_flag(object, "epilog_in_doubt", recovery->epilog_in_doubt) &&
-	       tpu_write_number(object, "reruns", recovery->n_reruns) &&
-	       tpu_write_number(object, "in_a_row", recovery->n_in_a_row) &&
-	       tpu_write_number(object, "priority", recovery->own_priority) &&
-	       tpu_write_flag(object, "priority_fixed", recovery->own_priority_fixed) &&
-	       tpu_write_text(object, "dead_hosts", recovery->dead_hosts);
+	tpu_write_text(object, "phase", phase_names[recovery->phase]);
+	tpu_write_text(object, "warning", warning_names[recovery->warning]);
+	tpu_write_number(object, "due", recovery->due);
+	tpu_write_flag(object, "unsent", recovery->unsent);
+	tpu_write_flag(object, "killed", recovery->killed);
+	tpu_write_flag(object, "epilog_in_doubt", recovery->epilog_in_doubt);
+	tpu_write_number(object, "reruns", recovery->n_reruns);
+	tpu_write_number(object, "in_a_row", recovery->n_in_a_row);
+	tpu_write_number(object, "priority", recovery->own_priority);
+	tpu_write_flag(object, "priority_fixed", recovery->own_priority_fixed);
+	tpu_write_text(object, "dead_hosts", recovery->dead_hosts);
 }

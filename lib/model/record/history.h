@@ -88,13 +88,13 @@ static inline bool tpu_ending_warns(enum tpu_ending ending)
 /* The attempt that many before the latest, or NULL. */
 struct tpu_attempt *tpu_history_back(const struct tpu_history *history, uint32_t n_back);
 
-/* Adds an empty attempt, dropping the oldest if need be. NULL when out of memory. */
+/* Adds an empty attempt, dropping the oldest if need be. */
 struct tpu_attempt *tpu_history_add(struct tpu_history *history);
 
 /* For lib/model/record/job.c; body is the record's. */
 void tpu_history_read(struct tpu_reader *reader, const struct json_object *body,
 		      struct tpu_history *history);
-bool tpu_history_write(struct json_object *body, const struct tpu_history *history);
+void tpu_history_write(struct json_object *body, const struct tpu_history *history);
 void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body,
 		       struct tpu_recovery *recovery);
-bool tpu_recovery_write(struct json_object *body, const struct tpu_recovery *recovery);
+void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *recovery);

@@ -62,10 +62,6 @@ static void read_grant(struct tpu_reader *reader, const struct json_object *obje
 		return;
 	}
 	grant->slices = tpu_alloc(n_slices, sizeof(*grant->slices));
-	if (!grant->slices) {
-		reader->status = tpu_fail_no_memory(reader->err);
-		return;
-	}
 	grant->n_slices = n_slices;
 	for (size_t i = 0; i < n_slices; i++) {
 		struct json_object *item = json_object_array_get_idx(slices, i);
@@ -115,75 +111,74 @@ enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_re
 	return reader.status;
 }
 
-static bool write_request(struct json_object *body, const struct tpu_request *request)
+static void write_request(struct json_object *body, const struct tpu_request *request)
 {
 	struct tpu_text text = { 0 };
-	bool written;
 
 	tpu_request_format(request, &text);
-	written = !text.failed && tpu_json_set_string(body, "request", tpu_text_peek(&text));
+	tpu_json_set_string(body, "request", tpu_text_peek(&text));
 	tpu_text_clear(&text);
-	return written;
 }
 
-static bool write_target(struct json_object *object, struct tpu_target target)
+static void write_target(struct json_object *object, struct tpu_target target)
 {
-	return tpu_write_shape(object, "topology", target.shape) &&
-	       tpu_write_number(object, "min_slices", target.min_slices) &&
-	       tpu_write_number(object, "max_slices", target.max_slices);
+	tpu_write_shape(object, "topology", target.shape);
+	tpu_write_number(object, "min_slices", target.min_slices);
+	tpu_write_number(object, "max_slices", target.max_slices);
 }
 
-static bool write_grant(struct json_object *object, const struct tpu_grant *grant)
+static void write_grant(struct json_object *object, const struct tpu_grant *grant)
 {
-	bool written = tpu_write_number(object, "restart", grant->restart_count) &&
-		       tpu_write_shape(object, "topology", grant->shape);
-	struct json_object *slices = tpu_json_add_array(object, "slices");
+	struct json_object *slices;
 
-	for (uint32_t i = 0; written && i < grant->n_slices; i++) {
+	tpu_write_number(object, "restart", grant->restart_count);
+	tpu_write_shape(object, "topology", grant->shape);
+	slices = tpu_json_add_array(object, "slices");
+	for (uint32_t i = 0; i < grant->n_slices; i++) {
 		const struct tpu_granted_slice *slice = &grant->slices[i];
 		struct json_object *item = tpu_json_push_object(slices);
 
-		written = tpu_json_set_string(item, "name", slice->name.text) &&
-			  tpu_json_set_string(item, "pod", slice->pod) &&
-			  tpu_json_set_string(item, "cubes", slice->cubes) &&
-			  tpu_json_set_string(item, "hosts", slice->hosts) &&
-			  tpu_write_flag(item, "twisted", slice->twisted) &&
-			  tpu_write_flag(item, "reused", slice->reused);
+		tpu_json_set_string(item, "name", slice->name.text);
+		tpu_json_set_string(item, "pod", slice->pod);
+		tpu_json_set_string(item, "cubes", slice->cubes);
+		tpu_json_set_string(item, "hosts", slice->hosts);
+		tpu_write_flag(item, "twisted", slice->twisted);
+		tpu_write_flag(item, "reused", slice->reused);
 	}
-	return written;
 }
 
-static bool write_hold(struct json_object *object, const struct tpu_hold *hold)
+static void write_hold(struct json_object *object, const struct tpu_hold *hold)
 {
-	return tpu_json_set_string(object, "hosts", hold->hosts) &&
-	       tpu_write_number(object, "until", hold->until);
+	tpu_json_set_string(object, "hosts", hold->hosts);
+	tpu_write_number(object, "until", hold->until);
 }
 
-static bool write_record(struct json_object *body, const struct tpu_job_record *record)
+static void write_record(struct json_object *body, const struct tpu_job_record *record)
 {
 	bool on_request = tpu_target_equal(record->target, tpu_target_of_request(&record->request));
 
-	return write_request(body, &record->request) &&
-	       tpu_write_number(body, "host_chips", record->chips_per_host) &&
-	       (on_request || write_target(tpu_json_add_object(body, "target"), record->target)) &&
-	       (!record->grant.n_slices ||
-		write_grant(tpu_json_add_object(body, "grant"), &record->grant)) &&
-	       (!record->hold.hosts ||
-		write_hold(tpu_json_add_object(body, "hold"), &record->hold)) &&
-	       tpu_history_write(body, &record->history) &&
-	       tpu_recovery_write(body, &record->recovery);
+	write_request(body, &record->request);
+	tpu_write_number(body, "host_chips", record->chips_per_host);
+	if (!on_request)
+		write_target(tpu_json_add_object(body, "target"), record->target);
+	if (record->grant.n_slices)
+		write_grant(tpu_json_add_object(body, "grant"), &record->grant);
+	if (record->hold.hosts)
+		write_hold(tpu_json_add_object(body, "hold"), &record->hold);
+	tpu_history_write(body, &record->history);
+	tpu_recovery_write(body, &record->recovery);
 }
 
 char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_record *record)
 {
 	struct json_object *body;
-	char *written = NULL;
+	char *written;
 
 	if (!record)
 		return tpu_envelope_seal(admin_comment, NULL);
 	body = tpu_envelope_body(VERSION);
-	if (write_record(body, record))
-		written = tpu_envelope_seal(admin_comment, body);
+	write_record(body, record);
+	written = tpu_envelope_seal(admin_comment, body);
 	json_object_put(body);
 	return written;
 }

@@ -67,7 +67,7 @@ enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_re
 /*
  * admin_comment (may be NULL) with this record in place of any it had, or with none if record is
  * NULL. A site's JSON object gains a key; other text is followed by a space and {"tpuslice":...}.
- * The caller frees the result, which is NULL when out of memory.
+ * The caller frees the result.
  */
 char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_record *record);
 

@@ -18,11 +18,11 @@ static struct tpu_warm_slice read_warm(const struct json_object *object)
 	return warm;
 }
 
-static bool write_warm(struct json_object *object, const struct tpu_warm_slice *warm)
+static void write_warm(struct json_object *object, const struct tpu_warm_slice *warm)
 {
-	return tpu_json_set_string(object, "name", warm->name.text) &&
-	       tpu_write_shape(object, "topology", warm->shape) &&
-	       tpu_json_set_int(object, "until", warm->until);
+	tpu_json_set_string(object, "name", warm->name.text);
+	tpu_write_shape(object, "topology", warm->shape);
+	tpu_json_set_int(object, "until", warm->until);
 }
 
 struct tpu_node_record tpu_node_record_read(const char *extra)
@@ -43,14 +43,17 @@ struct tpu_node_record tpu_node_record_read(const char *extra)
 char *tpu_node_record_write(const char *extra, const struct tpu_node_record *record)
 {
 	struct json_object *body = tpu_envelope_body(VERSION);
-	char *written = NULL;
+	char *written;
 
-	if (body && (!record->degraded || tpu_json_set_bool(body, "degraded", true)) &&
-	    (!record->foreign || tpu_json_set_bool(body, "foreign", true)) &&
-	    (!record->end_time || tpu_json_set_int(body, "end_time", record->end_time)) &&
-	    (!record->warm.until || write_warm(tpu_json_add_object(body, "warm"), &record->warm)))
-		written =
-			tpu_envelope_seal(extra, json_object_object_length(body) > 1 ? body : NULL);
+	if (record->degraded)
+		tpu_json_set_bool(body, "degraded", true);
+	if (record->foreign)
+		tpu_json_set_bool(body, "foreign", true);
+	if (record->end_time)
+		tpu_json_set_int(body, "end_time", record->end_time);
+	if (record->warm.until)
+		write_warm(tpu_json_add_object(body, "warm"), &record->warm);
+	written = tpu_envelope_seal(extra, json_object_object_length(body) > 1 ? body : NULL);
 	json_object_put(body);
 	return written;
 }

@@ -36,19 +36,18 @@ enum tpu_status tpu_patch_read(const char *text, struct tpu_patch *patch, struct
 char *tpu_patch_write(const struct tpu_patch *patch)
 {
 	struct json_object *body = json_object_new_object();
-	const char *text = NULL;
+	const char *text;
 	char *written;
 
-	if (tpu_write_number(body, "v", VERSION) &&
-	    tpu_write_number(body, "restart", patch->restart_count) &&
-	    tpu_write_text(body, "event",
-			   patch->ending ? tpu_ending_name(patch->ending) : "formed") &&
-	    tpu_write_flag(body, "post_mortem", patch->post_mortem) &&
-	    tpu_write_flag(body, "script_ended", patch->script_ended) &&
-	    tpu_write_text(body, "detail", patch->detail) &&
-	    tpu_write_text(body, "dead_hosts", patch->dead_hosts))
-		text = tpu_json_text(body);
-	written = text ? tpu_format(PREFIX "%s", text) : NULL;
+	tpu_write_number(body, "v", VERSION);
+	tpu_write_number(body, "restart", patch->restart_count);
+	tpu_write_text(body, "event", patch->ending ? tpu_ending_name(patch->ending) : "formed");
+	tpu_write_flag(body, "post_mortem", patch->post_mortem);
+	tpu_write_flag(body, "script_ended", patch->script_ended);
+	tpu_write_text(body, "detail", patch->detail);
+	tpu_write_text(body, "dead_hosts", patch->dead_hosts);
+	text = tpu_json_text(body);
+	written = tpu_format(PREFIX "%s", text);
 	json_object_put(body);
 	return written;
 }

@@ -19,5 +19,5 @@ struct tpu_patch {
 /* text may be NULL. TPU_NOT_FOUND if it is no patch. */
 enum tpu_status tpu_patch_read(const char *text, struct tpu_patch *patch, struct tpu_error *err);
 
-/* The caller frees the result, which is NULL when out of memory. */
+/* The caller frees the result. */
 char *tpu_patch_write(const struct tpu_patch *patch);

@@ -334,8 +334,6 @@ enum tpu_status tpu_request_parse(struct tpu_request *request, const char *text,
 		return tpu_fail(err, TPU_BAD_INPUT, "a TPU request may have at most %d bytes",
 				MAX_TEXT_LENGTH);
 	words = tpu_strdup(text);
-	if (!words)
-		return tpu_fail_no_memory(err);
 	for (char *rest = words; rest && !status;) {
 		char *value = strsep(&rest, WORD_SEPARATORS);
 		const char *name = strsep(&value, "=");
@@ -366,7 +364,6 @@ void tpu_request_format(const struct tpu_request *request, struct tpu_text *text
 				tpu_text_printf(text, "=%s", value.data);
 			separator = " ";
 		}
-		text->failed |= value.failed;
 		tpu_text_clear(&value);
 	}
 }

@@ -30,8 +30,6 @@ enum tpu_status tpu_fallback_parse(const char *text, struct tpu_fallback *fallba
 	char *copy = tpu_strdup(text);
 	char *trimmed;
 
-	if (!copy)
-		return tpu_fail_no_memory(err);
 	trimmed = tpu_trim(copy);
 	if (strcasecmp(trimmed, "auto") == 0)
 		read.mode = TPU_FALLBACK_AUTO;

@@ -181,7 +181,7 @@ static const struct tpu_pod *pod_with_most_working_hosts(const struct inquiry *i
 }
 
 /* Finds the pod and the obstacles. */
-static bool look_ahead(const struct inquiry *inquiry)
+static void look_ahead(const struct inquiry *inquiry)
 {
 	const struct tpu_inventory *inventory = inquiry->board->inventory;
 	struct tpu_explanation *explanation = inquiry->explanation;
@@ -194,7 +194,7 @@ static bool look_ahead(const struct inquiry *inquiry)
 		explanation->pod = pod_with_most_working_hosts(inquiry);
 		if (explanation->pod)
 			list_faults(inquiry);
-		return true;
+		return;
 	}
 	explanation->earliest_start = earliest.start;
 	explanation->pod =
@@ -203,13 +203,10 @@ static bool look_ahead(const struct inquiry *inquiry)
 		list_faults(inquiry);
 	n_hosts = (size_t)earliest.n_slices * earliest.hosts_per_slice;
 	holders = tpu_alloc(n_hosts, sizeof(*holders));
-	if (!holders)
-		return false;
 	for (size_t i = 0; i < n_hosts; i++)
 		n_holders += find_holder(inquiry, earliest.hosts[i], &holders[n_holders]);
 	list_holders(inquiry, holders, n_holders);
 	free(holders);
-	return true;
 }
 
 /* Narrows usable to the pod when the request must be served by that one alone. */
@@ -250,23 +247,19 @@ static void count_what_is_free(const struct inquiry *inquiry, uint16_t *usable)
 				  explanation->n_idle_hosts >= slice_hosts * query->min_slices;
 }
 
-bool tpu_explain(struct tpu_board *board, const struct tpu_query *query, struct tpu_job_ids job_ids,
+void tpu_explain(struct tpu_board *board, const struct tpu_query *query, struct tpu_job_ids job_ids,
 		 struct tpu_explanation *explanation)
 {
 	uint16_t *usable = tpu_alloc(board->inventory->n_cubes + 1, sizeof(*usable));
 	struct inquiry inquiry = { board, query->allowed, *query, job_ids, explanation };
-	bool complete;
 
 	*explanation = (struct tpu_explanation){ .query = *query };
-	if (!usable)
-		return false;
 	for (uint32_t cube = 0; cube < board->inventory->n_cubes; cube++)
 		usable[cube] = query->allowed[cube] & board->cubes[cube].working;
 	inquiry.query.allowed = usable;
 	inquiry.query.max_slices = query->required ? query->max_slices : query->min_slices;
-	complete = look_ahead(&inquiry);
-	if (complete && explanation->pod)
+	look_ahead(&inquiry);
+	if (explanation->pod)
 		count_what_is_free(&inquiry, usable);
 	free(usable);
-	return complete;
 }

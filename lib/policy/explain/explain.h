@@ -50,8 +50,8 @@ struct tpu_job_ids {
 	const void *argument;
 };
 
-/* query->allowed is the hosts that the job may use, working or not. False if out of memory. */
-bool tpu_explain(struct tpu_board *board, const struct tpu_query *query, struct tpu_job_ids job_ids,
+/* query->allowed is the hosts that the job may use, working or not. */
+void tpu_explain(struct tpu_board *board, const struct tpu_query *query, struct tpu_job_ids job_ids,
 		 struct tpu_explanation *explanation);
 
 extern const char *const tpu_obstacle_names[TPU_OBSTACLE_KINDS];

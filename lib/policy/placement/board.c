@@ -10,15 +10,9 @@ struct tpu_board *tpu_board_create(const struct tpu_inventory *inventory)
 {
 	struct tpu_board *board = tpu_alloc(1, sizeof(*board));
 
-	if (!board)
-		return NULL;
 	board->inventory = inventory;
 	board->cubes = tpu_alloc(inventory->n_cubes + 1, sizeof(*board->cubes));
 	board->search = tpu_search_create(board);
-	if (!board->cubes || !board->search) {
-		tpu_board_destroy(board);
-		return NULL;
-	}
 	tpu_board_reset(board);
 	return board;
 }

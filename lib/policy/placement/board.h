@@ -73,7 +73,6 @@ struct tpu_board {
 	struct tpu_search *search; /* scratch space, so that placing allocates nothing */
 };
 
-/* NULL when out of memory. */
 struct tpu_board *tpu_board_create(const struct tpu_inventory *inventory);
 void tpu_board_destroy(struct tpu_board *board);
 

@@ -54,8 +54,6 @@ struct tpu_clearing *tpu_clearing_create(const struct tpu_inventory *inventory, 
 {
 	struct tpu_clearing *clearing = tpu_alloc(1, sizeof(*clearing));
 
-	if (!clearing)
-		return NULL;
 	clearing->inventory = inventory;
 	clearing->after_s = after_s;
 	clearing->fewest_hosts = UINT32_MAX;
@@ -65,13 +63,10 @@ struct tpu_clearing *tpu_clearing_create(const struct tpu_inventory *inventory, 
 		if (tpu_pod_is_optical(&inventory->pods[pod]) && n_hosts < clearing->fewest_hosts)
 			clearing->fewest_hosts = n_hosts;
 	}
-	clearing->pods = tpu_alloc(inventory->n_pods + 1, sizeof(*clearing->pods));
-	clearing->closed = tpu_alloc(inventory->n_cubes + 1, sizeof(*clearing->closed));
-	clearing->masks = tpu_alloc(inventory->n_cubes + 1, sizeof(*clearing->masks));
-	if (clearing->pods && clearing->closed && clearing->masks)
-		return clearing;
-	tpu_clearing_destroy(clearing);
-	return NULL;
+	clearing->pods = tpu_alloc(inventory->n_pods, sizeof(*clearing->pods));
+	clearing->closed = tpu_alloc(inventory->n_cubes, sizeof(*clearing->closed));
+	clearing->masks = tpu_alloc(inventory->n_cubes, sizeof(*clearing->masks));
+	return clearing;
 }
 
 void tpu_clearing_destroy(struct tpu_clearing *clearing)

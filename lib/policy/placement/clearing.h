@@ -21,7 +21,7 @@ struct tpu_waiter {
 typedef bool tpu_waiter_query(const struct tpu_waiter *waiter, void *context,
 			      struct tpu_query *query);
 
-/* after_s is how long is too long; 0 for never. NULL when out of memory. */
+/* after_s is how long is too long; 0 for never. */
 struct tpu_clearing *tpu_clearing_create(const struct tpu_inventory *inventory, uint32_t after_s);
 void tpu_clearing_destroy(struct tpu_clearing *clearing);
 

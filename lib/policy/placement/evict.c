@@ -147,7 +147,7 @@ static void add_group(const uint64_t *costs, uint32_t n_members, uint32_t n_want
 	}
 }
 
-/* Marks the cheapest n_wanted of the units from first on as chosen. NO_WAY if out of memory. */
+/* Marks the cheapest n_wanted of the units from first on as chosen. */
 static uint64_t choose_by_knapsack(struct eviction *eviction, uint32_t first, uint32_t n_wanted)
 {
 	uint32_t n_units = eviction->pool->n_units;
@@ -159,8 +159,6 @@ static uint64_t choose_by_knapsack(struct eviction *eviction, uint32_t first, ui
 	uint64_t *best = tpu_alloc(1, row * sizeof(*best));
 	uint64_t cost = NO_WAY;
 
-	if (!first_unit_of || !taken || !costs || !best)
-		goto out;
 	form_groups(eviction, first, first_unit_of);
 	for (uint32_t total = 0; total <= n_wanted; total++)
 		best[total] = total ? NO_WAY : 0;
@@ -182,7 +180,6 @@ static uint64_t choose_by_knapsack(struct eviction *eviction, uint32_t first, ui
 				group.tangled ? group.subset[count] >> i & 1 : i < count;
 		n_wanted -= count;
 	}
-out:
 	free(first_unit_of);
 	free(taken);
 	free(costs);
@@ -222,7 +219,7 @@ static void move_chosen_first(struct pool *pool, const bool *chosen, uint32_t fi
 	}
 }
 
-enum tpu_status tpu_order_by_eviction(const struct tpu_search *search, struct pool *pool)
+void tpu_order_by_eviction(const struct tpu_search *search, struct pool *pool)
 {
 	struct eviction eviction = {
 		.search = search,
@@ -235,8 +232,6 @@ enum tpu_status tpu_order_by_eviction(const struct tpu_search *search, struct po
 	uint32_t first = 0;
 	uint64_t cost = NO_WAY;
 
-	if (!eviction.marks || !eviction.group_of || !eviction.members || !eviction.chosen)
-		goto out;
 	for (uint32_t i = 0; i < search->n_victims; i++)
 		eviction.marks[search->victims[i]] = ALREADY_EVICTED;
 	pool->eviction_cost = 0;
@@ -251,12 +246,10 @@ enum tpu_status tpu_order_by_eviction(const struct tpu_search *search, struct po
 		cost = choose_by_knapsack(&eviction, first, pool->units_per_slice - first);
 	pool->eviction_cost += cost;
 	move_chosen_first(pool, eviction.chosen, first);
-out:
 	free(eviction.marks);
 	free(eviction.group_of);
 	free(eviction.members);
 	free(eviction.chosen);
-	return cost == NO_WAY ? TPU_NO_MEMORY : TPU_OK;
 }
 
 static void add_victim(struct tpu_search *search, uint32_t allocation)

@@ -34,7 +34,7 @@ struct tpu_query tpu_query_of_record(const struct tpu_job_record *record,
 }
 
 /* names has room for n_hosts. */
-static bool name_slice(const struct tpu_inventory *inventory, const uint32_t *hosts,
+static void name_slice(const struct tpu_inventory *inventory, const uint32_t *hosts,
 		       uint32_t n_hosts, const char **names, struct tpu_granted_slice *slice)
 {
 	const struct tpu_fixed_slice *fixed = tpu_inventory_fixed_slice(inventory, hosts[0]);
@@ -49,35 +49,25 @@ static bool name_slice(const struct tpu_inventory *inventory, const uint32_t *ho
 	slice->cubes = fixed ? tpu_strdup(fixed->name) : tpu_hostlist_compress(names, n_cubes);
 	slice->pod = tpu_strdup(inventory->pods[first_cube->pod].name);
 	slice->twisted = fixed && fixed->twisted;
-	return slice->hosts && slice->cubes && slice->pod;
 }
 
-enum tpu_status tpu_grant_of_placement(const struct tpu_inventory *inventory,
-				       const struct tpu_placement *placement,
-				       struct tpu_shape shape, const char *cluster,
-				       struct tpu_owner owner, struct tpu_grant *grant,
-				       struct tpu_error *err)
+void tpu_grant_of_placement(const struct tpu_inventory *inventory,
+			    const struct tpu_placement *placement, struct tpu_shape shape,
+			    const char *cluster, struct tpu_owner owner, struct tpu_grant *grant)
 {
 	const char **names = tpu_alloc(placement->hosts_per_slice, sizeof(*names));
-	bool named;
 
 	tpu_grant_clear(grant);
 	grant->restart_count = owner.restart_count;
 	grant->shape = shape;
 	grant->slices = tpu_alloc(placement->n_slices, sizeof(*grant->slices));
-	named = names && grant->slices;
-	for (uint32_t i = 0; named && i < placement->n_slices; i++) {
+	for (uint32_t i = 0; i < placement->n_slices; i++) {
 		owner.slice_index = grant->n_slices++;
 		grant->slices[i].name = tpu_owner_format(cluster, owner);
-		named = name_slice(inventory,
-				   &placement->hosts[(size_t)i * placement->hosts_per_slice],
-				   placement->hosts_per_slice, names, &grant->slices[i]);
+		name_slice(inventory, &placement->hosts[(size_t)i * placement->hosts_per_slice],
+			   placement->hosts_per_slice, names, &grant->slices[i]);
 	}
 	free(names);
-	if (named)
-		return TPU_OK;
-	tpu_grant_clear(grant);
-	return tpu_fail_no_memory(err);
 }
 
 enum tpu_status tpu_hosts_add_list(const struct tpu_inventory *inventory, const char *hostlist,

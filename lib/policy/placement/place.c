@@ -9,8 +9,6 @@ struct tpu_search *tpu_search_create(const struct tpu_board *board)
 	size_t n_hosts = (size_t)board->inventory->n_cubes * TPU_CUBE_HOSTS + 1;
 	struct tpu_search *search = tpu_alloc(1, sizeof(*search));
 
-	if (!search)
-		return NULL;
 	search->board = board;
 	search->pools = tpu_alloc(board->inventory->n_pods + 1, sizeof(*search->pools));
 	search->units = tpu_alloc(n_hosts, sizeof(*search->units));
@@ -18,11 +16,7 @@ struct tpu_search *tpu_search_create(const struct tpu_board *board)
 	search->slice_times = tpu_alloc(n_hosts, sizeof(*search->slice_times));
 	search->hosts = tpu_alloc(n_hosts, sizeof(*search->hosts));
 	search->victims = tpu_alloc(n_hosts, sizeof(*search->victims));
-	if (search->pools && search->units && search->unit_times && search->slice_times &&
-	    search->hosts && search->victims)
-		return search;
-	tpu_search_destroy(search);
-	return NULL;
+	return search;
 }
 
 void tpu_search_destroy(struct tpu_search *search)
@@ -44,7 +38,7 @@ static bool may_evict(const struct tpu_query *query)
 }
 
 /* Sets *best to the pool whose first units make the best slice, or to NULL if none has a slice. */
-static enum tpu_status find_best_pool(struct tpu_search *search, struct pool **best)
+static void find_best_pool(struct tpu_search *search, struct pool **best)
 {
 	*best = NULL;
 	for (uint32_t p = 0; p < search->n_pools; p++) {
@@ -52,12 +46,11 @@ static enum tpu_status find_best_pool(struct tpu_search *search, struct pool **b
 
 		if (pool->n_units < pool->units_per_slice)
 			continue;
-		if (may_evict(search->query) && tpu_order_by_eviction(search, pool) != TPU_OK)
-			return TPU_NO_MEMORY;
+		if (may_evict(search->query))
+			tpu_order_by_eviction(search, pool);
 		if (!*best || tpu_slice_beats(pool, *best))
 			*best = pool;
 	}
-	return TPU_OK;
 }
 
 static int compare_first_hosts(const void *a, const void *b)
@@ -101,8 +94,7 @@ enum tpu_status tpu_place(struct tpu_board *board, const struct tpu_query *query
 	while (n_slices < query->max_slices) {
 		struct pool *pool;
 
-		if (find_best_pool(search, &pool) != TPU_OK)
-			return TPU_NO_MEMORY;
+		find_best_pool(search, &pool);
 		/* Nobody is evicted for a slice that the job can do without. */
 		if (!pool || (pool->eviction_cost && n_slices >= query->min_slices &&
 			      !pool->units->required))

@@ -97,6 +97,6 @@ bool tpu_slice_beats(const struct pool *a, const struct pool *b);
 void tpu_rank_warmth(const struct tpu_search *search, struct pool *pool);
 
 /* evict.c. Moves the units that are cheapest to free to the front, and sets eviction_cost. */
-enum tpu_status tpu_order_by_eviction(const struct tpu_search *search, struct pool *pool);
+void tpu_order_by_eviction(const struct tpu_search *search, struct pool *pool);
 /* Adds the allocations in the way of the pool's first slice to the victims. */
 void tpu_evict_for_slice(struct tpu_search *search, const struct pool *pool);

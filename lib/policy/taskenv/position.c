@@ -61,8 +61,6 @@ static enum tpu_status read_step(const struct tpu_task *task, struct step *step,
 	if (status)
 		return status;
 	step->hosts = tpu_alloc(step->names.count + 1, sizeof(*step->hosts));
-	if (!step->hosts)
-		return tpu_fail_no_memory(err);
 	if (!read_task_counts(task->tasks_per_host, step))
 		return tpu_fail(err, TPU_BAD_INPUT, "\"%.60s\" does not count the tasks on %.60s",
 				task->tasks_per_host, task->step_hosts);
@@ -106,8 +104,8 @@ static enum tpu_status survey_slice(const struct tpu_granted_slice *slice, const
 	if (n_present) {
 		position->alone |= n_present < n_hosts;
 		position->n_step_hosts += n_present;
-		if (!position->n_slices++ && !(position->first_worker = tpu_strdup(hosts.items[0])))
-			status = tpu_fail_no_memory(err);
+		if (!position->n_slices++)
+			position->first_worker = tpu_strdup(hosts.items[0]);
 	}
 	if (position->slice == slice)
 		position->workers = hosts;
@@ -129,8 +127,6 @@ static enum tpu_status isolate(struct tpu_position *position, const char *host,
 	position->uneven = false;
 	free(position->first_worker);
 	position->first_worker = tpu_strdup(host);
-	if (!position->first_worker)
-		return tpu_fail_no_memory(err);
 	tpu_names_clear(&position->workers);
 	return tpu_hostlist_expand(host, 1, &position->workers, err);
 }

@@ -16,7 +16,7 @@ static void put(struct tpu_variables *variables, struct tpu_variable variable)
 	while (i < variables->count && strcmp(variables->items[i].name, variable.name) != 0)
 		i++;
 	if (i == TPU_MAX_VARIABLES)
-		tpu_error_set(&variables->err, TPU_NO_MEMORY, "no room for %s", variable.name);
+		tpu_error_set(&variables->err, TPU_NEVER_FITS, "no room for %s", variable.name);
 	if (variables->err.code) {
 		free(variable.value);
 		return;
@@ -30,9 +30,7 @@ static void put_value(struct tpu_variables *variables, struct tpu_variable varia
 {
 	size_t size = variable.value ? strlen(variable.name) + strlen(variable.value) + 2 : 0;
 
-	if (!variable.value)
-		(void)tpu_fail_no_memory(&variables->err);
-	else if (size >= TPU_VARIABLE_MAX && !variables->err.code)
+	if (size >= TPU_VARIABLE_MAX && !variables->err.code)
 		tpu_error_set(
 			&variables->err, TPU_NEVER_FITS,
 			"%s would take %zu bytes, and Linux allows a variable %d; start fewer "

@@ -75,11 +75,11 @@ static void check_cluster(struct tpu_check *check, const char *slurm_conf_path)
 	struct tpu_error err;
 
 	begin(check, "slurm.conf");
-	if (tpu_slurm_conf_read(slurm_conf_path, &check->slurm_conf, &err) != TPU_OK ||
-	    tpu_scripts_adopt(&check->slurm_conf, check->config, &err) != TPU_OK) {
+	if (tpu_slurm_conf_read(slurm_conf_path, &check->slurm_conf, &err) != TPU_OK) {
 		tpu_check_report(check, TPU_VERDICT_ERROR, "%s", err.text);
 		return;
 	}
+	tpu_scripts_adopt(&check->slurm_conf, check->config);
 	check->on_controller =
 		access(tpu_slurm_conf_get(&check->slurm_conf, "StateSaveLocation", "/var/spool"),
 		       F_OK) == 0;
@@ -101,16 +101,16 @@ static enum tpu_exit sum_up(const struct tpu_check *check, struct json_object *r
 {
 	uint32_t n_errors = check->n_found[TPU_VERDICT_ERROR];
 	uint32_t n_warnings = check->n_found[TPU_VERDICT_WARNING];
-	enum tpu_exit exit_status = TPU_EXIT_OK;
 
-	if (root || check->out_of_memory)
-		exit_status = tpu_cli_print_json(
-			root, !check->out_of_memory && tpu_json_set_int(root, "errors", n_errors) &&
-				      tpu_json_set_int(root, "warnings", n_warnings));
-	else
+	if (root) {
+		tpu_json_set_int(root, "errors", n_errors);
+		tpu_json_set_int(root, "warnings", n_warnings);
+		tpu_cli_print_json(root);
+	} else {
 		printf("%u error%s, %u warning%s\n", n_errors, tpu_plural(n_errors), n_warnings,
 		       tpu_plural(n_warnings));
-	return n_errors ? TPU_EXIT_FAILED : exit_status;
+	}
+	return n_errors ? TPU_EXIT_FAILED : TPU_EXIT_OK;
 }
 
 /* load_error is why there is no configuration, if there is none. */
@@ -119,9 +119,7 @@ static enum tpu_exit run_checks(struct tpu_check *check, const struct settings *
 {
 	struct json_object *root = settings->as_json ? json_object_new_object() : NULL;
 
-	check->findings = tpu_json_add_array(root, "findings");
-	if (settings->as_json && !check->findings)
-		return tpu_cli_print_json(root, false);
+	check->findings = root ? tpu_json_add_array(root, "findings") : NULL;
 	begin(check, "tpuslice.conf");
 	if (check->config)
 		check_config(check);
@@ -135,14 +133,12 @@ static enum tpu_exit run_checks(struct tpu_check *check, const struct settings *
 static enum tpu_exit run(const struct settings *settings)
 {
 	char *slurm_conf_path = tpu_slurm_conf_find();
-	char *path = !slurm_conf_path        ? NULL
-		     : settings->config_path ? tpu_strdup(settings->config_path)
-					     : tpu_config_path(slurm_conf_path);
+	char *path = settings->config_path ? tpu_strdup(settings->config_path)
+					   : tpu_config_path(slurm_conf_path);
 	struct tpu_check check = { .config_path = path, .is_candidate = settings->config_path };
 	enum tpu_exit exit_status = TPU_EXIT_OK;
 	struct tpu_error err;
-	enum tpu_status status =
-		path ? tpu_config_load(path, &check.config, &err) : tpu_fail_no_memory(&err);
+	enum tpu_status status = tpu_config_load(path, &check.config, &err);
 
 	if (status != TPU_OK && !settings->as_json)
 		exit_status = tpu_cli_fail(&err);

@@ -27,7 +27,6 @@ struct tpu_check {
 	uint32_t n_found[TPU_VERDICTS];
 	uint32_t n_of_subject;
 	struct json_object *findings; /* NULL to print each as it comes */
-	bool out_of_memory;
 };
 
 void tpu_check_report(struct tpu_check *check, enum tpu_verdict verdict, const char *format, ...)

@@ -38,8 +38,6 @@ static enum tpu_status check_health(struct tpu_check *check, struct tpu_fabric *
 	struct tpu_survey survey = { 0 };
 	enum tpu_status status;
 
-	if (!cubes)
-		return tpu_fail_no_memory(err);
 	for (uint32_t i = 0; i < n_cubes; i++)
 		cubes[i] = i;
 	status = tpu_fabric_survey(fabric, cubes, n_cubes, tpu_now_ms() + TIMEOUT_MS, &survey, err);
@@ -97,10 +95,11 @@ void tpu_check_fabric(struct tpu_check *check)
 {
 	struct tpu_fabric *fabric = NULL;
 	struct tpu_error err;
-	enum tpu_status status =
-		tpu_fabric_create(check->config, check->controller.state_directory, &fabric, &err);
+	enum tpu_status status = TPU_OK;
 
-	if (status == TPU_OK && has_listable_pod(&check->config->inventory))
+	tpu_fabric_create(check->config, check->controller.state_directory, &fabric);
+
+	if (has_listable_pod(&check->config->inventory))
 		status = check_drift(check, fabric, &err);
 	if (status == TPU_OK)
 		status = check_health(check, fabric, &err);

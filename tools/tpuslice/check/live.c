@@ -41,9 +41,7 @@ static void check_in_force(struct tpu_check *check)
 	struct tpu_config *in_force = NULL;
 	struct tpu_error err;
 
-	if (!path)
-		check->out_of_memory = true;
-	else if (tpu_config_load(path, &in_force, &err) == TPU_NOT_FOUND)
+	if (tpu_config_load(path, &in_force, &err) == TPU_NOT_FOUND)
 		tpu_check_report(check, TPU_VERDICT_ERROR,
 				 "slurmctld has never accepted a tpuslice.conf; see its log, then "
 				 "run scontrol reconfigure");

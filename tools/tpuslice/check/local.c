@@ -209,7 +209,6 @@ static void check_service_account(struct tpu_check *check, const char *directory
 	char *authority = tpu_format("%s/ca.crt", directory);
 	struct stat status;
 
-	check->out_of_memory |= !token || !authority;
 	check_secret(check, "GkeServiceAccount", token);
 	check_file(check, "GkeServiceAccount", authority, false, &status);
 	free(token);

@@ -26,9 +26,9 @@ void tpu_check_report(struct tpu_check *check, enum tpu_verdict verdict, const c
 		return;
 	}
 	finding = tpu_json_push_object(check->findings);
-	check->out_of_memory |= !tpu_json_set_string(finding, "subject", check->subject) ||
-				!tpu_json_set_string(finding, "verdict", names[verdict]) ||
-				!tpu_json_set_string(finding, "message", message);
+	tpu_json_set_string(finding, "subject", check->subject);
+	tpu_json_set_string(finding, "verdict", names[verdict]);
+	tpu_json_set_string(finding, "message", message);
 }
 
 void tpu_check_add_host(struct tpu_check *check, struct tpu_check_hosts *hosts, const char *name)
@@ -36,10 +36,7 @@ void tpu_check_add_host(struct tpu_check *check, struct tpu_check_hosts *hosts, 
 	if (!hosts->names)
 		hosts->names =
 			tpu_alloc(check->config->inventory.n_named_hosts, sizeof(*hosts->names));
-	if (hosts->names)
-		hosts->names[hosts->count++] = name;
-	else
-		check->out_of_memory = true;
+	hosts->names[hosts->count++] = name;
 }
 
 void tpu_check_report_hosts(struct tpu_check *check, enum tpu_verdict verdict,
@@ -48,13 +45,13 @@ void tpu_check_report_hosts(struct tpu_check *check, enum tpu_verdict verdict,
 	char *hostlist = hosts->count ? tpu_hostlist_compress(hosts->names, hosts->count) : NULL;
 	char shown[MAX_HOSTS_TEXT];
 
-	if (!hostlist)
-		check->out_of_memory |= hosts->count;
-	else if (tpu_copy(shown, sizeof(shown), hostlist))
-		tpu_check_report(check, verdict, "%s: %s", shown, problem);
-	else
-		tpu_check_report(check, verdict, "%s... (%zu hosts): %s", shown, hosts->count,
-				 problem);
+	if (hostlist) {
+		if (tpu_copy(shown, sizeof(shown), hostlist))
+			tpu_check_report(check, verdict, "%s: %s", shown, problem);
+		else
+			tpu_check_report(check, verdict, "%s... (%zu hosts): %s", shown,
+					 hosts->count, problem);
+	}
 	free(hostlist);
 	free(hosts->names);
 	*hosts = (struct tpu_check_hosts){ 0 };

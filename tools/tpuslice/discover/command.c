@@ -55,19 +55,19 @@ static enum tpu_exit print_json(const struct explorer *explorer)
 {
 	struct json_object *report = json_object_new_object();
 	struct json_object *list = tpu_json_add_array(report, "drift");
-	bool complete =
-		tpu_json_set_string(report, "inventory", tpu_text_peek(&explorer->inventory)) &&
-		tpu_json_set_string(report, "nodes", tpu_text_peek(&explorer->nodes)) && list;
 
-	for (size_t i = 0; i < explorer->draft.n_drift && complete; i++) {
+	tpu_json_set_string(report, "inventory", tpu_text_peek(&explorer->inventory));
+	tpu_json_set_string(report, "nodes", tpu_text_peek(&explorer->nodes));
+
+	for (size_t i = 0; i < explorer->draft.n_drift; i++) {
 		const struct tpu_drift *drift = &explorer->draft.drift[i];
 		struct json_object *item = tpu_json_push_object(list);
 
-		complete = tpu_json_set_string(item, "cube", drift->cube) &&
-			   tpu_json_set_string(item, "kind", drift->kind) &&
-			   tpu_json_set_string(item, "text", drift->text);
+		tpu_json_set_string(item, "cube", drift->cube);
+		tpu_json_set_string(item, "kind", drift->kind);
+		tpu_json_set_string(item, "text", drift->text);
 	}
-	return tpu_cli_print_json(report, complete);
+	return tpu_cli_print_json(report);
 }
 
 static enum tpu_exit report(const struct explorer *explorer, const struct options *options)
@@ -98,8 +98,8 @@ static enum tpu_exit discover(const struct tpu_config *config, const struct opti
 	tpu_text_printf(&explorer.inventory, TPU_INVENTORY_HEADING);
 	tpu_text_printf(&explorer.nodes, TPU_NODES_HEADING);
 	/* Listing starts no operation, so it needs no state directory. */
-	if (tpu_fabric_create(config, "", &explorer.fabric, &err) != TPU_OK ||
-	    tpu_draft_explore(&explorer.draft, explorer.fabric, deadline_ms, true, &err) !=
+	tpu_fabric_create(config, "", &explorer.fabric);
+	if (tpu_draft_explore(&explorer.draft, explorer.fabric, deadline_ms, true, &err) !=
 		    TPU_OK ||
 	    tpu_draft_write(&explorer.draft, &explorer.inventory, &explorer.nodes, &err) !=
 		    TPU_OK ||
@@ -120,11 +120,8 @@ static enum tpu_status load_config(const struct options *options, struct tpu_con
 				   struct tpu_error *err)
 {
 	char *slurm_conf = tpu_slurm_conf_find();
-	char *path = options->config ? tpu_strdup(options->config)
-		     : slurm_conf    ? tpu_config_path(slurm_conf)
-				     : NULL;
-	enum tpu_status status =
-		path ? tpu_config_load(path, config, err) : tpu_fail_no_memory(err);
+	char *path = options->config ? tpu_strdup(options->config) : tpu_config_path(slurm_conf);
+	enum tpu_status status = tpu_config_load(path, config, err);
 
 	free(slurm_conf);
 	free(path);

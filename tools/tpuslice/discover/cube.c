@@ -27,10 +27,6 @@ void tpu_draft_note(struct tpu_draft *draft, const char *kind, const char *cube,
 	struct tpu_drift *drift = tpu_resize(draft->drift, draft->n_drift + 1, sizeof(*drift));
 	va_list args;
 
-	if (!drift) {
-		draft->failed = true;
-		return;
-	}
 	draft->drift = drift;
 	drift += draft->n_drift++;
 	drift->kind = kind;
@@ -136,5 +132,5 @@ enum tpu_status tpu_draft_fill_cube(struct tpu_draft *draft, const struct tpu_fo
 	fill_lifetime(draft, cube, entry);
 	entry->nodes = tpu_hostlist_compress(positions.nodes, TPU_CUBE_HOSTS);
 	entry->instances = tpu_hostlist_compress(positions.instances, TPU_CUBE_HOSTS);
-	return entry->nodes && entry->instances ? TPU_OK : tpu_fail_no_memory(err);
+	return TPU_OK;
 }

@@ -19,7 +19,7 @@ struct drafter {
 
 static bool same(const char *a, const char *b)
 {
-	return a && strcmp(a, b) == 0; /* a is NULL for an absent host, or if memory ran out */
+	return a && strcmp(a, b) == 0; /* a is NULL for an absent host */
 }
 
 static bool is_covered(const struct drafter *drafter, const struct tpu_cube *cube)
@@ -108,14 +108,6 @@ static bool is_drafted(const struct tpu_draft *draft, enum tpu_entry_kind kind, 
 	return false;
 }
 
-static char *copy(struct tpu_draft *draft, const char *text)
-{
-	char *copied = tpu_strdup(text);
-
-	draft->failed |= text && !copied;
-	return copied;
-}
-
 /* The entries have room for all that this discovery can add. */
 static struct tpu_entry *add_entry(struct tpu_draft *draft, enum tpu_entry_kind kind,
 				   const char *name)
@@ -125,7 +117,7 @@ static struct tpu_entry *add_entry(struct tpu_draft *draft, enum tpu_entry_kind 
 	*entry = (struct tpu_entry){
 		.kind = kind,
 		.origin = { "the discovered inventory", (uint32_t)draft->n_entries },
-		.name = copy(draft, name),
+		.name = tpu_strdup(name),
 	};
 	return entry;
 }
@@ -148,8 +140,8 @@ static const struct tpu_entry *add_pod(struct drafter *drafter, const struct tpu
 	entry = add_entry(draft, TPU_ENTRY_POD, known ? known->name : name);
 	entry->generation = first->hosts->generation;
 	entry->fabric = drafter->kind;
-	entry->project = copy(draft, drafter->discovery->project);
-	entry->zone = copy(draft, drafter->discovery->zone);
+	entry->project = tpu_strdup(drafter->discovery->project);
+	entry->zone = tpu_strdup(drafter->discovery->zone);
 	entry->max_cubes = known ? known->max_cubes_setting : 0;
 	entry->spot = known && known->spot;
 	entry->end_time = known ? known->end_time : 0;
@@ -175,16 +167,15 @@ static enum tpu_status add_cube(struct drafter *drafter, const struct tpu_found_
 		name = qualified;
 	}
 	entry = add_entry(draft, TPU_ENTRY_CUBE, name);
-	entry->pod = copy(draft, pod);
-	entry->instance_group = copy(draft, cube->hosts->group);
+	entry->pod = tpu_strdup(pod);
+	entry->instance_group = tpu_strdup(cube->hosts->group);
 	if (!cube->known)
 		tpu_draft_note(draft, "added", name, "a new cube of %zu host%s in pod %s",
 			       cube->n_hosts, tpu_plural(cube->n_hosts), pod);
 	else if (!same(drafter->known->pods[cube->known->pod].name, pod))
 		tpu_draft_note(draft, "moved", name, "it is in pod %s, not %s", pod,
 			       drafter->known->pods[cube->known->pod].name);
-	return draft->failed ? tpu_fail_no_memory(err)
-			     : tpu_draft_fill_cube(draft, cube, entry, err);
+	return tpu_draft_fill_cube(draft, cube, entry, err);
 }
 
 /* A copy on the cube's line would outlast a change to the pod's. */
@@ -206,8 +197,6 @@ static enum tpu_status add_block(struct drafter *drafter, size_t first, struct t
 		if (drafter->cubes[i].hosts->block == block)
 			return TPU_OK;
 	pod = add_pod(drafter, &drafter->cubes[first]);
-	if (!pod->name)
-		return tpu_fail_no_memory(err);
 	for (size_t i = first; i < drafter->n_cubes && status == TPU_OK; i++) {
 		if (drafter->cubes[i].hosts->block != block)
 			continue;
@@ -238,18 +227,15 @@ enum tpu_status tpu_draft_add(struct tpu_draft *draft, enum tpu_fabric_kind kind
 	enum tpu_status status = TPU_OK;
 	struct tpu_entry *entries;
 
-	if (!drafter.cubes)
-		return tpu_fail_no_memory(err);
 	sort_into_cubes(&drafter, discovery->hosts, discovery->n_hosts);
 	entries = tpu_resize(draft->entries, draft->n_entries + 2 * drafter.n_cubes + 1,
 			     sizeof(*entries));
-	if (entries)
-		draft->entries = entries;
-	for (size_t i = 0; entries && i < drafter.n_cubes && status == TPU_OK; i++)
+	draft->entries = entries;
+	for (size_t i = 0; i < drafter.n_cubes && status == TPU_OK; i++)
 		status = add_block(&drafter, i, err);
 	note_removed_cubes(&drafter);
 	free(drafter.cubes);
-	return !entries || draft->failed ? tpu_fail_no_memory(err) : status;
+	return status;
 }
 
 void tpu_draft_clear(struct tpu_draft *draft)

@@ -24,7 +24,6 @@ struct tpu_draft {
 	size_t n_entries;
 	struct tpu_drift *drift;
 	size_t n_drift;
-	bool failed; /* to allocate */
 };
 
 /* Adds the pods of one discovery, whose hosts it reorders. */

@@ -84,8 +84,8 @@ static uint32_t find_statement(const struct file_kind *kind, const char *text, c
 		if (!statement.n_pairs)
 			break;
 		tpu_statement_format(&statement, &line);
-		if (line.failed || (!has_line(drafted, line.data) &&
-				    !kind->is_carried(&statement, line.data, config)))
+		if (!has_line(drafted, line.data) &&
+		    !kind->is_carried(&statement, line.data, config))
 			lost = statement.line;
 		tpu_text_clear(&line);
 	}

@@ -27,10 +27,8 @@ static enum tpu_status start_step(struct tpu_child *step, uint32_t job_id, const
 	tpu_text_printf(&line, "%s /bin/sh -c '[ \"$" TPU_FENCED_VARIABLE "\" ]'",
 			strpbrk(hosts, "[,") ? "" : " --nodes=1");
 	step->name = "srun";
-	status = line.failed || variables->failed
-			 ? tpu_fail_no_memory(err)
-			 : tpu_child_start(step, (char *[]){ "/bin/sh", "-c", line.data, NULL },
-					   SIGTERM, err);
+	status =
+		tpu_child_start(step, (char *[]){ "/bin/sh", "-c", line.data, NULL }, SIGTERM, err);
 	tpu_text_clear(&line);
 	tpu_text_clear(variables);
 	return status;
@@ -82,8 +80,6 @@ enum tpu_status tpu_fences_open(struct tpu_fences *fences, struct tpu_slice_orde
 			" " TPU_FENCE_PORTS_VARIABLE "=%s " TPU_FENCE_VARIABLE "=%s%s",
 			options->slice_ports, options->other_ports, tpu_text_peek(&words));
 	tpu_text_clear(&words);
-	if (!status && (!fences->hosts || (options->slice_ports && !order->exports)))
-		return tpu_fail_no_memory(err);
 	return status || !options->head_ports ? status : fence_head(fences, order, err);
 }
 
@@ -100,10 +96,8 @@ static enum tpu_status find_peers(struct tpu_fences *fences, const struct tpu_ro
 			tpu_text_printf(&hosts, ",%s", roster->members[id].hosts);
 	}
 	tpu_text_printf(&peers, ",");
-	if (hosts.failed) {
-		status = tpu_fail_no_memory(err);
-	} else if (strcmp(hosts.data, fences->hosts) != 0 &&
-		   !(status = tpu_fence_add_hosts(&peers, hosts.data, err))) {
+	if (strcmp(hosts.data, fences->hosts) != 0 &&
+	    !(status = tpu_fence_add_hosts(&peers, hosts.data, err))) {
 		free(fences->hosts);
 		free(fences->peers);
 		fences->hosts = tpu_text_take(&hosts);

@@ -54,27 +54,29 @@ static bool export_variables(const struct tpu_head *head)
 	       export_number("TPUSLICE_MAX_SLICES", head->roster.limits.max_slices);
 }
 
-static bool describe(const struct tpu_head *head, struct json_object *document)
+static void describe(const struct tpu_head *head, struct json_object *document)
 {
-	bool complete = tpu_json_set_int(document, "v", TPU_MEMBERS_VERSION);
-	struct json_object *self = tpu_json_add_object(document, "head");
+	struct json_object *self;
 
-	return complete && tpu_json_set_int(self, "job", head->job.id) &&
-	       tpu_json_set_int(self, "restart_count", head->job.restart_count) &&
-	       tpu_json_set_int(self, "pid", head->order.tether.pid) &&
-	       tpu_json_set_string(self, "address", head->address) &&
-	       tpu_roster_write(&head->roster, document);
+	tpu_json_set_int(document, "v", TPU_MEMBERS_VERSION);
+	self = tpu_json_add_object(document, "head");
+	tpu_json_set_int(self, "job", head->job.id);
+	tpu_json_set_int(self, "restart_count", head->job.restart_count);
+	tpu_json_set_int(self, "pid", head->order.tether.pid);
+	tpu_json_set_string(self, "address", head->address);
+	tpu_roster_write(&head->roster, document);
 }
 
 static enum tpu_status publish(struct tpu_head *head, struct tpu_error *err)
 {
 	struct json_object *document = json_object_new_object();
-	const char *line = describe(head, document) ? tpu_json_text(document) : NULL;
-	char *text = line ? tpu_format("%s\n", line) : NULL;
+	const char *line;
+	char *text;
 
+	describe(head, document);
+	line = tpu_json_text(document);
+	text = tpu_format("%s\n", line);
 	json_object_put(document);
-	if (!text)
-		return tpu_fail_no_memory(err);
 	if ((!head->published || strcmp(text, head->published) != 0) &&
 	    tpu_own_file_write(head->members_file, text, head->order.tether, err)) {
 		free(text);
@@ -118,8 +120,8 @@ enum tpu_status tpu_head_open(struct tpu_head *head, const struct tpu_elastic_op
 	tpu_address_of_host(node, head->address, sizeof(head->address));
 	head->members_file = options->members_file ? absolute(options->members_file)
 						   : tpu_head_members_file(&head->job);
-	if (!head->members_file || !export_variables(head))
-		return tpu_fail_no_memory(err);
+	if (!export_variables(head))
+		tpu_out_of_memory();
 	if (tpu_own_file_claim(head->members_file, head->order.tether, err) ||
 	    tpu_guardian_start(&head->guardian, head->order.tether,
 			       (const char *[]){ head->members_file, own_file, NULL }, err) ||

@@ -122,7 +122,7 @@ static enum tpu_status find_file(struct watch *watch, const char *job, const cha
 	if (job && (tpu_job_resolve(job, &watch->job_id, err) || check_job(watch, err)))
 		return err->code;
 	watch->file = file ? tpu_format("%s", file) : tpu_head_members_file(&watch->job);
-	return watch->file ? TPU_OK : tpu_fail_no_memory(err);
+	return TPU_OK;
 }
 
 static void add_row(struct tpu_table *table, const struct json_object *slice)
@@ -147,7 +147,6 @@ static enum tpu_exit print_table(const struct json_object *document)
 	const struct json_object *slices = array_of(document, "slices");
 	struct tpu_table table = { .alignment = "rlrrl" };
 	struct tpu_text text = { 0 };
-	bool failed;
 
 	tpu_text_printf(&text, "epoch %lld: %zu of %zu slices run, and %lld must\n",
 			(long long)tpu_json_int(document, "epoch", 0),
@@ -158,9 +157,8 @@ static enum tpu_exit print_table(const struct json_object *document)
 		add_row(&table, json_object_array_get_idx(slices, i));
 	tpu_table_flush(&table, &text);
 	fputs(tpu_text_peek(&text), stdout);
-	failed = text.failed;
 	tpu_text_clear(&text);
-	return failed ? tpu_cli_fail(&(struct tpu_error){ .text = "out of memory" }) : TPU_EXIT_OK;
+	return TPU_EXIT_OK;
 }
 
 static enum tpu_exit show(struct watch *watch, const char *job, const char *file, bool json)
@@ -172,7 +170,7 @@ static enum tpu_exit show(struct watch *watch, const char *job, const char *file
 	if (find_file(watch, job, file, &err) || await(watch, &document, &err))
 		exit_status = tpu_cli_fail(&err);
 	else if (json)
-		exit_status = tpu_cli_print_json(json_object_get(document), true);
+		exit_status = tpu_cli_print_json(json_object_get(document));
 	else
 		exit_status = print_table(document);
 	json_object_put(document);

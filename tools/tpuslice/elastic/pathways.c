@@ -152,7 +152,6 @@ static void add_flag(struct tpu_text *script, const struct tpu_pathways *pathway
 	if (value)
 		tpu_text_printf(&word, "--%.*s=%s", (int)strcspn(name, ","), name, value);
 	tpu_text_shell_word(script, " ", tpu_text_peek(&word));
-	script->failed |= !value || word.failed;
 	tpu_text_clear(&word);
 	free(value);
 }
@@ -165,9 +164,7 @@ static void add_launcher(struct tpu_text *script, const struct tpu_pathways *pat
 
 	tpu_text_shell_word(&quoted, "", image);
 	command = tpu_replace(pathways->launcher, IMAGE_MARK, tpu_text_peek(&quoted));
-	if (command)
-		tpu_text_printf(script, "%s", command);
-	script->failed |= !command || quoted.failed;
+	tpu_text_printf(script, "%s", command);
 	tpu_text_clear(&quoted);
 	free(command);
 }

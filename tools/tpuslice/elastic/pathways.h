@@ -45,7 +45,7 @@ enum tpu_status tpu_pathways_settle(struct tpu_pathways *pathways, const struct 
 enum tpu_status tpu_pathways_instance_type(const struct tpu_pathways *pathways,
 					   struct tpu_name *type, struct tpu_error *err);
 
-/* Each gives a script for /bin/sh, which the caller frees; NULL when out of memory. */
+/* Each gives a script for /bin/sh, which the caller frees. */
 char *tpu_pathways_manager(const struct tpu_pathways *pathways, const char *instance_type);
 char *tpu_pathways_proxy(const struct tpu_pathways *pathways);
 /* For every host of a slice: the worker, started again after each client, and its sidecar. */

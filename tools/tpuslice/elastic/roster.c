@@ -102,55 +102,54 @@ enum tpu_status tpu_roster_judge(struct tpu_roster *roster, int64_t now_ms, stru
 			n_present, limits->min_slices, timeout_s, starting ? "start" : "rejoin");
 }
 
-static bool write_whereabouts(const struct tpu_member *member, struct json_object *entry)
+static void write_whereabouts(const struct tpu_member *member, struct json_object *entry)
 {
 	struct json_object *hosts = tpu_json_add_array(entry, "hosts");
-	struct tpu_names names = { 0 };
-	bool complete = hosts && tpu_json_set_string(entry, "address", member->address) &&
-			member->hosts &&
-			!tpu_hostlist_expand(member->hosts, (size_t)TPU_MAX_CUBES * TPU_CUBE_HOSTS,
-					     &names, NULL);
+	struct tpu_names names;
 
-	for (size_t i = 0; complete && i < names.count; i++)
-		complete = tpu_json_push(hosts, json_object_new_string(names.items[i]));
+	tpu_json_set_string(entry, "address", member->address);
+	tpu_hostlist_expand(member->hosts, (size_t)TPU_MAX_CUBES * TPU_CUBE_HOSTS, &names, NULL);
+	for (size_t i = 0; i < names.count; i++)
+		tpu_json_push(hosts, json_object_new_string(names.items[i]));
 	tpu_names_clear(&names);
-	return complete;
 }
 
-static bool write_member(const struct tpu_member *member, uint32_t id, struct json_object *entry)
+static void write_member(const struct tpu_member *member, uint32_t id, struct json_object *entry)
 {
-	return tpu_json_set_int(entry, "id", id) &&
-	       tpu_json_set_string(entry, "state", tpu_member_state_name(member->state)) &&
-	       tpu_json_set_int(entry, "job", member->job_id) &&
-	       tpu_json_set_int(entry, "restart_count", member->restart_count) &&
-	       tpu_json_set_int(entry, "joins", member->n_joins) &&
-	       (member->state == TPU_MEMBER_RUNNING
-			? write_whereabouts(member, entry)
-			: tpu_json_set_string(entry, "reason", member->reason));
+	tpu_json_set_int(entry, "id", id);
+	tpu_json_set_string(entry, "state", tpu_member_state_name(member->state));
+	tpu_json_set_int(entry, "job", member->job_id);
+	tpu_json_set_int(entry, "restart_count", member->restart_count);
+	tpu_json_set_int(entry, "joins", member->n_joins);
+	if (member->state == TPU_MEMBER_RUNNING)
+		write_whereabouts(member, entry);
+	else
+		tpu_json_set_string(entry, "reason", member->reason);
 }
 
-bool tpu_roster_write(const struct tpu_roster *roster, struct json_object *document)
+void tpu_roster_write(const struct tpu_roster *roster, struct json_object *document)
 {
 	static const char *const phases[] = {
 		[TPU_ROSTER_STARTING] = "starting",
 		[TPU_ROSTER_RUNNING] = "running",
 		[TPU_ROSTER_WAITING] = "waiting",
 	};
-	bool complete = tpu_json_set_int(document, "epoch", roster->epoch) &&
-			tpu_json_set_string(document, "state", phases[roster->phase]) &&
-			tpu_json_set_int(document, "min_slices", roster->limits.min_slices) &&
-			tpu_json_set_int(document, "max_slices", roster->limits.max_slices);
-	struct json_object *running = tpu_json_add_array(document, "running");
-	struct json_object *slices = tpu_json_add_array(document, "slices");
+	struct json_object *running;
+	struct json_object *slices;
 
-	for (uint32_t id = 0; complete && id < roster->limits.max_slices; id++) {
+	tpu_json_set_int(document, "epoch", roster->epoch);
+	tpu_json_set_string(document, "state", phases[roster->phase]);
+	tpu_json_set_int(document, "min_slices", roster->limits.min_slices);
+	tpu_json_set_int(document, "max_slices", roster->limits.max_slices);
+	running = tpu_json_add_array(document, "running");
+	slices = tpu_json_add_array(document, "slices");
+	for (uint32_t id = 0; id < roster->limits.max_slices; id++) {
 		const struct tpu_member *member = &roster->members[id];
 
-		complete = running && write_member(member, id, tpu_json_push_object(slices)) &&
-			   (member->state != TPU_MEMBER_RUNNING ||
-			    tpu_json_push(running, json_object_new_int64(id)));
+		write_member(member, id, tpu_json_push_object(slices));
+		if (member->state == TPU_MEMBER_RUNNING)
+			tpu_json_push(running, json_object_new_int64(id));
 	}
-	return complete;
 }
 
 void tpu_roster_clear(struct tpu_roster *roster)

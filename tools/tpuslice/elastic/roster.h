@@ -79,7 +79,7 @@ uint32_t tpu_roster_count(const struct tpu_roster *roster, enum tpu_member_state
 /* Moves the phase on. Fails once the minimum is out of reach or has been waited for long enough. */
 enum tpu_status tpu_roster_judge(struct tpu_roster *roster, int64_t now_ms, struct tpu_error *err);
 
-/* Adds the roster's part of the membership file to document. False when out of memory. */
-bool tpu_roster_write(const struct tpu_roster *roster, struct json_object *document);
+/* Adds the roster's part of the membership file to document. */
+void tpu_roster_write(const struct tpu_roster *roster, struct json_object *document);
 
 void tpu_roster_clear(struct tpu_roster *roster);

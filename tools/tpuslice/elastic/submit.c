@@ -69,7 +69,6 @@ static void add_option(struct tpu_text *line, const char *prefix, const char *va
 static void add_script(struct tpu_text *line, struct tpu_text *script)
 {
 	tpu_text_shell_word(line, " --wrap=", tpu_text_peek(script));
-	line->failed |= script->failed;
 	tpu_text_clear(script);
 }
 
@@ -80,7 +79,6 @@ static void add_request(struct tpu_text *line, const struct tpu_request *request
 	tpu_request_format(request, &words);
 	for (char *rest = words.data; rest;)
 		tpu_text_shell_word(line, " --", strsep(&rest, " "));
-	line->failed |= words.failed;
 	tpu_text_clear(&words);
 }
 
@@ -142,8 +140,6 @@ static enum tpu_status finish_slice(struct tpu_text *line, struct tpu_text *scri
 	add_script(line, script);
 	tpu_text_printf(line, " 2>&1 || true");
 	command = tpu_text_take(line);
-	if (!command)
-		return tpu_fail_no_memory(err);
 	call.argv = (const char *[]){ "/bin/sh", "-c", command, NULL };
 	status = tpu_program_call(&call, tpu_now_ms() + SBATCH_TIMEOUT_MS, &answer, err);
 	if (status == TPU_OK)
@@ -234,7 +230,7 @@ static enum tpu_status write_head(struct tpu_text *line, const struct tpu_elasti
 	for (int i = 0; i < options->argc; i++)
 		tpu_text_shell_word(&script, " ", options->argv[i]);
 	add_script(line, &script);
-	return line->failed ? tpu_fail_no_memory(err) : TPU_OK;
+	return TPU_OK;
 }
 
 /* A head that keeps the file now may have ended by the time that this one starts. */

@@ -13,16 +13,17 @@ void tpu_expose_family(struct tpu_exposition *out, const char *name, const char 
 				name, help, name, type);
 }
 
-static bool add_json(struct json_object *samples, const char *name, const char *const *labels,
+static void add_json(struct json_object *samples, const char *name, const char *const *labels,
 		     double value)
 {
 	struct json_object *sample = tpu_json_push_object(samples);
-	bool added = tpu_json_set_string(sample, "name", name);
-	struct json_object *object = tpu_json_add_object(sample, "labels");
+	struct json_object *object;
 
-	for (; added && labels && *labels; labels += 2)
-		added = tpu_json_set_string(object, labels[0], labels[1]);
-	return added && tpu_json_set(sample, "value", json_object_new_double(value));
+	tpu_json_set_string(sample, "name", name);
+	object = tpu_json_add_object(sample, "labels");
+	for (; labels && *labels; labels += 2)
+		tpu_json_set_string(object, labels[0], labels[1]);
+	tpu_json_set(sample, "value", json_object_new_double(value));
 }
 
 /* Label values are fixed words, shapes and the names that tpuslice.conf allows: none needs
@@ -34,7 +35,7 @@ void tpu_expose(struct tpu_exposition *out, const char *suffix, const char *cons
 
 	snprintf(name, sizeof(name), PREFIX "%s%s", out->family, suffix);
 	if (out->samples) {
-		out->text.failed |= !add_json(out->samples, name, labels, value);
+		add_json(out->samples, name, labels, value);
 		return;
 	}
 	tpu_text_printf(&out->text, "%s", name);

@@ -45,10 +45,6 @@ void tpu_expose_pods(struct tpu_exposition *out, const struct tpu_snapshot *snap
 	struct tpu_capacity *capacities = tpu_capacities_create(snapshot, 0);
 	const struct tpu_pod *pods = inventory->pods;
 
-	if (!capacities) {
-		out->text.failed = true;
-		return;
-	}
 	tpu_expose_family(out, "slices_free", "gauge", "Slices of one shape that could start now.");
 	expose_offers(out, inventory, capacities, true);
 	tpu_expose_family(out, "slices_possible", "gauge",

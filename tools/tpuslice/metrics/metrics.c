@@ -39,8 +39,6 @@ static enum tpu_status write_metrics(const char *path, bool as_json, struct tpu_
 
 	if (json)
 		tpu_text_printf(&out.text, "%s\n", json);
-	if (status == TPU_OK && (out.text.failed || (as_json && !json)))
-		status = tpu_fail_no_memory(err);
 	if (status == TPU_OK && path && tpu_file_is_foreign(path, "tpuslice_snapshot_timestamp"))
 		status = tpu_fail(err, TPU_CONFLICT,
 				  "%s holds something other than these metrics; remove it, or name "

@@ -31,8 +31,7 @@ static enum tpu_status learn_hardware(const struct tpu_head *head, struct tpu_pa
 static enum tpu_status serve(struct tpu_head *head, const char *name, char *script, uint32_t port,
 			     struct tpu_error *err)
 {
-	enum tpu_status status =
-		script ? tpu_head_serve(head, name, script, port, err) : tpu_fail_no_memory(err);
+	enum tpu_status status = tpu_head_serve(head, name, script, port, err);
 
 	free(script);
 	return status;
@@ -65,8 +64,7 @@ static enum tpu_status write_env_file(const struct tpu_pathways_variable *variab
 		tpu_text_shell_word(&text, "=", variables[i].value);
 		tpu_text_printf(&text, "\n");
 	}
-	status = text.failed ? tpu_fail_no_memory(err)
-			     : tpu_own_file_write(env_file, text.data, self, err);
+	status = tpu_own_file_write(env_file, text.data, self, err);
 	tpu_text_clear(&text);
 	if (status == TPU_OK)
 		fprintf(stderr, "tpuslice: Pathways is ready; a client sources %s\n", env_file);
@@ -85,7 +83,7 @@ static enum tpu_status admit_client(struct tpu_head *head, const struct tpu_path
 	for (size_t i = 0; i < TPU_COUNT(client); i++)
 		tpu_variables_set(&variables, client[i].name, "%s", client[i].value);
 	head->command.variables = &variables;
-	status = variables.err.code ? tpu_fail_no_memory(err)
+	status = variables.err.code ? tpu_fail(err, variables.err.code, "%s", variables.err.text)
 				    : write_env_file(client, env_file, head->order.tether, err);
 	if (status == TPU_OK)
 		status = tpu_head_work(head, err);
@@ -109,8 +107,8 @@ static int be_head(const struct tpu_elastic_options *options, struct tpu_pathway
 	status = tpu_head_open(&head, options, env_file, &err);
 	if (status == TPU_OK)
 		status = start_services(&head, pathways, &err);
-	if (status == TPU_OK && !(worker = tpu_pathways_worker(pathways)))
-		status = tpu_fail_no_memory(&err);
+	if (status == TPU_OK)
+		worker = tpu_pathways_worker(pathways);
 	if (status == TPU_OK)
 		status = tpu_head_gather(&head, worker, &err);
 	if (status == TPU_OK)

@@ -7,30 +7,32 @@
 #define FORMAT_VERSION 1
 
 /* null if there is no such figure. */
-static bool set_figure(struct json_object *object, const char *key, double value)
+static void set_figure(struct json_object *object, const char *key, double value)
 {
 	char text[32];
 
-	if (isnan(value))
-		return object && json_object_object_add(object, key, NULL) == 0;
+	if (isnan(value)) {
+		tpu_json_set_null(object, key);
+		return;
+	}
 	snprintf(text, sizeof(text), "%.3f", value);
-	return tpu_json_set(object, key, json_object_new_double_s(value, text));
+	tpu_json_set(object, key, json_object_new_double_s(value, text));
 }
 
-static bool set_count(struct json_object *object, const char *key, uint64_t count)
+static void set_count(struct json_object *object, const char *key, uint64_t count)
 {
-	return tpu_json_set_int(object, key, (int64_t)count);
+	tpu_json_set_int(object, key, (int64_t)count);
 }
 
-static bool set_waits(struct json_object *object, struct tpu_figures figures)
+static void set_waits(struct json_object *object, struct tpu_figures figures)
 {
-	return set_count(object, "jobs", figures.n_jobs) &&
-	       set_count(object, "unstarted", figures.n_unstarted) &&
-	       set_figure(object, "mean_wait_hours", figures.mean_wait_h) &&
-	       set_figure(object, "longest_wait_hours", figures.longest_wait_h);
+	set_count(object, "jobs", figures.n_jobs);
+	set_count(object, "unstarted", figures.n_unstarted);
+	set_figure(object, "mean_wait_hours", figures.mean_wait_h);
+	set_figure(object, "longest_wait_hours", figures.longest_wait_h);
 }
 
-static bool add_sizes(struct json_object *list, const struct tpu_tally *tally)
+static void add_sizes(struct json_object *list, const struct tpu_tally *tally)
 {
 	for (uint32_t size = 0; size < TPU_MAX_SIZES; size++) {
 		struct json_object *object;
@@ -38,30 +40,28 @@ static bool add_sizes(struct json_object *list, const struct tpu_tally *tally)
 		if (!tally->sizes[size].n_jobs)
 			continue;
 		object = tpu_json_push_object(list);
-		if (!set_count(object, "hosts", tpu_size_hosts(size)) ||
-		    !set_waits(object, tpu_figures_of_size(&tally->sizes[size])))
-			return false;
+		set_count(object, "hosts", tpu_size_hosts(size));
+		set_waits(object, tpu_figures_of_size(&tally->sizes[size]));
 	}
-	return list;
 }
 
-static bool set_row(struct json_object *object, const struct tpu_study_row *row)
+static void set_row(struct json_object *object, const struct tpu_study_row *row)
 {
 	const struct tpu_tally *tally = &row->tally;
 
-	return tpu_json_set_string(object, "policy", tpu_policy_names[row->policy]) &&
-	       set_count(object, "spare_cubes", row->spare_cubes) &&
-	       set_figure(object, "utilisation_percent", tpu_row_utilisation(row)) &&
-	       set_figure(object, "availability_percent", tpu_row_availability(row)) &&
-	       set_waits(object, tpu_figures_of_row(row)) &&
-	       set_count(object, "too_large", tally->n_too_large) &&
-	       set_count(object, "hits", tally->n_hits) &&
-	       set_figure(object, "back_at_once_percent", tpu_row_instant_restarts(row)) &&
-	       set_figure(object, "back_in_minutes", tpu_row_restart_wait_min(row)) &&
-	       set_count(object, "preempted", tally->n_evictions) &&
-	       set_count(object, "fell_back", tally->n_fallbacks) &&
-	       set_count(object, "held", tally->n_held) &&
-	       add_sizes(tpu_json_add_array(object, "sizes"), tally);
+	tpu_json_set_string(object, "policy", tpu_policy_names[row->policy]);
+	set_count(object, "spare_cubes", row->spare_cubes);
+	set_figure(object, "utilisation_percent", tpu_row_utilisation(row));
+	set_figure(object, "availability_percent", tpu_row_availability(row));
+	set_waits(object, tpu_figures_of_row(row));
+	set_count(object, "too_large", tally->n_too_large);
+	set_count(object, "hits", tally->n_hits);
+	set_figure(object, "back_at_once_percent", tpu_row_instant_restarts(row));
+	set_figure(object, "back_in_minutes", tpu_row_restart_wait_min(row));
+	set_count(object, "preempted", tally->n_evictions);
+	set_count(object, "fell_back", tally->n_fallbacks);
+	set_count(object, "held", tally->n_held);
+	add_sizes(tpu_json_add_array(object, "sizes"), tally);
 }
 
 enum tpu_exit tpu_study_print_json(const struct tpu_study *study)
@@ -70,16 +70,15 @@ enum tpu_exit tpu_study_print_json(const struct tpu_study *study)
 	struct json_object *root = json_object_new_object();
 	struct tpu_text scenario = { 0 };
 	struct json_object *results = NULL;
-	bool complete;
 
 	tpu_study_describe(study, &scenario);
-	if (set_count(root, "version", FORMAT_VERSION) && !scenario.failed &&
-	    tpu_json_set_string(root, "scenario", tpu_trim(scenario.data)))
-		results = tpu_json_add_array(root, "results");
+	set_count(root, "version", FORMAT_VERSION);
+	tpu_json_set_string(root, "scenario", tpu_trim(scenario.data));
+	results = tpu_json_add_array(root, "results");
 	tpu_text_clear(&scenario);
-	complete =
-		results && (!enough || set_count(root, "enough_spare_cubes", enough->spare_cubes));
-	for (size_t i = 0; complete && i < study->n_rows; i++)
-		complete = set_row(tpu_json_push_object(results), &study->rows[i]);
-	return tpu_cli_print_json(root, complete);
+	if (enough)
+		set_count(root, "enough_spare_cubes", enough->spare_cubes);
+	for (size_t i = 0; i < study->n_rows; i++)
+		set_row(tpu_json_push_object(results), &study->rows[i]);
+	return tpu_cli_print_json(root);
 }

@@ -156,7 +156,6 @@ static void read_settings(struct tpu_error *err, const char *set, struct tpu_stu
 	struct tpu_config *alone = NULL;
 	char *text = tpu_format(BASE_SETTINGS "%s", set ? set : "");
 
-	refuse_if(err, !text, "out of memory");
 	/* First alone, so that an error names the user's own line. */
 	if (!err->code && set)
 		tpu_config_parse("--set", set, &alone, err);
@@ -208,10 +207,6 @@ static enum tpu_exit read_words(const struct words *words, struct tpu_study *stu
 	struct tpu_error err = { 0 };
 
 	study->rows = tpu_alloc(TPU_MAX_SWEPT_SPARES + 1, sizeof(*study->rows));
-	if (!study->rows) {
-		tpu_fail_no_memory(&err);
-		return tpu_cli_fail(&err);
-	}
 	scenario->n_cubes = read_count(&err, "cubes", words->cubes, 1, MAX_CUBES, 64);
 	scenario->preempt_below_hosts = read_count(&err, "preempt-below", words->preempt_below, 2,
 						   MAX_CUBES * TPU_CUBE_HOSTS, 0);

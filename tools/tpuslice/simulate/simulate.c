@@ -34,9 +34,7 @@ static enum tpu_status write_report(const struct tpu_study *study,
 	FILE *file;
 
 	render(study, &text);
-	if (text.failed)
-		status = tpu_fail_no_memory(err);
-	else if (!path)
+	if (!path)
 		fputs(text.data, stdout);
 	else if (!(file = fopen(path, "we")) ||
 		 (fputs(text.data, file) == EOF) + (fclose(file) != 0))

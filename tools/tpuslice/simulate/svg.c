@@ -57,7 +57,6 @@ static void draw_scenario(struct canvas *canvas, const struct tpu_study *study)
 		canvas->top += LINE_HEIGHT;
 		label(canvas, MARGIN, canvas->top, "start", "%.*s", (int)(end - line), line);
 	}
-	canvas->body.failed |= words.failed;
 	tpu_text_clear(&words);
 }
 
@@ -221,6 +220,5 @@ void tpu_study_svg(const struct tpu_study *study, struct tpu_text *out)
 			"<title>tpuslice simulate</title>\n"
 			"<rect width='100%%' height='100%%' fill='white'/>\n%s</svg>\n",
 			WIDTH, height, WIDTH, height, tpu_text_peek(&canvas.body));
-	out->failed |= canvas.body.failed;
 	tpu_text_clear(&canvas.body);
 }

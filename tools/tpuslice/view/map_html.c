@@ -76,7 +76,6 @@ static void put_tooltip(struct tpu_view *view, const struct tpu_partition *parti
 	if (*reason)
 		tpu_text_printf(&text, "; %s", reason);
 	put_escaped(&view->out, tpu_text_peek(&text));
-	view->out.failed |= !hosts || text.failed;
 	tpu_text_clear(&text);
 	free(hosts);
 }
@@ -143,10 +142,6 @@ void tpu_draw_cubes_html(struct tpu_view *view)
 	struct tpu_capacity *capacities = tpu_capacities_create(view->snapshot, 0);
 	struct tpu_text *out = &view->out;
 
-	if (!capacities) {
-		out->failed = true;
-		return;
-	}
 	tpu_text_printf(out, "%s<title>TPU slices</title>\n<h1>TPU slices of ", head);
 	put_escaped(out, view->snapshot->controller.cluster);
 	tpu_text_printf(out,

@@ -149,7 +149,6 @@ static void draw_notes(struct map *map, uint32_t index, size_t width)
 		tpu_text_printf(&notes, "; Spot");
 	if (cube->end_time)
 		tpu_text_printf(&notes, "; until %s", tpu_timestamp_format(cube->end_time).text);
-	map->view->out.failed |= notes.failed;
 	if (notes.length > width + 1 && width > strlen(" ..."))
 		tpu_copy(notes.data + width + 1 - strlen("..."), sizeof("..."), "...");
 	if (notes.length) {
@@ -298,10 +297,6 @@ void tpu_draw_cubes_text(struct tpu_view *view, enum tpu_map_style style)
 		.ranks = tpu_alloc(view->snapshot->jobs.count + 1, sizeof(*map.ranks)),
 	};
 
-	if (!map.ranks) {
-		view->out.failed = true;
-		return;
-	}
 	for (uint32_t cube = pods[view->first_pod].first_cube;
 	     cube < tpu_view_end_cube(view, &pods[view->end_pod - 1]); cube++) {
 		int width = (int)strlen(view->inventory->cubes[cube].name);

@@ -55,25 +55,20 @@ static void add_to_totals(struct report *report, struct total part)
 		total->offer.next_time = part.offer.next_time;
 }
 
-static bool measure(struct report *report)
+static void measure(struct report *report)
 {
 	const struct tpu_view *view = report->view;
 	size_t n_offers = 1;
 
 	report->capacities = tpu_capacities_create(view->snapshot, report->horizon_s);
-	if (!report->capacities)
-		return false;
 	for (uint32_t pod = view->first_pod; pod < view->end_pod; pod++)
 		n_offers += report->capacities[pod].n_offers;
 	report->totals = tpu_alloc(n_offers, sizeof(*report->totals));
-	if (!report->totals)
-		return false;
 	for (uint32_t pod = view->first_pod; pod < view->end_pod; pod++)
 		for (size_t i = 0; i < report->capacities[pod].n_offers; i++)
 			add_to_totals(report, (struct total){ &view->inventory->pods[pod],
 							      report->capacities[pod].offers[i] });
 	qsort(report->totals, report->n_totals, sizeof(*report->totals), compare_totals);
-	return true;
 }
 
 static void draw_pods(const struct report *report)
@@ -132,56 +127,58 @@ static void draw_shapes(const struct report *report)
 	tpu_table_flush(&table, &view->out);
 }
 
-static bool add_pod(struct json_object *object, const struct tpu_pod *pod,
+static void add_pod(struct json_object *object, const struct tpu_pod *pod,
 		    const struct tpu_capacity *capacity)
 {
-	bool added = tpu_json_set_string(object, "name", pod->name) &&
-		     tpu_json_set_string(object, "generation", pod->generation->name) &&
-		     tpu_json_set_string(object, "fabric", tpu_fabric_names[pod->fabric]) &&
-		     tpu_json_set_int(object, "degraded_cubes", capacity->n_degraded_cubes) &&
-		     (!capacity->largest_free.n_axes ||
-		      tpu_json_set_string(object, "largest_free",
-					  tpu_shape_name(capacity->largest_free).text));
-	struct json_object *hosts = tpu_json_add_object(object, "hosts");
+	struct json_object *hosts;
 
-	added = added && tpu_json_set_int(hosts, "total", capacity->n_hosts) &&
-		tpu_json_set_int(hosts, "stranded", capacity->n_stranded) &&
-		tpu_json_set_int(hosts, "out", capacity->n_out);
-	for (enum tpu_use use = 0; added && use < TPU_USE_MIXED; use++)
-		added = tpu_json_set_int(hosts, tpu_use_names[use], capacity->n_by_use[use]);
-	return added;
+	tpu_json_set_string(object, "name", pod->name);
+	tpu_json_set_string(object, "generation", pod->generation->name);
+	tpu_json_set_string(object, "fabric", tpu_fabric_names[pod->fabric]);
+	tpu_json_set_int(object, "degraded_cubes", capacity->n_degraded_cubes);
+	if (capacity->largest_free.n_axes)
+		tpu_json_set_string(object, "largest_free",
+				    tpu_shape_name(capacity->largest_free).text);
+	hosts = tpu_json_add_object(object, "hosts");
+	tpu_json_set_int(hosts, "total", capacity->n_hosts);
+	tpu_json_set_int(hosts, "stranded", capacity->n_stranded);
+	tpu_json_set_int(hosts, "out", capacity->n_out);
+	for (enum tpu_use use = 0; use < TPU_USE_MIXED; use++)
+		tpu_json_set_int(hosts, tpu_use_names[use], capacity->n_by_use[use]);
 }
 
-static bool add_shape(struct json_object *object, const struct total *total)
+static void add_shape(struct json_object *object, const struct total *total)
 {
 	const struct tpu_pod *pod = total->first_pod;
 	const struct tpu_offer *offer = &total->offer;
 
-	return tpu_json_set_string(object, "generation", pod->generation->name) &&
-	       tpu_json_set_string(object, "topology", tpu_shape_name(offer->shape).text) &&
-	       tpu_json_set_int(object, "hosts",
-				tpu_shape_hosts(offer->shape, pod->chips_per_host)) &&
-	       tpu_json_set_int(object, "total", offer->n_total) &&
-	       tpu_json_set_int(object, "free", offer->n_now) &&
-	       tpu_json_set_int(object, "free_soon", offer->n_soon) &&
-	       (!offer->next_time || tpu_json_set_int(object, "next_time", offer->next_time));
+	tpu_json_set_string(object, "generation", pod->generation->name);
+	tpu_json_set_string(object, "topology", tpu_shape_name(offer->shape).text);
+	tpu_json_set_int(object, "hosts", tpu_shape_hosts(offer->shape, pod->chips_per_host));
+	tpu_json_set_int(object, "total", offer->n_total);
+	tpu_json_set_int(object, "free", offer->n_now);
+	tpu_json_set_int(object, "free_soon", offer->n_soon);
+	if (offer->next_time)
+		tpu_json_set_int(object, "next_time", offer->next_time);
 }
 
 static void draw_json(const struct report *report)
 {
 	struct tpu_view *view = report->view;
 	struct json_object *root = json_object_new_object();
-	bool added = tpu_json_set_int(root, "time", view->snapshot->now) &&
-		     tpu_json_set_int(root, "soon_seconds", report->horizon_s);
-	struct json_object *pods = tpu_json_add_array(root, "pods");
-	struct json_object *shapes = tpu_json_add_array(root, "shapes");
+	struct json_object *pods;
+	struct json_object *shapes;
 
-	for (uint32_t i = view->first_pod; added && i < view->end_pod; i++)
-		added = add_pod(tpu_json_push_object(pods), &view->inventory->pods[i],
-				&report->capacities[i]);
-	for (size_t i = 0; added && i < report->n_totals; i++)
-		added = add_shape(tpu_json_push_object(shapes), &report->totals[i]);
-	tpu_view_put_json(view, root, added);
+	tpu_json_set_int(root, "time", view->snapshot->now);
+	tpu_json_set_int(root, "soon_seconds", report->horizon_s);
+	pods = tpu_json_add_array(root, "pods");
+	shapes = tpu_json_add_array(root, "shapes");
+	for (uint32_t i = view->first_pod; i < view->end_pod; i++)
+		add_pod(tpu_json_push_object(pods), &view->inventory->pods[i],
+			&report->capacities[i]);
+	for (size_t i = 0; i < report->n_totals; i++)
+		add_shape(tpu_json_push_object(shapes), &report->totals[i]);
+	tpu_view_put_json(view, root);
 }
 
 static void draw(struct tpu_view *view, const void *context)
@@ -191,14 +188,15 @@ static void draw(struct tpu_view *view, const void *context)
 
 	if (view->one_cube) {
 		(settings->as_json ? tpu_draw_cubes_json : tpu_draw_partition_table)(view);
-	} else if (!measure(&report)) {
-		view->out.failed = true;
-	} else if (settings->as_json) {
-		draw_json(&report);
 	} else {
-		draw_pods(&report);
-		tpu_text_append(&view->out, "\n", 1);
-		draw_shapes(&report);
+		measure(&report);
+		if (settings->as_json) {
+			draw_json(&report);
+		} else {
+			draw_pods(&report);
+			tpu_text_append(&view->out, "\n", 1);
+			draw_shapes(&report);
+		}
 	}
 	free(report.totals);
 	tpu_capacities_destroy(report.capacities, view->inventory->n_pods);

@@ -98,7 +98,7 @@ static enum tpu_status draw_frame(const struct tpu_view_request *request, char *
 		measure_screen(&view);
 		request->draw(&view, request->settings);
 		*frame = tpu_text_take(&view.out);
-		status = *frame ? TPU_OK : tpu_fail_no_memory(err);
+		status = TPU_OK;
 	}
 	tpu_snapshot_clear(&snapshot);
 	return status;
@@ -146,14 +146,9 @@ void tpu_view_paint(struct tpu_view *view, const char *style, const char *text)
 		tpu_text_append(&view->out, text, strlen(text));
 }
 
-void tpu_view_put_json(struct tpu_view *view, struct json_object *value, bool complete)
+void tpu_view_put_json(struct tpu_view *view, struct json_object *value)
 {
-	const char *text = value && complete ? tpu_json_text(value) : NULL;
-
-	if (text)
-		tpu_text_printf(&view->out, "%s\n", text);
-	else
-		view->out.failed = true;
+	tpu_text_printf(&view->out, "%s\n", tpu_json_text(value));
 	json_object_put(value);
 }
 

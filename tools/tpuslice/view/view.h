@@ -44,8 +44,8 @@ uint32_t tpu_view_end_cube(const struct tpu_view *view, const struct tpu_pod *po
 /* Appends text in a style such as "1;31", if there is colour and style is not NULL. */
 void tpu_view_paint(struct tpu_view *view, const char *style, const char *text);
 
-/* Appends and releases value; see tpu_cli_print_json. */
-void tpu_view_put_json(struct tpu_view *view, struct json_object *value, bool complete);
+/* Appends and releases value. */
+void tpu_view_put_json(struct tpu_view *view, struct json_object *value);
 
 /* Appends "12 (name) 4x4x8, ends in 1h05m". The job's name is in it as the user wrote it. */
 void tpu_view_describe_job(const struct tpu_view *view, const struct tpu_job *job,

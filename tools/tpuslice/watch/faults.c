@@ -77,10 +77,10 @@ static void check_job(struct tpu_watcher *watcher, const struct tpu_job *job,
 		      const struct tpu_granted *granted, const struct tpu_survey *survey)
 {
 	struct tpu_job_fault *faults = tpu_alloc(granted->n_hosts, sizeof(*faults));
-	size_t n_faults = faults ? blame_hosts(granted, survey, faults) : 0;
+	size_t n_faults = blame_hosts(granted, survey, faults);
 	struct tpu_error err;
 
-	for (size_t i = 0; faults && !n_faults && i < granted->n_slices; i++)
+	for (size_t i = 0; !n_faults && i < granted->n_slices; i++)
 		n_faults = blame_slice(&watcher->site, &granted->slices[i], survey, faults);
 	for (size_t i = 0; i < n_faults; i++) {
 		faults[i].job_id = job->id;

@@ -55,7 +55,7 @@ static uint16_t *find_foreign_hosts(const struct tpu_site *site, const struct tp
 	uint16_t *foreign = tpu_alloc(site->config->inventory.n_cubes, sizeof(*foreign));
 	struct tpu_owner owner;
 
-	for (size_t i = 0; foreign && i < survey->n_slices; i++) {
+	for (size_t i = 0; i < survey->n_slices; i++) {
 		const struct tpu_slice *slice = &survey->slices[i].slice;
 
 		if (!tpu_owner_parse(site->controller.cluster, slice->owner, &owner))
@@ -110,9 +110,6 @@ static void add_change(struct plan *plan, enum change_kind kind, uint32_t host, 
 {
 	struct change *change = &plan->changes[plan->count];
 
-	/* Out of memory: the host's next survey tries again. */
-	if (!argument)
-		return;
 	*change = (struct change){ .kind = kind, .host = host, .argument = argument };
 	tpu_copy(change->summary, sizeof(change->summary), summary);
 	plan->count++;
@@ -249,12 +246,10 @@ static void carry_out_group(struct tpu_watcher *watcher, const struct change *gr
 	struct tpu_error err;
 	char *hosts;
 
-	for (size_t i = 0; names && i < count; i++)
+	for (size_t i = 0; i < count; i++)
 		names[i] = watcher->tables.hosts[group[i].host].node->name;
-	hosts = names ? tpu_hostlist_compress(names, count) : NULL;
-	if (!hosts) {
-		tpu_watch_log(watcher, "out of memory");
-	} else if (watcher->report_only) {
+	hosts = tpu_hostlist_compress(names, count);
+	if (watcher->report_only) {
 		tpu_watch_log(watcher, "%s %s: %s", verbs[group->kind].intended, hosts,
 			      group->summary);
 	} else if (send_change(group, hosts, &err) != TPU_OK) {
@@ -289,16 +284,14 @@ void tpu_watch_settle_hosts(struct tpu_watcher *watcher, const struct tpu_survey
 	struct plan plan = { .changes = tpu_alloc(2 * n_hosts, sizeof(*plan.changes)) };
 	uint16_t *foreign = find_foreign_hosts(&watcher->site, survey);
 
-	if (plan.changes && foreign) {
-		make_plan(watcher, survey, foreign, !watcher->report_only, &plan);
-		if (plan.count && !watcher->report_only) {
-			empty_plan(&plan);
-			if (tpu_watch_read_nodes(watcher, true))
-				make_plan(watcher, survey, foreign, false, &plan);
-		}
-		carry_out(watcher, &plan);
+	make_plan(watcher, survey, foreign, !watcher->report_only, &plan);
+	if (plan.count && !watcher->report_only) {
 		empty_plan(&plan);
+		if (tpu_watch_read_nodes(watcher, true))
+			make_plan(watcher, survey, foreign, false, &plan);
 	}
+	carry_out(watcher, &plan);
+	empty_plan(&plan);
 	free(plan.changes);
 	free(foreign);
 }

@@ -77,8 +77,7 @@ static enum tpu_status save_past_faults(struct tpu_watcher *watcher, struct tpu_
 	char *text = tpu_past_faults_format(watcher->tables.past_faults,
 					    &watcher->site.config->inventory, time(NULL));
 	enum tpu_status status =
-		text ? tpu_file_replace_private(past_faults_path(watcher).text, text, err)
-		     : tpu_fail_no_memory(err);
+		tpu_file_replace_private(past_faults_path(watcher).text, text, err);
 
 	free(text);
 	watcher->past_faults_unsaved = status != TPU_OK;

@@ -65,12 +65,9 @@ static _Noreturn void remove_in_child(struct tpu_site site, const struct tpu_job
 
 	signal(SIGTERM, SIG_DFL);
 	signal(SIGINT, SIG_DFL);
-	status =
-		tpu_fabric_create(site.config, site.controller.state_directory, &site.fabric, &err);
-	if (status == TPU_OK) {
-		examine_remains(&site, jobs, slice);
-		status = tpu_slice_remove_orphan(&site, slice, deadline_ms, &err);
-	}
+	tpu_fabric_create(site.config, site.controller.state_directory, &site.fabric);
+	examine_remains(&site, jobs, slice);
+	status = tpu_slice_remove_orphan(&site, slice, deadline_ms, &err);
 	if (status != TPU_OK)
 		tpu_site_log(&site, 0, "orphan %s stays for now: %s", slice->owner, err.text);
 	_exit(status == TPU_OK ? EXIT_SUCCESS : EXIT_FAILURE);
@@ -110,10 +107,10 @@ static bool needs_removal(struct tpu_watcher *watcher, const struct tpu_seen_sli
 /* Only what no job had before the survey or after it: others have just started or ended. */
 void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_survey *survey)
 {
-	const struct tpu_seen_slice **suspects = tpu_alloc(survey->n_slices + 1, sizeof(*suspects));
+	const struct tpu_seen_slice **suspects = tpu_alloc(survey->n_slices, sizeof(*suspects));
 	size_t n_suspects = 0;
 
-	for (size_t i = 0; suspects && i < survey->n_slices; i++)
+	for (size_t i = 0; i < survey->n_slices; i++)
 		if (needs_removal(watcher, &survey->slices[i]))
 			suspects[n_suspects++] = &survey->slices[i];
 	if (n_suspects && tpu_watch_read_jobs(watcher, true) && tpu_watch_read_nodes(watcher, true))

@@ -40,32 +40,32 @@ bool tpu_past_faults_equal(const struct tpu_past_faults *a, const struct tpu_pas
 	       a->probation_s == b->probation_s && a->healthy_since == b->healthy_since;
 }
 
-static bool write_host(struct json_object *host, const struct tpu_past_faults *past_faults)
+static void write_host(struct json_object *host, const struct tpu_past_faults *past_faults)
 {
-	return host && tpu_write_number(host, "faults", past_faults->count) &&
-	       tpu_write_number(host, "last_fault", past_faults->last_time) &&
-	       tpu_write_flag(host, "out", past_faults->out) &&
-	       tpu_write_number(host, "probation", past_faults->probation_s) &&
-	       tpu_write_number(host, "healthy_since", past_faults->healthy_since);
+	tpu_write_number(host, "faults", past_faults->count);
+	tpu_write_number(host, "last_fault", past_faults->last_time);
+	tpu_write_flag(host, "out", past_faults->out);
+	tpu_write_number(host, "probation", past_faults->probation_s);
+	tpu_write_number(host, "healthy_since", past_faults->healthy_since);
 }
 
 char *tpu_past_faults_format(const struct tpu_past_faults *all,
 			     const struct tpu_inventory *inventory, time_t now)
 {
 	struct json_object *file = json_object_new_object();
-	bool complete = tpu_json_set_int(file, "v", VERSION);
-	struct json_object *hosts = tpu_json_add_object(file, "hosts");
+	struct json_object *hosts;
 	const char *text;
 	char *copy;
 
-	for (uint32_t i = 0; complete && i < inventory->n_named_hosts; i++) {
+	tpu_json_set_int(file, "v", VERSION);
+	hosts = tpu_json_add_object(file, "hosts");
+	for (uint32_t i = 0; i < inventory->n_named_hosts; i++) {
 		uint32_t id = inventory->hosts_by_name[i];
 
 		if (all[id].out || !is_forgotten(&all[id], now))
-			complete = write_host(tpu_json_add_object(hosts, inventory->hosts[id].name),
-					      &all[id]);
+			write_host(tpu_json_add_object(hosts, inventory->hosts[id].name), &all[id]);
 	}
-	text = complete && hosts ? tpu_json_text(file) : NULL;
+	text = tpu_json_text(file);
 	copy = tpu_strdup(text);
 	json_object_put(file);
 	return copy;

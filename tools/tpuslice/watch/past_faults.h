@@ -26,7 +26,7 @@ bool tpu_past_faults_equal(const struct tpu_past_faults *a, const struct tpu_pas
 
 /*
  * The stored form of all, which has an entry per host id. It goes by names and leaves out what is
- * forgotten by now. The caller frees the result, which is NULL when out of memory.
+ * forgotten by now. The caller frees the result.
  */
 char *tpu_past_faults_format(const struct tpu_past_faults *all,
 			     const struct tpu_inventory *inventory, time_t now);

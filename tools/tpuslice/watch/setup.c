@@ -19,7 +19,7 @@ static void clear_tables(struct tpu_tables *tables)
 	free(tables->remnants_due_ms);
 }
 
-static bool make_tables(const struct tpu_inventory *inventory, struct tpu_tables *tables)
+static void make_tables(const struct tpu_inventory *inventory, struct tpu_tables *tables)
 {
 	size_t n_cubes = inventory->n_cubes + 1;
 
@@ -31,8 +31,6 @@ static bool make_tables(const struct tpu_inventory *inventory, struct tpu_tables
 		.remnants_due_ms =
 			tpu_alloc(inventory->n_pods + 1, sizeof(*tables->remnants_due_ms)),
 	};
-	return tables->hosts && tables->past_faults && tables->turns && tables->chosen &&
-	       tables->remnants_due_ms;
 }
 
 /* Host ids differ between inventories. */
@@ -57,8 +55,8 @@ enum tpu_status tpu_watch_configure(struct tpu_watcher *watcher, struct tpu_erro
 	enum tpu_status status = tpu_site_open(&site, "watch", err);
 	const struct tpu_config *old = watcher->site.config;
 
-	if (status == TPU_OK && !make_tables(&site.config->inventory, &tables))
-		status = tpu_fail_no_memory(err);
+	if (status == TPU_OK)
+		make_tables(&site.config->inventory, &tables);
 	if (status != TPU_OK || (old && strcmp(old->flattened, site.config->flattened) == 0)) {
 		clear_tables(&tables);
 		tpu_site_close(&site);

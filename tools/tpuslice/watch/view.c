@@ -47,15 +47,11 @@ static void clear_granted(struct tpu_watcher *watcher, size_t n_jobs)
 	watcher->granted = NULL;
 }
 
-static enum tpu_status index_jobs(struct tpu_watcher *watcher, struct tpu_error *err)
+static void index_jobs(struct tpu_watcher *watcher)
 {
 	const struct tpu_inventory *inventory = &watcher->site.config->inventory;
 
 	watcher->granted = tpu_alloc(watcher->jobs.count + 1, sizeof(*watcher->granted));
-	if (!watcher->granted) {
-		tpu_jobs_clear(&watcher->jobs);
-		return tpu_fail_no_memory(err);
-	}
 	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++)
 		watcher->tables.turns[cube].running =
 			watcher->tables.turns[cube].leads_super_slice = false;
@@ -72,7 +68,6 @@ static enum tpu_status index_jobs(struct tpu_watcher *watcher, struct tpu_error 
 		for (size_t slice = 0; slice < granted->n_slices; slice++)
 			mark_running(watcher, &granted->slices[slice]);
 	}
-	return TPU_OK;
 }
 
 static bool note_failure(struct tpu_watcher *watcher, struct tpu_reading *reading,
@@ -100,7 +95,8 @@ bool tpu_watch_read_jobs(struct tpu_watcher *watcher, bool at_once)
 	if (!changed)
 		return true;
 	clear_granted(watcher, n_before);
-	return index_jobs(watcher, &err) == TPU_OK || note_failure(watcher, reading, &err);
+	index_jobs(watcher);
+	return true;
 }
 
 static uint64_t fingerprint_of(const struct tpu_node *node)

@@ -4,13 +4,12 @@
 
 #include "lib/policy/placement/board.h"
 
-bool tpu_agenda_init(struct tpu_agenda *agenda, uint32_t n_alarms)
+void tpu_agenda_init(struct tpu_agenda *agenda, uint32_t n_alarms)
 {
 	agenda->n_alarms = n_alarms;
 	agenda->tree = tpu_alloc(n_alarms, 2 * sizeof(*agenda->tree));
-	for (uint32_t node = 0; agenda->tree && node < 2 * n_alarms; node++)
+	for (uint32_t node = 0; node < 2 * n_alarms; node++)
 		agenda->tree[node].time = TPU_FOREVER;
-	return agenda->tree;
 }
 
 void tpu_agenda_clear(struct tpu_agenda *agenda)

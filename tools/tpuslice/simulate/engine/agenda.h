@@ -15,8 +15,8 @@ struct tpu_agenda {
 	uint32_t n_alarms;
 };
 
-/* Every alarm starts at TPU_FOREVER. False when out of memory. */
-bool tpu_agenda_init(struct tpu_agenda *agenda, uint32_t n_alarms);
+/* Every alarm starts at TPU_FOREVER. */
+void tpu_agenda_init(struct tpu_agenda *agenda, uint32_t n_alarms);
 void tpu_agenda_clear(struct tpu_agenda *agenda);
 
 void tpu_agenda_set(struct tpu_agenda *agenda, uint32_t id, time_t time);

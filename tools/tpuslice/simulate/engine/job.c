@@ -15,11 +15,7 @@ static void enqueue(struct run *run, struct job *job)
 {
 	size_t place = run->n_queued;
 
-	if (!tpu_array_reserve(&run->queue, &run->queue_capacity, run->n_queued + 1)) {
-		run->out_of_memory = true;
-		free(job);
-		return;
-	}
+	tpu_array_reserve(&run->queue, &run->queue_capacity, run->n_queued + 1);
 	job->queued_at = run->now;
 	for (run->n_queued++; place && goes_before(job, run->queue[place - 1]); place--)
 		run->queue[place] = run->queue[place - 1];
@@ -28,7 +24,7 @@ static void enqueue(struct run *run, struct job *job)
 
 static bool is_arriving(const struct run *run)
 {
-	if (!run->more_arrivals || run->out_of_memory)
+	if (!run->more_arrivals)
 		return false;
 	return run->scenario->backlog ? run->n_queued < run->scenario->backlog
 				      : run->next_arrival.time <= run->now;
@@ -40,10 +36,6 @@ void tpu_jobs_admit(struct run *run)
 		struct job *job =
 			tpu_alloc(1, sizeof(*job) + run->inventory.n_cubes * sizeof(*job->hosts));
 
-		if (!job) {
-			run->out_of_memory = true;
-			return;
-		}
 		job->id = ++run->n_arrived;
 		job->arrival = run->next_arrival;
 		job->arrival.time = run->now;

@@ -41,7 +41,6 @@ struct run {
 	enum tpu_policy policy;
 	struct tpu_tally *tally;
 	uint32_t n_hosts;
-	bool out_of_memory;
 
 	time_t now;
 	time_t measured_until; /* TPU_FOREVER until the last job of a trace has arrived */
@@ -72,8 +71,8 @@ struct run {
 	time_t *releases;         /* scratch */
 };
 
-/* site.c. The pod, as the policy has it. False when out of memory; clear it either way. */
-bool tpu_site_build(struct run *run);
+/* site.c. The pod, as the policy has it. */
+void tpu_site_build(struct run *run);
 void tpu_site_clear(struct run *run);
 struct tpu_query tpu_site_query(const struct run *run, const struct job *job, uint32_t size);
 bool tpu_site_place(struct run *run, const struct tpu_query *query,

@@ -51,7 +51,7 @@ static void play(struct run *run)
 	const time_t grace_s = (time_t)TPU_GRACE_DAYS * TPU_DAY_S;
 	time_t last_arrival = 0;
 
-	while (!run->out_of_memory) {
+	for (;;) {
 		uint32_t n_arrived = run->n_arrived;
 		time_t next;
 
@@ -73,20 +73,18 @@ static void play(struct run *run)
 	}
 }
 
-static bool set_up(struct run *run, uint64_t seed)
+static void set_up(struct run *run, uint64_t seed)
 {
 	run->workload = tpu_workload_start(run->scenario, seed);
 	run->outages = tpu_alloc(run->n_hosts, sizeof(*run->outages));
 	run->running = tpu_alloc(run->n_hosts, sizeof(*run->running));
 	run->eviction_costs = tpu_alloc(run->n_hosts, sizeof(*run->eviction_costs));
-	if (!run->outages || !run->running || !run->eviction_costs ||
-	    !tpu_agenda_init(&run->agenda, ALARM_GROUPS * run->n_hosts) || !tpu_site_build(run))
-		return false;
+	tpu_agenda_init(&run->agenda, ALARM_GROUPS * run->n_hosts);
+	tpu_site_build(run);
 	tpu_outages_start(run->scenario, seed, run->outages);
 	for (uint32_t host = 0; host < run->n_hosts; host++)
 		tpu_agenda_set(&run->agenda, host, run->outages[host].current.start);
 	run->more_arrivals = tpu_workload_next(&run->workload, &run->next_arrival);
-	return true;
 }
 
 static void tear_down(struct run *run)
@@ -128,15 +126,13 @@ enum tpu_status tpu_simulate(const struct tpu_scenario *scenario, enum tpu_polic
 			scenario->jobs ? TPU_FOREVER : (time_t)scenario->n_days * TPU_DAY_S,
 	};
 
-	run.out_of_memory = !set_up(&run, seed);
+	set_up(&run, seed);
 	if (run.more_arrivals) {
 		play(&run);
 		count_unread_jobs(&run);
 		tally->capacity_host_s += (double)run.n_hosts * (double)run.measured_until;
 	}
 	tear_down(&run);
-	if (run.out_of_memory)
-		return tpu_fail_no_memory(err);
 	if (!run.n_arrived)
 		return tpu_fail(err, TPU_NEVER_FITS, "every job is larger than the pod's %u hosts",
 				run.n_hosts);

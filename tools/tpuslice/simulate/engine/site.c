@@ -12,14 +12,12 @@ const char *const tpu_policy_names[TPU_POLICIES] = {
 };
 
 /* Largest first, which leaves every slice aligned. */
-static bool fix_slices(struct run *run)
+static void fix_slices(struct run *run)
 {
 	double demand[TPU_MAX_SIZES] = { 0 };
 	uint32_t next_host = 0;
 
 	run->inventory.fixed = tpu_alloc(run->n_hosts, sizeof(*run->inventory.fixed));
-	if (!run->inventory.fixed)
-		return false;
 	tpu_workload_demand(run->workload, demand);
 	tpu_pools_cut(demand, run->n_hosts, &run->pools);
 	for (uint32_t size = TPU_MAX_SIZES; size--;) {
@@ -34,7 +32,6 @@ static bool fix_slices(struct run *run)
 	}
 	run->pod.fabric = TPU_FABRIC_STATIC;
 	run->pod.n_fixed = run->inventory.n_fixed;
-	return true;
 }
 
 /* Weights outrank the rest of the policy, so these turn it into first-fit. */
@@ -49,7 +46,7 @@ static void weigh_by_position(struct run *run)
 	}
 }
 
-bool tpu_site_build(struct run *run)
+void tpu_site_build(struct run *run)
 {
 	uint32_t n_cubes = run->scenario->n_cubes;
 
@@ -67,20 +64,17 @@ bool tpu_site_build(struct run *run)
 	};
 	run->hosts = tpu_alloc(run->n_hosts, sizeof(*run->hosts));
 	run->releases = tpu_alloc(run->n_hosts, sizeof(*run->releases));
-	if (!run->inventory.cubes || !run->hosts || !run->releases)
-		return false;
 	for (uint32_t cube = 0; cube < n_cubes; cube++)
 		run->inventory.cubes[cube].present = TPU_WHOLE_CUBE;
 	for (uint32_t size = 0; size < TPU_SUB_CUBE_SIZES + n_cubes; size++)
 		tpu_size_shape(size, &run->shapes[size]);
-	if (run->policy == TPU_POLICY_STATIC_POOLS && !fix_slices(run))
-		return false;
+	if (run->policy == TPU_POLICY_STATIC_POOLS)
+		fix_slices(run);
 	run->board = tpu_board_create(&run->inventory);
 	run->clearing =
 		tpu_clearing_create(&run->inventory, run->scenario->settings->starvation_after_s);
-	if (run->board && run->policy == TPU_POLICY_FIRST_FIT)
+	if (run->policy == TPU_POLICY_FIRST_FIT)
 		weigh_by_position(run);
-	return run->board && run->clearing;
 }
 
 void tpu_site_clear(struct run *run)
@@ -183,6 +177,5 @@ bool tpu_site_place(struct run *run, const struct tpu_query *query, struct tpu_p
 	if (run->policy == TPU_POLICY_NO_TOPOLOGY)
 		return place_anywhere(run, query, placement);
 	status = tpu_place(run->board, query, placement);
-	run->out_of_memory |= status == TPU_NO_MEMORY;
 	return status == TPU_OK;
 }

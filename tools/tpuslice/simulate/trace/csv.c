@@ -104,8 +104,8 @@ static void match_columns(const struct cells *cells, struct layout *layout)
 	}
 }
 
-/* Replaces *best if the line, under some separator, names more columns. False if out of memory. */
-static bool try_as_header(const char *line, struct layout *best)
+/* Replaces *best if the line, under some separator, names more columns. */
+static void try_as_header(const char *line, struct layout *best)
 {
 	for (const char *separator = SEPARATORS; *separator; separator++) {
 		struct layout layout = { .columns = best->columns,
@@ -114,15 +114,12 @@ static bool try_as_header(const char *line, struct layout *best)
 		char *copy = tpu_strdup(line);
 		struct cells cells;
 
-		if (!copy)
-			return false;
 		split(copy, *separator, &cells);
 		match_columns(&cells, &layout);
 		free(copy);
 		if (layout.n_found > best->n_found)
 			*best = layout;
 	}
-	return true;
 }
 
 static enum tpu_status fail_without_header(const struct layout *layout, struct tpu_error *err)
@@ -144,8 +141,7 @@ static enum tpu_status find_header(struct tpu_lines *lines, struct layout *layou
 	for (char *line; (!layout->n_found || layout->missing) && (line = tpu_lines_next(lines));) {
 		size_t n_found = layout->n_found;
 
-		if (!try_as_header(line, layout))
-			return tpu_fail_no_memory(err);
+		try_as_header(line, layout);
 		if (layout->n_found > n_found)
 			nearest_line = lines->number;
 	}

@@ -50,9 +50,8 @@ static enum tpu_status read_event(const struct tpu_row *row, void *context, stru
 				"event_type '%.40s' is neither fault_start nor fault_end",
 				row->cells[TYPE]);
 	event.time = llround(days * TPU_DAY_S);
-	if (!tpu_array_reserve(&events->at, &events->capacity, events->count + 1) ||
-	    !(event.node = tpu_strdup(row->cells[NODE])))
-		return tpu_fail_no_memory(err);
+	tpu_array_reserve(&events->at, &events->capacity, events->count + 1);
+	event.node = tpu_strdup(row->cells[NODE]);
 	events->at[events->count++] = event;
 	return TPU_OK;
 }
@@ -159,21 +158,15 @@ static void pair_events(const struct events *events, struct tpu_fault_trace *tra
 	trace->first_outage[trace->n_nodes] = n_outages;
 }
 
-static enum tpu_status build_trace(struct events *events, struct tpu_fault_trace *trace,
-				   struct tpu_error *err)
+static void build_trace(struct events *events, struct tpu_fault_trace *trace)
 {
 	*trace = (struct tpu_fault_trace){
 		.outages = tpu_alloc(events->count, sizeof(*trace->outages)),
 		.first_outage = tpu_alloc(events->count + 1, sizeof(*trace->first_outage)),
 		.span_s = count_from_first_day(events),
 	};
-	if (!trace->outages || !trace->first_outage) {
-		tpu_fault_trace_clear(trace);
-		return tpu_fail_no_memory(err);
-	}
 	qsort(events->at, events->count, sizeof(*events->at), compare_events);
 	pair_events(events, trace);
-	return TPU_OK;
 }
 
 enum tpu_status tpu_fault_trace_read(struct tpu_fault_trace *trace, const char *path,
@@ -184,8 +177,10 @@ enum tpu_status tpu_fault_trace_read(struct tpu_fault_trace *trace, const char *
 
 	if (status == TPU_OK && !events.count)
 		status = tpu_fail(err, TPU_BAD_INPUT, "%s: no events", path);
-	if (status == TPU_OK)
-		status = build_trace(&events, trace, err);
+	if (status == TPU_OK) {
+		build_trace(&events, trace);
+		status = TPU_OK;
+	}
 	for (size_t i = 0; i < events.count; i++)
 		free(events.at[i].node);
 	free(events.at);

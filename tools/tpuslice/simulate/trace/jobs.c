@@ -50,8 +50,7 @@ static enum tpu_status add_job(struct tpu_job_trace *trace, const double values[
 		trace->n_skipped++;
 		return TPU_OK;
 	}
-	if (!tpu_array_reserve(&trace->jobs, &trace->capacity, trace->n_jobs + 1))
-		return tpu_fail_no_memory(err);
+	tpu_array_reserve(&trace->jobs, &trace->capacity, trace->n_jobs + 1);
 	trace->jobs[trace->n_jobs++] = (struct tpu_traced_job){
 		.submit_time = llround(values[SUBMIT]),
 		.run_s = (time_t)ceil(values[RUN]),

@@ -36,15 +36,13 @@ static enum tpu_status inflate_file(const char *path, struct tpu_text *bytes, st
 	if (!file)
 		return tpu_fail(err, TPU_IO, "cannot open: %s", strerror(errno));
 	while (bytes->length >> 20 < MAX_MEBIBYTES &&
-	       (length = gzread(file, block, sizeof(block))) > 0 && !bytes->failed)
+	       (length = gzread(file, block, sizeof(block))) > 0)
 		tpu_text_append(bytes, block, length);
 	gzerror(file, &cause);
 	if (cause == Z_ERRNO)
 		status = tpu_fail(err, TPU_IO, "cannot read: %s", strerror(errno));
 	else if (cause != Z_OK)
 		status = tpu_fail(err, TPU_BAD_INPUT, "the gzip data is damaged or cut short");
-	else if (bytes->failed)
-		status = tpu_fail_no_memory(err);
 	else if (bytes->length >> 20 >= MAX_MEBIBYTES)
 		status = tpu_fail(err, TPU_BAD_INPUT, "larger than %d MiB; replay a part of it",
 				  MAX_MEBIBYTES);
