@@ -12,7 +12,8 @@ static bool ended_unexplained(const struct tpu_job *job)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
 
-	return job->state == TPU_JOB_FAILED && !(attempt && tpu_ending_restarts(attempt->ending));
+	return job->state == TPU_JOB_FAILED &&
+	       !(attempt && tpu_cause_is(attempt->cause, TPU_RESTARTS));
 }
 
 static enum tpu_status release_slices(const struct tpu_site *site, const struct tpu_job *job,

@@ -13,6 +13,7 @@ all: $(CONTROLLER) $(PLUGINS)/select_tpuslice.so $(PLUGINS)/select_tpuslice_cons
 CONS_TRES_OBJECT = $(BUILD)/obj/select_tpuslice/slurm/cons_tres.o
 $(CONTROLLER): $(BUILD)/obj/select_tpuslice/plugin/controller.o $(filter-out $(CONS_TRES_OBJECT), \
 		$(call objects,$(addprefix select_tpuslice/,attempt schedule slurm state submit))) \
+		$(BUILD)/obj/select_tpuslice/timer.o \
 		$(CORE) select_tpuslice/plugin/controller.map
 	$(LINK_PLUGIN) $(CORE) $(CORE_LIBS) -Wl,-z,nodelete
 

@@ -95,7 +95,7 @@ static bool work_has_ended(const struct tpu_interruption *interruption)
 	const struct tpu_recovery *recovery = &interruption->job.record.recovery;
 
 	if (recovery->warning == TPU_WARNING_NONE)
-		return !recovery->unsent && !has_processes();
+		return recovery->phase != TPU_PHASE_WARNING && !has_processes();
 	return recovery->warning == TPU_WARNING_SCRIPT;
 }
 
@@ -109,7 +109,7 @@ void tpu_batch_script_ended(void)
 	if (script.pid <= 0 || !tpu_interruption_open(&interruption, script.job_id))
 		return;
 	patch.restart_count = interruption.attempt.restart_count;
-	patch.ending = interruption.attempt.ending;
+	patch.cause = interruption.attempt.cause;
 	do {
 		if (!reported && work_has_ended(&interruption))
 			reported = tpu_job_patch(interruption.job.id, &patch, NULL) == TPU_OK;

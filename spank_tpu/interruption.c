@@ -27,7 +27,7 @@ bool tpu_interruption_spares_script(const struct tpu_interruption *self)
 {
 	const struct tpu_recovery *recovery = &self->job.record.recovery;
 
-	return recovery->warning == TPU_WARNING_SCRIPT && !recovery->killed;
+	return recovery->warning == TPU_WARNING_SCRIPT && recovery->phase != TPU_PHASE_KILLED;
 }
 
 bool tpu_interruption_lasts(struct tpu_interruption *self)

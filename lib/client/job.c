@@ -1,8 +1,10 @@
 #include "lib/client/job.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/client/controller.h"
@@ -35,12 +37,19 @@ static enum tpu_job_state plain_state(uint32_t state)
 	}
 }
 
+static bool is_unhindered(uint32_t reason)
+{
+	return reason == WAIT_NO_REASON || reason == WAIT_PRIORITY || reason == WAIT_RESOURCES ||
+	       reason == WAIT_NODE_NOT_AVAIL;
+}
+
 static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 {
 	enum tpu_status record_status;
 
 	*job = (struct tpu_job){
 		.id = compat_job_id(info),
+		.user = info->user_id,
 		.name = tpu_rpc_copy(info->name),
 		.partition = tpu_rpc_copy(info->partition),
 		.account = tpu_rpc_copy(info->account),
@@ -52,6 +61,10 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.preempted = info->preempt_time,
 		.batch = info->batch_flag,
 		.requeue = info->batch_flag && info->requeue,
+		.cron = info->bitflags & CRON_JOB,
+		.dependent = info->bitflags & JOB_DEPENDENT,
+		.unhindered = is_unhindered(info->state_reason),
+		.has_reservation = info->resv_name && *info->resv_name,
 		.restart_count = info->restart_cnt,
 		.priority = info->priority,
 		.reason = tpu_rpc_copy(info->state_desc ? info->state_desc
@@ -61,9 +74,12 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.n_hosts = info->num_nodes,
 		.excluded_hosts = tpu_rpc_copy(info->exc_nodes),
 		.required_hosts = tpu_rpc_copy(info->req_nodes),
+		.features = tpu_rpc_copy(info->features),
+		.eligible_time = MAX(info->submit_time, info->eligible_time),
 		.time_limit_minutes = info->time_limit >= NO_VAL ? 0 : info->time_limit,
 		.start_time = info->start_time,
 		.end_time = info->end_time,
+		.record_hash = tpu_hash(info->admin_comment ? info->admin_comment : ""),
 	};
 	record_status = tpu_job_record_read(info->admin_comment, &job->record, NULL);
 	job->has_record = record_status == TPU_OK;
@@ -130,7 +146,7 @@ enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struc
 		copy_job(info, job);
 		status = TPU_OK;
 		attempt = tpu_history_back(&job->record.history, 0);
-		if (!(attempt && tpu_ending_restarts(attempt->ending))) {
+		if (!(attempt && tpu_cause_is(attempt->cause, TPU_RESTARTS))) {
 			tpu_job_clear(job);
 			status = TPU_NOT_FOUND;
 		}
@@ -195,6 +211,7 @@ void tpu_job_clear(struct tpu_job *job)
 	free(job->hosts);
 	free(job->excluded_hosts);
 	free(job->required_hosts);
+	free(job->features);
 	tpu_job_record_clear(&job->record);
 	*job = (struct tpu_job){ 0 };
 }
@@ -282,19 +299,41 @@ bool tpu_job_holds_hosts(const struct tpu_job *job)
 	return job->state == TPU_JOB_RUNNING || job->state == TPU_JOB_SUSPENDED;
 }
 
+/* Frees the message. Returns Slurm's code. */
+static int send_message(uint32_t id, char *message)
+{
+	job_desc_msg_t update;
+	int result;
+
+	slurm_init_job_desc_msg(&update);
+	compat_job_id(&update) = id;
+	update.admin_comment = message;
+	result = slurm_update_job(&update);
+	free(message);
+	return result;
+}
+
 enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_slurm_init(err);
-	job_desc_msg_t update;
 
 	if (status != TPU_OK)
 		return status;
-	slurm_init_job_desc_msg(&update);
-	compat_job_id(&update) = id;
-	update.admin_comment = tpu_patch_write(patch);
-	status = tpu_rpc_status(slurm_update_job(&update), err, "update job %u", id);
-	free(update.admin_comment);
-	return status;
+	return tpu_rpc_status(send_message(id, tpu_patch_write(patch)), err, "update job %u", id);
+}
+
+enum tpu_status tpu_jobs_annotate(uint32_t carrier, const struct tpu_note *notes, size_t n_notes,
+				  struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+	int result;
+
+	if (status != TPU_OK)
+		return status;
+	result = send_message(carrier, tpu_notes_write(notes, n_notes));
+	if (result == SLURM_NO_CHANGE_IN_DATA || (result && errno == SLURM_NO_CHANGE_IN_DATA))
+		return TPU_OK;
+	return tpu_rpc_status(result, err, "tell why jobs wait");
 }
 
 enum tpu_status tpu_job_cancel(uint32_t id, struct tpu_error *err)

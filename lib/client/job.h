@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "lib/model/record/job.h"
+#include "lib/model/record/notes.h"
 #include "lib/model/record/patch.h"
 
 enum tpu_job_state {
@@ -21,6 +22,7 @@ enum tpu_job_state {
 /* No string is NULL. */
 struct tpu_job {
 	uint32_t id;
+	uid_t user;
 	char *name;
 	char *partition;
 	char *account;
@@ -32,6 +34,10 @@ struct tpu_job {
 	bool preempted;   /* or told to go, and in its grace time */
 	bool batch;
 	bool requeue; /* a batch job that allows it */
+	bool cron;    /* from scrontab */
+	bool dependent;
+	bool unhindered; /* by a limit, a licence or anything else but other jobs and hosts */
+	bool has_reservation;
 	uint32_t restart_count;
 	uint32_t priority; /* 0 when held */
 	char *reason;      /* Slurm's, such as "Resources" */
@@ -40,9 +46,12 @@ struct tpu_job {
 	uint32_t n_hosts;
 	char *excluded_hosts; /* host lists, as the user gave them */
 	char *required_hosts;
+	char *features;              /* its --constraint */
 	uint32_t time_limit_minutes; /* 0 for none */
-	time_t start_time;           /* expected, or 0, while pending */
-	time_t end_time;             /* expected while running */
+	time_t eligible_time;
+	time_t start_time;    /* expected, or 0, while pending */
+	time_t end_time;      /* expected while running */
+	uint64_t record_hash; /* of its AdminComment */
 	bool has_record;
 	bool record_unreadable; /* damaged, or written by a later release */
 	struct tpu_job_record record;
@@ -83,6 +92,10 @@ bool tpu_job_holds_hosts(const struct tpu_job *job);
  * scrontab job.
  */
 enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err);
+
+/* Likewise. carrier is any pending job that is not from scrontab. */
+enum tpu_status tpu_jobs_annotate(uint32_t carrier, const struct tpu_note *notes, size_t n_notes,
+				  struct tpu_error *err);
 
 /* A job that has ended already is fine. */
 enum tpu_status tpu_job_cancel(uint32_t id, struct tpu_error *err);

@@ -25,6 +25,7 @@ static void copy_node(const node_info_t *info, struct tpu_node *node)
 		.reserved = info->node_state & NODE_STATE_RES,
 		.dormant = base == NODE_STATE_FUTURE || (info->node_state & POWER_SAVING),
 		.reason = tpu_rpc_copy(info->reason),
+		.features = tpu_rpc_copy(info->features),
 		.extra = tpu_rpc_copy(info->extra),
 		.record = tpu_node_record_read(info->extra),
 	};
@@ -137,6 +138,7 @@ void tpu_nodes_clear(struct tpu_nodes *nodes)
 		free(nodes->items[i].address);
 		free(nodes->items[i].reason);
 		free(nodes->items[i].extra);
+		free(nodes->items[i].features);
 	}
 	free(nodes->items);
 	*nodes = (struct tpu_nodes){ 0 };

@@ -4,9 +4,6 @@
 #include "lib/base/error.h"
 #include "lib/model/record/node.h"
 
-/* How the reason of every drain by tpuslice begins. */
-#define TPU_DRAIN_PREFIX "tpuslice:"
-
 /* No string is NULL. */
 struct tpu_node {
 	char *name;
@@ -22,6 +19,7 @@ struct tpu_node {
 			 back */
 	bool usable;  /* in service: none of down, drained, not responding, future or invalid */
 	char *reason;
+	char *features; /* those available, separated by commas */
 	char *extra;
 	struct tpu_node_record record; /* from extra */
 };
@@ -52,5 +50,5 @@ enum tpu_status tpu_nodes_drain(const char *hosts, const char *reason, struct tp
 enum tpu_status tpu_nodes_set_down(const char *hosts, const char *reason, struct tpu_error *err);
 enum tpu_status tpu_nodes_resume(const char *hosts, struct tpu_error *err);
 
-/* Replaces the whole field: build it with tpu_node_record_write. */
+/* Replaces the whole field: only lib/reconcile/extra.c calls it. */
 enum tpu_status tpu_nodes_set_extra(const char *hosts, const char *extra, struct tpu_error *err);

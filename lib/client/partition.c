@@ -1,22 +1,11 @@
 #include "lib/client/partition.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 #include "lib/client/controller.h"
 #include "lib/client/rpc.h"
 #include "lib/model/inventory/hostlist.h"
-
-static bool is_listed(const char *names, const char *name)
-{
-	while (*names) {
-		size_t length = strcspn(names, ",");
-
-		if (length == strlen(name) && strncmp(names, name, length) == 0)
-			return true;
-		names += length + (names[length] == ',');
-	}
-	return false;
-}
+#include "lib/policy/placement/grant.h"
 
 static enum tpu_status load(uint16_t show, partition_info_msg_t **all, struct tpu_error *err)
 {
@@ -28,22 +17,42 @@ static enum tpu_status load(uint16_t show, partition_info_msg_t **all, struct tp
 			      "read the partitions");
 }
 
-enum tpu_status tpu_partitions_hosts(const char *names, struct tpu_text *hosts,
-				     struct tpu_error *err)
+enum tpu_status tpu_slurm_partitions_load(const struct tpu_inventory *inventory,
+					  struct tpu_slurm_partitions *partitions,
+					  struct tpu_error *err)
 {
 	partition_info_msg_t *all = NULL;
 	enum tpu_status status = load(SHOW_ALL, &all, err);
 
+	*partitions = (struct tpu_slurm_partitions){ 0 };
 	if (status != TPU_OK)
 		return status;
-	for (uint32_t i = 0; i < all->record_count; i++) {
-		const partition_info_t *partition = &all->partition_array[i];
+	partitions->items = tpu_alloc(all->record_count, sizeof(*partitions->items));
+	for (uint32_t i = 0; status == TPU_OK && i < all->record_count; i++) {
+		const partition_info_t *info = &all->partition_array[i];
+		uint32_t minutes =
+			info->default_time != NO_VAL ? info->default_time : info->max_time;
+		uint16_t *hosts = tpu_alloc(inventory->n_cubes, sizeof(*hosts));
 
-		if (partition->nodes && is_listed(names, partition->name))
-			tpu_text_printf(hosts, "%s%s", hosts->length ? "," : "", partition->nodes);
+		partitions->items[partitions->count++] =
+			(struct tpu_slurm_partition){ tpu_strdup(info->name), hosts,
+						      info->priority_tier,
+						      minutes < NO_VAL ? minutes : 0 };
+		if (info->nodes && *info->nodes)
+			status = tpu_hosts_add_list(inventory, info->nodes, hosts, err);
 	}
 	slurm_free_partition_info_msg(all);
-	return TPU_OK;
+	return status;
+}
+
+void tpu_slurm_partitions_clear(struct tpu_slurm_partitions *partitions)
+{
+	for (size_t i = 0; i < partitions->count; i++) {
+		free(partitions->items[i].name);
+		free(partitions->items[i].hosts);
+	}
+	free(partitions->items);
+	*partitions = (struct tpu_slurm_partitions){ 0 };
 }
 
 static bool lacks_tpus(const partition_info_t *partition, const struct tpu_inventory *inventory)

@@ -4,9 +4,23 @@
 #include "lib/base/text.h"
 #include "lib/model/inventory/inventory.h"
 
-/* Appends the host list of the partitions in names, which are separated by commas. */
-enum tpu_status tpu_partitions_hosts(const char *names, struct tpu_text *hosts,
-				     struct tpu_error *err);
+struct tpu_slurm_partition {
+	char *name;
+	uint16_t *hosts; /* its TPU hosts, as a mask for each cube */
+	uint32_t tier;
+	uint32_t default_minutes; /* the time limit of a job that gives none; 0 for none */
+};
+
+struct tpu_slurm_partitions {
+	struct tpu_slurm_partition *items;
+	size_t count;
+};
+
+/* The caller clears partitions, whatever the result. */
+enum tpu_status tpu_slurm_partitions_load(const struct tpu_inventory *inventory,
+					  struct tpu_slurm_partitions *partitions,
+					  struct tpu_error *err);
+void tpu_slurm_partitions_clear(struct tpu_slurm_partitions *partitions);
 
 /*
  * A partition that is up, open to this user and has no TPU host: the default one, else the first.

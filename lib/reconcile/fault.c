@@ -10,7 +10,6 @@
 
 #define POST_MORTEM_TIMEOUT_MS 60000
 #define POST_MORTEM_RETRY_MS 1000
-#define NO_HOST_BLAMED "a slice failed"
 
 /* The caller frees the host list, which is NULL if no fault has that outage. */
 static char *hosts_with_outage(const struct tpu_inventory *inventory,
@@ -34,12 +33,12 @@ static struct tpu_patch describe(const struct tpu_inventory *inventory,
 				 const struct tpu_job_fault *faults, size_t n_faults)
 {
 	struct tpu_patch patch = { .restart_count = faults->restart_count,
-				   .ending = TPU_ENDING_SPOT };
+				   .cause = TPU_CAUSE_SPOT };
 	struct tpu_text detail = { 0 };
 
 	for (size_t i = 0; i < n_faults; i++)
 		if (faults[i].outage != TPU_OUTAGE_PREEMPTING)
-			patch.ending = TPU_ENDING_HARDWARE;
+			patch.cause = TPU_CAUSE_HARDWARE;
 	for (enum tpu_outage outage = TPU_OUTAGE_CHIP; outage <= TPU_OUTAGE_OTHER; outage++) {
 		char *hosts = hosts_with_outage(inventory, faults, n_faults, outage);
 
@@ -52,10 +51,10 @@ static struct tpu_patch describe(const struct tpu_inventory *inventory,
 		free(hosts);
 	}
 	if (faults->message[0] && (!detail.length || faults->outage == TPU_OUTAGE_REPORTED))
-		tpu_text_printf(&detail, "%s (%s)", detail.length ? "" : NO_HOST_BLAMED,
+		tpu_text_printf(&detail, "%s (%s)", detail.length ? "" : TPU_SLICE_FAILED_DETAIL,
 				faults->message);
 	tpu_copy(patch.detail, sizeof(patch.detail),
-		 detail.length ? tpu_text_peek(&detail) : NO_HOST_BLAMED);
+		 detail.length ? tpu_text_peek(&detail) : TPU_SLICE_FAILED_DETAIL);
 	tpu_text_clear(&detail);
 	return patch;
 }
@@ -92,8 +91,8 @@ static bool is_news(const struct tpu_job *job, const struct tpu_patch *patch)
 	attempt = tpu_history_back(&job->record.history, 0);
 	if (!attempt || attempt->restart_count != patch->restart_count)
 		return job->has_record;
-	return !attempt->ending ||
-	       (tpu_ending_warns(attempt->ending) && attempt->ending != patch->ending);
+	return !attempt->cause ||
+	       (tpu_cause_is(attempt->cause, TPU_WARNS) && attempt->cause != patch->cause);
 }
 
 enum tpu_status tpu_faults_report(const struct tpu_site *site, const struct tpu_jobs *jobs,
@@ -174,7 +173,7 @@ static struct tpu_patch drain_broken_hosts(const struct tpu_site *site, uint32_t
 {
 	struct tpu_job_fault *faults = tpu_alloc(granted->n_hosts, sizeof(*faults));
 	size_t n_faults = find_broken_hosts(site, granted, deadline_ms, faults);
-	struct tpu_patch patch = { .ending = TPU_ENDING_HARDWARE, .detail = NO_HOST_BLAMED };
+	struct tpu_patch patch = { .cause = TPU_CAUSE_HARDWARE, .detail = TPU_SLICE_FAILED_DETAIL };
 
 	if (n_faults) {
 		tpu_hosts_drain(site, job_id, faults, n_faults);
@@ -230,12 +229,12 @@ void tpu_faults_report_forming(const struct tpu_site *site, const struct tpu_job
 {
 	struct tpu_patch patch = {
 		.restart_count = job->record.grant.restart_count,
-		.ending = TPU_ENDING_FORMING,
+		.cause = TPU_CAUSE_FORMING,
 	};
 	struct tpu_error err;
 
 	if (blamed && why->code == TPU_HARDWARE && drain_blamed(site, job->id, blamed))
-		patch.ending = TPU_ENDING_HARDWARE;
+		patch.cause = TPU_CAUSE_HARDWARE;
 	if (blamed && why->code == TPU_CONFLICT)
 		tpu_hosts_mark_foreign(site, job->id, blamed);
 	snprintf(patch.detail, sizeof(patch.detail), "cannot form %.20s: %.220s",

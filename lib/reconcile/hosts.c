@@ -4,6 +4,7 @@
 
 #include "lib/client/node.h"
 #include "lib/policy/placement/board.h"
+#include "lib/reconcile/extra.h"
 
 static enum tpu_status drain(const struct tpu_site *site, uint32_t job_id,
 			     const struct tpu_node *node, enum tpu_outage outage,
@@ -41,32 +42,16 @@ void tpu_hosts_drain(const struct tpu_site *site, uint32_t job_id,
 	tpu_nodes_clear(&nodes);
 }
 
-static enum tpu_status mark_foreign(const struct tpu_node *node, struct tpu_error *err)
+static void mark_foreign(struct tpu_node_record *record, const void *unused)
 {
-	struct tpu_node_record record = node->record;
-	enum tpu_status status;
-	char *extra;
-
-	record.foreign = true;
-	extra = tpu_node_record_write(node->extra, &record);
-	status = tpu_nodes_set_extra(node->name, extra, err);
-	free(extra);
-	return status;
+	(void)unused;
+	record->foreign = true;
 }
 
 void tpu_hosts_mark_foreign(const struct tpu_site *site, uint32_t job_id, const uint16_t *hosts)
 {
-	struct tpu_nodes nodes;
 	struct tpu_error err;
-	enum tpu_status status = tpu_nodes_load(&nodes, &err);
 
-	for (size_t i = 0; status == TPU_OK && i < nodes.count; i++) {
-		uint32_t host = tpu_inventory_host(&site->config->inventory, nodes.items[i].name);
-
-		if (host != TPU_NO_HOST && tpu_hosts_contain(hosts, host))
-			status = mark_foreign(&nodes.items[i], &err);
-	}
-	if (status != TPU_OK)
+	if (tpu_extra_edit(site, hosts, mark_foreign, NULL, &err) != TPU_OK)
 		tpu_site_log(site, job_id, "%s", err.text);
-	tpu_nodes_clear(&nodes);
 }

@@ -71,11 +71,11 @@ void tpu_ledger_count_end(const struct tpu_site *site, const struct tpu_job *job
 	struct tpu_job fresh = { 0 };
 
 	/* The epilog may just have found the hardware to blame. */
-	if (attempt && attempt->ending == TPU_ENDING_FAILED &&
+	if (attempt && attempt->cause == TPU_CAUSE_FAILED &&
 	    tpu_job_load(job->id, &fresh, NULL) == TPU_OK)
 		attempt = tpu_history_back(&fresh.record.history, 0);
-	if (attempt && attempt->ending) {
-		totals.counters[TPU_COUNT_ENDINGS + attempt->ending]++;
+	if (attempt && attempt->cause) {
+		totals.counters[TPU_COUNT_CAUSES + attempt->cause]++;
 		add_to_ledger(site, &totals);
 	}
 	tpu_job_clear(&fresh);

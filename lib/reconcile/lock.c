@@ -48,3 +48,12 @@ enum tpu_status tpu_slices_lock(const struct tpu_site *site, const struct tpu_sl
 	}
 	return status;
 }
+
+enum tpu_status tpu_name_lock(const struct tpu_site *site, const char *name, int64_t deadline_ms,
+			      int *fd, struct tpu_error *err)
+{
+	struct tpu_slice named = { 0 };
+
+	tpu_copy(named.owner, sizeof(named.owner), name);
+	return tpu_slices_lock(site, &named, 1, deadline_ms, fd, err);
+}

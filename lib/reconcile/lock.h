@@ -10,3 +10,7 @@
 enum tpu_status tpu_slices_lock(const struct tpu_site *site, const struct tpu_slice *slices,
 				size_t n_slices, int64_t deadline_ms, int *fd,
 				struct tpu_error *err);
+
+/* Likewise, for anything else that has a name. */
+enum tpu_status tpu_name_lock(const struct tpu_site *site, const char *name, int64_t deadline_ms,
+			      int *fd, struct tpu_error *err);

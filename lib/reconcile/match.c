@@ -187,6 +187,9 @@ enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_jo
 
 	if (status != TPU_OK)
 		return status;
+	for (uint32_t i = 0; i < grant->n_slices; i++)
+		if (grant->slices[i].reused)
+			tpu_slice_forget_warm(site, &granted->slices[i]);
 	status = form_locked(site, job, granted, deadline_ms, blamed, err);
 	close(lock);
 	for (uint32_t i = 0; status == TPU_OK && i < grant->n_slices; i++)
@@ -205,7 +208,7 @@ static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_j
 				 size_t *n_cold, struct tpu_error *err)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
-	bool may_linger = !attempt || !tpu_ending_restarts(attempt->ending);
+	bool may_linger = !attempt || !tpu_cause_is(attempt->cause, TPU_RESTARTS);
 	struct tpu_jobs jobs = { 0 };
 	enum tpu_status status = TPU_OK;
 
@@ -219,8 +222,12 @@ static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_j
 		}
 		if (site->config->slice_linger_s && !jobs.items)
 			status = tpu_jobs_load(&jobs, err);
-		if (!is_granted(&jobs, slice->owner, false))
-			cold[(*n_cold)++] = *slice;
+		if (is_granted(&jobs, slice->owner, false))
+			continue;
+		cold[(*n_cold)++] = *slice;
+		/* Its prolog, which would have done this, may never have run. */
+		if (job->record.grant.slices[i].reused)
+			tpu_slice_forget_warm(site, slice);
 	}
 	tpu_jobs_clear(&jobs);
 	return status;

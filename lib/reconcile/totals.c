@@ -17,15 +17,15 @@ static const char *const timer_names[TPU_TIMERS] = {
 
 static const char *counter_name(enum tpu_counter counter)
 {
-	static const char *const names[TPU_COUNT_ENDINGS] = {
+	static const char *const names[TPU_COUNT_CAUSES] = {
 		[TPU_COUNT_FORMED] = "formed",
 		[TPU_COUNT_REUSED] = "reused",
 		[TPU_COUNT_DEFORM_FAILURES] = "deform_failures",
 		[TPU_COUNT_FALLBACKS] = "fallbacks",
 	};
 
-	return counter < TPU_COUNT_ENDINGS ? names[counter]
-					   : tpu_ending_name(counter - TPU_COUNT_ENDINGS);
+	return counter < TPU_COUNT_CAUSES ? names[counter]
+					  : tpu_cause_name(counter - TPU_COUNT_CAUSES);
 }
 
 void tpu_totals_time(struct tpu_totals *totals, enum tpu_timer timer, int64_t duration_ms)
@@ -51,7 +51,8 @@ static void count_recovery(struct tpu_totals *totals, const struct tpu_history *
 	for (uint32_t n_back = 1; (earlier = tpu_history_back(history, n_back)); n_back++) {
 		if (!earlier->ready)
 			continue;
-		if (!tpu_ending_restarts(earlier->ending) || earlier->ending == TPU_ENDING_REGROW)
+		if (!tpu_cause_is(earlier->cause, TPU_RESTARTS) ||
+		    tpu_cause_is(earlier->cause, TPU_OWN_WISH))
 			return;
 		tpu_totals_time(totals, TPU_TIME_RECOVERY,
 				now > earlier->end ? (now - earlier->end) * 1000 : 0);

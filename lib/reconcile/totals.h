@@ -8,8 +8,8 @@ enum tpu_counter {
 	TPU_COUNT_REUSED,
 	TPU_COUNT_DEFORM_FAILURES, /* attempts */
 	TPU_COUNT_FALLBACKS,
-	TPU_COUNT_ENDINGS, /* plus an enum tpu_ending */
-	TPU_COUNTERS = TPU_COUNT_ENDINGS + TPU_ENDING_KINDS,
+	TPU_COUNT_CAUSES, /* plus an enum tpu_cause */
+	TPU_COUNTERS = TPU_COUNT_CAUSES + TPU_CAUSES,
 };
 
 enum tpu_timer {

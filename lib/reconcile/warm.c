@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
+#include "lib/policy/placement/board.h"
+#include "lib/reconcile/extra.h"
 
 #define PROBE_MS 10000
 
@@ -15,49 +17,27 @@ static const struct tpu_node *node_of(const struct tpu_config *config,
 	return name ? tpu_nodes_find(nodes, name) : NULL;
 }
 
-static enum tpu_status send_batch(struct tpu_text *hosts, char **extra)
+static void set_mark(struct tpu_node_record *record, const void *mark)
 {
-	enum tpu_status status = TPU_OK;
-
-	if (hosts->length)
-		status = tpu_nodes_set_extra(hosts->data, *extra, NULL);
-	tpu_text_clear(hosts);
-	free(*extra);
-	*extra = NULL;
-	return status;
+	record->warm = *(const struct tpu_warm_slice *)mark;
 }
 
-/* An empty mark replaces only this slice's own. Hosts with the same Extra share a request. */
-static enum tpu_status mark_hosts(const struct tpu_site *site, const struct tpu_slice *slice,
-				  struct tpu_warm_slice mark)
+static void remove_mark(struct tpu_node_record *record, const void *owner)
 {
-	struct tpu_text batch = { 0 };
-	char *batch_extra = NULL;
-	struct tpu_nodes nodes;
-	enum tpu_status status = tpu_nodes_load(&nodes, NULL);
+	if (strcmp(record->warm.name.text, owner) == 0)
+		record->warm = (struct tpu_warm_slice){ 0 };
+}
 
-	for (size_t i = 0; status == TPU_OK && i < slice->n_hosts; i++) {
-		const struct tpu_node *node = node_of(site->config, &nodes, slice->hosts[i]);
-		struct tpu_node_record record;
-		char *extra;
+static enum tpu_status edit_hosts(const struct tpu_site *site, const struct tpu_slice *slice,
+				  tpu_record_edit *edit, const void *context)
+{
+	uint16_t *hosts = tpu_alloc(site->config->inventory.n_cubes, sizeof(*hosts));
+	enum tpu_status status;
 
-		if (!node ||
-		    (!mark.until && strcmp(node->record.warm.name.text, slice->owner) != 0))
-			continue;
-		record = node->record;
-		record.warm = mark;
-		extra = tpu_node_record_write(node->extra, &record);
-		if (batch_extra && strcmp(extra, batch_extra) != 0)
-			status = send_batch(&batch, &batch_extra);
-		free(batch_extra);
-		batch_extra = extra;
-		tpu_text_printf(&batch, "%s%s", batch.length ? "," : "", node->name);
-	}
-	if (status == TPU_OK)
-		status = send_batch(&batch, &batch_extra);
-	tpu_text_clear(&batch);
-	free(batch_extra);
-	tpu_nodes_clear(&nodes);
+	for (size_t i = 0; i < slice->n_hosts; i++)
+		tpu_hosts_add(hosts, slice->hosts[i]);
+	status = tpu_extra_edit(site, hosts, edit, context, NULL);
+	free(hosts);
 	return status;
 }
 
@@ -80,12 +60,12 @@ bool tpu_slice_keep_warm(const struct tpu_site *site, const struct tpu_slice *sl
 		return false;
 	mark.until = time(NULL) + site->config->slice_linger_s;
 	return tpu_copy(mark.name.text, sizeof(mark.name.text), slice->owner) &&
-	       mark_hosts(site, slice, mark) == TPU_OK;
+	       edit_hosts(site, slice, set_mark, &mark) == TPU_OK;
 }
 
 void tpu_slice_forget_warm(const struct tpu_site *site, const struct tpu_slice *slice)
 {
-	mark_hosts(site, slice, (struct tpu_warm_slice){ 0 });
+	edit_hosts(site, slice, remove_mark, slice->owner);
 }
 
 bool tpu_slice_is_warm(const struct tpu_config *config, const struct tpu_nodes *nodes,

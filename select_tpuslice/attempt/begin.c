@@ -1,8 +1,10 @@
 #include "select_tpuslice/attempt/begin.h"
 
+#include "lib/model/record/notes.h"
 #include "lib/policy/placement/grant.h"
-#include "select_tpuslice/attempt/recovery.h"
-#include "select_tpuslice/schedule/reasons.h"
+#include "lib/policy/recovery/story.h"
+#include "select_tpuslice/attempt/executor.h"
+#include "select_tpuslice/slurm/jobs.h"
 #include "select_tpuslice/state/cluster.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/state/warm.h"
@@ -40,18 +42,58 @@ static void export_grant(job_record_t *job, const struct tpu_job_record *record)
 {
 	const struct tpu_request *request = &record->request;
 
-	tpu_job_setenv(job, "TPU_TOPOLOGY", "%s", tpu_shape_name(record->grant.shape).text);
-	tpu_job_setenv(job, "TPUSLICE_NAME", "%s", record->grant.slices[0].name.text);
-	tpu_job_setenv(job, "TPUSLICE_REQUESTED_TOPOLOGY", "%s",
-		       tpu_shape_name(request->topology).text);
-	tpu_job_setenv(job, "TPUSLICE_REQUESTED_SLICES",
-		       request->min_slices == request->max_slices ? "%u" : "%u-%u",
-		       request->min_slices, request->max_slices);
+	tpu_slurm_setenv(job, "TPU_TOPOLOGY", "%s", tpu_shape_name(record->grant.shape).text);
+	tpu_slurm_setenv(job, "TPUSLICE_NAME", "%s", record->grant.slices[0].name.text);
+	tpu_slurm_setenv(job, "TPUSLICE_REQUESTED_TOPOLOGY", "%s",
+			 tpu_shape_name(request->topology).text);
+	tpu_slurm_setenv(job, "TPUSLICE_REQUESTED_SLICES",
+			 request->min_slices == request->max_slices ? "%u" : "%u-%u",
+			 request->min_slices, request->max_slices);
 	/* sbatch wrote these into the environment before it could know the number of hosts. */
 	if (job->batch_flag && job->details->num_tasks) {
-		tpu_job_setenv(job, "SLURM_NTASKS", "%u", job->details->num_tasks);
-		tpu_job_setenv(job, "SLURM_NPROCS", "%u", job->details->num_tasks);
+		tpu_slurm_setenv(job, "SLURM_NTASKS", "%u", job->details->num_tasks);
+		tpu_slurm_setenv(job, "SLURM_NPROCS", "%u", job->details->num_tasks);
 	}
+}
+
+static void describe_grant(const struct tpu_grant *grant, struct tpu_attempt *attempt)
+{
+	struct tpu_text cubes = { 0 };
+
+	*attempt = (struct tpu_attempt){
+		.restart_count = grant->restart_count,
+		.shape = grant->shape,
+		.n_slices = grant->n_slices,
+		.start = time(NULL),
+	};
+	for (uint32_t i = 0; i < grant->n_slices; i++)
+		if (i == 0 || strcmp(grant->slices[i].cubes, grant->slices[i - 1].cubes) != 0)
+			tpu_text_printf(&cubes, "%s%s", i ? "," : "", grant->slices[i].cubes);
+	if (!tpu_copy(attempt->cubes, sizeof(attempt->cubes), tpu_text_peek(&cubes)))
+		tpu_copy(attempt->cubes + sizeof(attempt->cubes) - sizeof("..."), sizeof("..."),
+			 "...");
+	tpu_text_clear(&cubes);
+}
+
+static void add_attempt(job_record_t *job, struct tpu_job_record *record)
+{
+	struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
+	char comment[TPU_ERROR_MAX];
+	struct tpu_line reason;
+
+	/* Slurm can still turn back after this hook, and try again later. */
+	if (!attempt || attempt->restart_count != record->grant.restart_count)
+		attempt = tpu_history_add(&record->history);
+	describe_grant(&record->grant, attempt);
+	reason = tpu_restart_reason(record);
+	if (reason.text[0]) {
+		tpu_slurm_setenv(job, "TPUSLICE_RESTART_REASON", "%s", reason.text);
+		info("tpuslice: job %u: restart %u: %s", job->job_id, job->restart_cnt,
+		     reason.text);
+	}
+	snprintf(comment, sizeof(comment), TPU_COMMENT_PREFIX "forming %s on %s",
+		 tpu_attempt_size(attempt).text, attempt->cubes);
+	tpu_job_comment(job, comment);
 }
 
 static enum tpu_status begin(job_record_t *job, struct tpu_job_record *record,
@@ -64,14 +106,14 @@ static enum tpu_status begin(job_record_t *job, struct tpu_job_record *record,
 	if (!tpu_cluster())
 		return tpu_fail(err, TPU_NOT_NOW, "%s", tpu_cluster_problem());
 	status = grant_hosts(tpu_cluster(), job, record, err);
-	if (status == TPU_OK) {
-		tpu_recovery_job_begins(job, record);
-		status = TPU_OK;
-	}
 	if (status != TPU_OK)
 		return status;
+	tpu_claim_clear(&record->clearing);
+	add_attempt(job, record);
 	export_grant(job, record);
-	tpu_job_store(job, record);
+	tpu_slurm_require_all_nodes(job);
+	tpu_slurm_add_script_variable(job, TPU_GRANTED_VARIABLE "=1");
+	tpu_attempt_execute(job, record, &(struct tpu_event){ .kind = TPU_EVENT_BEGAN });
 	return TPU_OK;
 }
 
@@ -83,7 +125,6 @@ int tpu_job_begin(job_record_t *job)
 
 	if (!tpu_job_record_present(job->admin_comment))
 		return SLURM_SUCCESS;
-	tpu_reason_clear(job);
 	status = begin(job, &record, &err);
 	tpu_job_record_clear(&record);
 	if (status == TPU_OK)

@@ -2,21 +2,22 @@
 #include "select_tpuslice/plugin/hooks.h"
 
 #include "select_tpuslice/attempt/begin.h"
-#include "select_tpuslice/attempt/recovery.h"
+#include "select_tpuslice/attempt/events.h"
+#include "select_tpuslice/attempt/journal.h"
 #include "select_tpuslice/schedule/choose.h"
-#include "select_tpuslice/schedule/reasons.h"
-#include "select_tpuslice/schedule/tethers.h"
 #include "select_tpuslice/state/allocations.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/state/occupancy.h"
 #include "select_tpuslice/submit/modify.h"
 #include "select_tpuslice/submit/submit.h"
+#include "select_tpuslice/timer.h"
 
 static void configure(void)
 {
 	tpu_allocations_clear();
 	tpu_cluster_load();
-	tpu_tethers_wanted();
+	tpu_timer_init(tpu_attempt_timer);
+	tpu_journal_open(tpu_attempt_recall);
 }
 
 static void nodes_changed(void)
@@ -30,40 +31,21 @@ static void shut_down(void)
 {
 	tpu_allocations_clear();
 	tpu_job_cache_clear();
+	tpu_journal_close();
 	tpu_cluster_unload();
 }
 
 static void job_seen(job_record_t *job)
 {
 	tpu_allocations_note(job);
-	tpu_recovery_job_seen(job);
-	if (tpu_job_record_present(job->admin_comment))
-		tpu_reasons_wanted();
-}
-
-/*
- * A reconfigure of Slurm 22.05 counts a completing job as exclusive again if its controller epilog
- * is running, and never takes that back. Once their next job had ended, its hosts would take no
- * more.
- */
-static void correct_exclusive_counts(const job_record_t *job)
-{
-	node_record_t *node;
-
-	for (int i = 0; job->node_bitmap && (node = next_node(&i)); i++)
-		if (bit_test(job->node_bitmap, i))
-			node->no_share_job_cnt = MIN(node->no_share_job_cnt, node->run_job_cnt);
+	tpu_attempt_seen(job);
 }
 
 static void job_ended(job_record_t *job)
 {
-	if (tpu_job_record_present(job->admin_comment))
-		correct_exclusive_counts(job);
-	tpu_recovery_job_ends(job);
-	if (tpu_allocation_number(job->job_id)) {
+	tpu_attempt_ended(job);
+	if (tpu_allocation_number(job->job_id))
 		tpu_occupancy_outdate();
-		tpu_reasons_wanted();
-	}
 }
 
 const struct tpu_controller_hooks tpu_controller_hooks = {
@@ -73,7 +55,7 @@ const struct tpu_controller_hooks tpu_controller_hooks = {
 	.job_test = tpu_choose_nodes,
 	.job_begin = tpu_job_begin,
 	.job_seen = job_seen,
-	.job_is_forming = tpu_recovery_job_is_forming,
+	.job_is_forming = tpu_attempt_is_forming,
 	.job_ended = job_ended,
 	.job_submit = tpu_job_submit,
 	.job_modify = tpu_job_modify,

@@ -6,6 +6,7 @@
 
 #include "select_tpuslice/schedule/preempt.h"
 #include "select_tpuslice/schedule/query.h"
+#include "select_tpuslice/slurm/jobs.h"
 #include "select_tpuslice/slurm/resize.h"
 #include "select_tpuslice/state/allocations.h"
 #include "select_tpuslice/state/job.h"
@@ -137,18 +138,17 @@ static int answer_from_board(const struct choice *choice)
 	const struct tpu_placement *placement = &choice->placement;
 	uint32_t n_victims = tpu_preempt_report(test, placement);
 	bool waits_for_epilog = n_victims < placement->n_victims;
-	job_record_t *job = test->job;
+	time_t start = MAX(placement->start, choice->query.now + waits_for_epilog);
+	uint32_t n_cpus = 0;
 
 	/* With victims, Slurm ends them and asks again; only cons_tres can really start a job. */
 	if (test->mode == SELECT_MODE_RUN_NOW && !n_victims)
 		return ESLURM_NODES_BUSY;
-	if (test->mode == SELECT_MODE_WILL_RUN)
-		job->start_time = MAX(placement->start, choice->query.now + waits_for_epilog);
-	job->total_cpus = 0;
 	for (uint32_t i = 0; i < choice->n_hosts; i++)
-		job->total_cpus += chosen_node(choice, i)->cpus_efctv;
+		n_cpus += chosen_node(choice, i)->cpus_efctv;
 	tpu_nodes_of_hosts(choice->cluster->nodes, placement->hosts, choice->n_hosts, test->nodes);
-	tpu_slurm_note_choice(job, test->nodes);
+	tpu_slurm_note_choice(test->job, test->nodes, n_cpus,
+			      test->mode == SELECT_MODE_WILL_RUN ? start : 0);
 	return SLURM_SUCCESS;
 }
 

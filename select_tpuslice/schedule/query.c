@@ -1,8 +1,6 @@
 #include "select_tpuslice/schedule/query.h"
 
 #include "lib/policy/placement/grant.h"
-#include "select_tpuslice/schedule/starvation.h"
-#include "select_tpuslice/slurm/recovery.h"
 #include "select_tpuslice/state/job.h"
 #include "src/slurmctld/node_scheduler.h"
 
@@ -12,7 +10,7 @@ struct tpu_query tpu_job_query(struct tpu_cluster *cluster, job_record_t *job,
 	struct tpu_query query = tpu_query_of_record(record, cluster->config->default_health);
 
 	query.job_id = job->job_id;
-	query.standing = tpu_job_standing(job, record->recovery.phase >= TPU_PHASE_ENDED);
+	query.standing = tpu_job_standing(job, tpu_recovery_is_restarting(&record->recovery));
 	query.now = now;
 	query.duration_s = tpu_job_duration_s(job);
 	query.may_use_spares |= cluster->config->spare_cubes && tpu_job_is_preemptable(job);
@@ -33,7 +31,7 @@ static int add_partition(void *partition, void *nodes)
 	return 0;
 }
 
-bitstr_t *tpu_job_suitable_nodes(job_record_t *job)
+static bitstr_t *suitable_nodes(job_record_t *job)
 {
 	bitstr_t *nodes = bit_alloc(node_record_count);
 
@@ -51,7 +49,7 @@ bitstr_t *tpu_job_suitable_nodes(job_record_t *job)
 bitstr_t *tpu_job_unreserved_nodes(job_record_t *job)
 {
 	bitstr_t *unreserved = tpu_slurm_unreserved_nodes(job);
-	bitstr_t *nodes = tpu_job_suitable_nodes(job);
+	bitstr_t *nodes = suitable_nodes(job);
 
 	if (unreserved)
 		bit_and(nodes, unreserved);

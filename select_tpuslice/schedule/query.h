@@ -9,7 +9,8 @@
 struct tpu_query tpu_job_query(struct tpu_cluster *cluster, job_record_t *job,
 			       const struct tpu_job_record *record, bitstr_t *nodes, time_t now);
 
-/* The nodes of the job's partitions that its features and --exclude leave. The caller frees. */
-bitstr_t *tpu_job_suitable_nodes(job_record_t *job);
-/* Those of them that no reservation would keep from the job if it started now. */
+/*
+ * The nodes of the job's partitions that its features, --exclude and reservations leave to it if it
+ * starts now. The caller frees them.
+ */
 bitstr_t *tpu_job_unreserved_nodes(job_record_t *job);

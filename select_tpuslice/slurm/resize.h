@@ -1,4 +1,5 @@
-/* Keeps a pending job's node, task and CPU counts in step with its shape. */
+/* Keeps a pending job's node, task and CPU counts in step with its shape. Needs the job write lock.
+ */
 #pragma once
 
 #include "lib/model/record/job.h"

@@ -1,6 +1,6 @@
 /*
- * Slurm's internal headers, and all that differs between its releases inside slurmctld. The rest of
- * this folder is written once against what is declared here.
+ * The fence around Slurm. Every write to slurmctld's private structures, and all that differs
+ * between its releases, is in this folder. This header has its internal headers, and the reads.
  */
 #pragma once
 
@@ -24,15 +24,19 @@
 #include "src/common/read_config.h"
 #include "src/common/xmalloc.h"
 #include "src/common/xstring.h"
+#include "src/slurmctld/job_scheduler.h"
+#include "src/slurmctld/locks.h"
 #include "src/slurmctld/reservation.h"
 #include "src/slurmctld/slurmctld.h"
 
 #if TPU_SLURM_SINCE(24, 11)
 #include "src/interfaces/gres.h"
 #include "src/interfaces/preempt.h"
+#include "src/interfaces/prep.h"
 #include "src/interfaces/select.h"
 #else
 #include "src/common/gres.h"
+#include "src/common/prep.h"
 #include "src/common/select.h"
 #include "src/slurmctld/preempt.h"
 
@@ -80,14 +84,33 @@ struct tpu_job_test {
 
 bool tpu_slurm_node_has_gres(const job_record_t *job, const node_record_t *node);
 
-/* Leaves what cons_tres would for the accounting limits, when a test was not passed on to it. */
-void tpu_slurm_note_choice(job_record_t *job, bitstr_t *nodes);
-
-void tpu_slurm_make_exclusive(job_record_t *job);
-
 /* A list of node counts, as in --nodes=2,6. cons_tres refuses every count that is not in it. */
 bool tpu_slurm_lists_sizes(const job_desc_msg_t *submission);
-void tpu_slurm_forget_sizes(job_record_t *job);
 
 /* The caller frees *nodes even if a name is unknown, which gives false. */
 bool tpu_slurm_parse_nodes(char *names, bitstr_t **nodes);
+
+/* False in a backup that stands by, and once shutting down or reconfiguring has begun. */
+bool tpu_slurm_in_control(void);
+
+slurm_step_id_t tpu_slurm_step_id(const job_record_t *job, uint32_t step);
+
+/* With stepmgr, a job's first node keeps its steps, and slurmctld knows of none. */
+bool tpu_slurm_sees_steps(const job_record_t *job);
+
+/* The nodes that reservations leave to the job now, or NULL. The caller frees them. */
+bitstr_t *tpu_slurm_unreserved_nodes(job_record_t *job);
+
+/* The first node of the set, which may be NULL, at *index or later. */
+node_record_t *tpu_slurm_next_node(bitstr_t *nodes, int *index);
+
+/* Other than its batch script and its extern step. */
+bool tpu_job_has_steps(const job_record_t *job);
+bool tpu_job_holds_hosts(const job_record_t *job);
+
+/*
+ * A heterogeneous job ends and restarts as a whole. Any other job is its own only component. Slurm
+ * may hold the lock on the list of components when it begins or ends a job: no walk in those hooks.
+ */
+job_record_t *tpu_job_leader(job_record_t *job);
+void tpu_job_for_each_component(job_record_t *job, ListForF call, void *argument);

@@ -11,23 +11,6 @@ bool tpu_slurm_node_has_gres(const job_record_t *job, const node_record_t *node)
 #endif
 }
 
-void tpu_slurm_note_choice(job_record_t *job, bitstr_t *nodes)
-{
-#if TPU_SLURM_SINCE(24, 11)
-	FREE_NULL_BITMAP(job->node_bitmap_preempt);
-	job->node_bitmap_preempt = bit_copy(nodes);
-#else
-	(void)job;
-	(void)nodes;
-#endif
-}
-
-void tpu_slurm_make_exclusive(job_record_t *job)
-{
-	job->details->share_res = 0;
-	job->details->whole_node = WHOLE_NODE_REQUIRED;
-}
-
 bool tpu_slurm_lists_sizes(const job_desc_msg_t *submission)
 {
 #if TPU_SLURM_SINCE(24, 11)
@@ -38,15 +21,6 @@ bool tpu_slurm_lists_sizes(const job_desc_msg_t *submission)
 #endif
 }
 
-void tpu_slurm_forget_sizes(job_record_t *job)
-{
-#if TPU_SLURM_SINCE(24, 11)
-	FREE_NULL_BITMAP(job->details->job_size_bitmap);
-#else
-	(void)job;
-#endif
-}
-
 bool tpu_slurm_parse_nodes(char *names, bitstr_t **nodes)
 {
 #if TPU_SLURM_SINCE(24, 11)
@@ -54,4 +28,98 @@ bool tpu_slurm_parse_nodes(char *names, bitstr_t **nodes)
 #else
 	return node_name2bitmap(names, false, nodes) == SLURM_SUCCESS;
 #endif
+}
+
+bool tpu_slurm_in_control(void)
+{
+	/* The thread that saves the state exists exactly while this slurmctld owns it. */
+	return slurmctld_config.thread_id_save && !slurmctld_config.shutdown_time;
+}
+
+slurm_step_id_t tpu_slurm_step_id(const job_record_t *job, uint32_t step)
+{
+#if TPU_SLURM_SINCE(26, 5)
+	slurm_step_id_t id = STEP_ID_FROM_JOB_RECORD(job);
+#else
+	slurm_step_id_t id = { .job_id = job->job_id, .step_het_comp = NO_VAL };
+#endif
+
+	id.step_id = step;
+	return id;
+}
+
+bool tpu_slurm_sees_steps(const job_record_t *job)
+{
+#if TPU_SLURM_SINCE(24, 11)
+	return !(job->bit_flags & STEPMGR_ENABLED);
+#else
+	return job;
+#endif
+}
+
+bitstr_t *tpu_slurm_unreserved_nodes(job_record_t *job)
+{
+	time_t when = time(NULL);
+	bitstr_t *nodes = NULL;
+	bool overlap = false;
+	int result;
+#if TPU_SLURM_SINCE(24, 11)
+	resv_exc_t reserved = { 0 };
+
+	result = job_test_resv(job, &when, false, &nodes, &reserved, &overlap, false);
+	reservation_delete_resv_exc_parts(&reserved);
+#else
+	bitstr_t *reserved = NULL;
+
+	result = job_test_resv(job, &when, false, &nodes, &reserved, &overlap, false);
+	FREE_NULL_BITMAP(reserved);
+#endif
+	if (result != SLURM_SUCCESS)
+		FREE_NULL_BITMAP(nodes);
+	return nodes;
+}
+
+node_record_t *tpu_slurm_next_node(bitstr_t *nodes, int *index)
+{
+#if TPU_SLURM_SINCE(24, 11)
+	return nodes ? next_node_bitmap(nodes, index) : NULL;
+#else
+	for (int last = nodes ? bit_fls(nodes) : -1; *index <= last; ++*index)
+		if (bit_test(nodes, *index) && node_record_table_ptr[*index])
+			return node_record_table_ptr[*index];
+	return NULL;
+#endif
+}
+
+static int is_users_step(void *step, void *unused)
+{
+	(void)unused;
+	return ((step_record_t *)step)->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID;
+}
+
+bool tpu_job_has_steps(const job_record_t *job)
+{
+	return list_find_first(job->step_list, is_users_step, NULL);
+}
+
+bool tpu_job_holds_hosts(const job_record_t *job)
+{
+	return IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job);
+}
+
+job_record_t *tpu_job_leader(job_record_t *job)
+{
+	job_record_t *leader = job->het_job_id ? find_job_record(job->het_job_id) : NULL;
+
+	return leader ? leader : job;
+}
+
+void tpu_job_for_each_component(job_record_t *job, ListForF call, void *argument)
+{
+	list_t *components = tpu_job_leader(job)->het_job_list;
+
+	if (components)
+		list_for_each(components, call, argument);
+	else
+		call(job, argument);
 }

@@ -2,13 +2,13 @@
 
 #include "lib/policy/placement/grant.h"
 #include "select_tpuslice/state/job.h"
-#include "select_tpuslice/state/occupancy.h"
 
 /* Beyond the epilog's own deadline. A prolog clears what a stuck epilog left. */
 #define EPILOG_GRACE_S 30
 
 static struct tpu_allocation *allocations; /* sorted by job id */
 static uint32_t n_allocations;
+static uint64_t version;
 
 static uint32_t first_not_below(uint32_t job_id)
 {
@@ -37,14 +37,14 @@ const struct tpu_allocation *tpu_allocation_at(uint32_t number)
 	return &allocations[number - 1];
 }
 
+uint64_t tpu_allocations_version(void)
+{
+	return version;
+}
+
 uint32_t tpu_allocations_count(void)
 {
 	return n_allocations;
-}
-
-bool tpu_job_holds_hosts(const job_record_t *job)
-{
-	return IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job);
 }
 
 bool tpu_job_is_deforming(const job_record_t *job, time_t now)
@@ -56,7 +56,8 @@ bool tpu_job_is_deforming(const job_record_t *job, time_t now)
 static void clear_allocation(struct tpu_allocation *allocation)
 {
 	xfree(allocation->hosts.cubes);
-	xfree(allocation->held.cubes);
+	xfree(allocation->claim.hosts.cubes);
+	xfree(allocation->clearing.hosts.cubes);
 }
 
 /* Moves the cluster's scratch masks into a set, and leaves them empty. */
@@ -74,6 +75,16 @@ static struct tpu_host_set take_masks(struct tpu_cluster *cluster)
 	return set;
 }
 
+static struct tpu_claimed parse_claim(struct tpu_cluster *cluster, const struct tpu_claim *claim)
+{
+	if (!claim->hosts)
+		return (struct tpu_claimed){ 0 };
+	tpu_hosts_add_list(cluster->inventory, claim->hosts, cluster->masks, NULL);
+	return (struct tpu_claimed){ take_masks(cluster), claim->from, claim->until,
+				     claim->lapses ? MIN(claim->lapses, claim->until)
+						   : claim->until };
+}
+
 static struct tpu_allocation describe(struct tpu_cluster *cluster, job_record_t *job)
 {
 	const struct tpu_job_record *record = tpu_job_peek(job);
@@ -89,10 +100,10 @@ static struct tpu_allocation describe(struct tpu_cluster *cluster, job_record_t 
 					   cluster->masks, NULL);
 	}
 	allocation.hosts = take_masks(cluster);
-	if (record && record->hold.hosts) {
-		tpu_hosts_add_list(cluster->inventory, record->hold.hosts, cluster->masks, NULL);
-		allocation.held = take_masks(cluster);
-		allocation.held_until = record->hold.until;
+	if (record) {
+		allocation.recovering = tpu_recovery_is_restarting(&record->recovery);
+		allocation.claim = parse_claim(cluster, &record->claim);
+		allocation.clearing = parse_claim(cluster, &record->clearing);
 	}
 	return allocation;
 }
@@ -107,12 +118,13 @@ void tpu_allocations_note(job_record_t *job)
 	    (!tpu_job_record_present(job->admin_comment) &&
 	     !(job->node_bitmap && bit_overlap_any(job->node_bitmap, cluster->nodes->tpu_nodes))))
 		return;
-	tpu_occupancy_outdate();
+	version++;
 	allocation = describe(cluster, job);
 	index = first_not_below(job->job_id);
 	if (tpu_allocation_number(job->job_id)) {
 		clear_allocation(&allocations[index]);
-	} else if (allocation.hosts.n_cubes || allocation.held.n_cubes) {
+	} else if (allocation.hosts.n_cubes || allocation.claim.until ||
+		   allocation.clearing.until) {
 		xrecalloc(allocations, n_allocations + 1, sizeof(*allocations));
 		memmove(&allocations[index + 1], &allocations[index],
 			(n_allocations++ - index) * sizeof(allocation));
@@ -130,7 +142,8 @@ uint32_t tpu_allocations_prune(time_t now)
 		const job_record_t *job = find_job_record(allocations[i].job_id);
 
 		if (job && (tpu_job_holds_hosts(job) || tpu_job_is_deforming(job, now) ||
-			    (IS_JOB_PENDING(job) && allocations[i].held_until > now)))
+			    (IS_JOB_PENDING(job) && MAX(allocations[i].claim.live_until,
+							allocations[i].clearing.live_until) > now)))
 			allocations[n_kept++] = allocations[i];
 		else
 			clear_allocation(&allocations[i]);
@@ -144,5 +157,5 @@ void tpu_allocations_clear(void)
 		clear_allocation(&allocations[i]);
 	xfree(allocations);
 	n_allocations = 0;
-	tpu_occupancy_outdate();
+	version++;
 }

@@ -19,17 +19,29 @@ struct tpu_host_set {
 	uint32_t n_cubes;
 };
 
+/* A claim of the job's record, with its hosts parsed. */
+struct tpu_claimed {
+	struct tpu_host_set hosts;
+	time_t from;
+	time_t until;
+	time_t live_until;
+};
+
 struct tpu_allocation {
 	uint32_t job_id;
 	bool has_slice;
+	bool recovering;
 	struct tpu_host_set hosts;
-	struct tpu_host_set held;
-	time_t held_until;
+	struct tpu_claimed claim;
+	struct tpu_claimed clearing;
 };
 
-/* Takes up the job's present hosts and hold, if it has either. */
+/* Takes up the job's present hosts and claims, if it has any. */
 void tpu_allocations_note(job_record_t *job);
 void tpu_allocations_clear(void);
+
+/* Counts the calls that changed the table. */
+uint64_t tpu_allocations_version(void);
 
 /* Drops those of which nothing is left. Numbers then run from 1 to the result, until any change. */
 uint32_t tpu_allocations_prune(time_t now);
@@ -38,6 +50,5 @@ uint32_t tpu_allocations_count(void);
 /* 0 if the job has no allocation. */
 uint32_t tpu_allocation_number(uint32_t job_id);
 
-bool tpu_job_holds_hosts(const job_record_t *job);
 /* Slurm hands hosts on before EpilogSlurmctld ends; this says that they must wait for it. */
 bool tpu_job_is_deforming(const job_record_t *job, time_t now);

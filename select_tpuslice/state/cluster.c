@@ -23,7 +23,6 @@ static void destroy(struct tpu_cluster *cluster)
 	free(cluster->allowed);
 	free(cluster->required);
 	free(cluster->masks);
-	tpu_clearing_destroy(cluster->clearing);
 	tpu_board_destroy(cluster->board);
 	tpu_node_map_destroy(cluster->nodes);
 	tpu_config_destroy(cluster->config);
@@ -40,8 +39,6 @@ static enum tpu_status replace_from(const char *path, struct tpu_error *err)
 		cluster->inventory = &cluster->config->inventory;
 		cluster->nodes = tpu_node_map_create(cluster->inventory);
 		cluster->board = tpu_board_create(cluster->inventory);
-		cluster->clearing = tpu_clearing_create(cluster->inventory,
-							cluster->config->starvation_after_s);
 		cluster->allowed = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
 		cluster->required = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
 		cluster->masks = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/model/config/config.h"
-#include "lib/policy/placement/clearing.h"
+#include "lib/policy/placement/board.h"
 #include "select_tpuslice/state/node_map.h"
 
 struct tpu_cluster {
@@ -14,7 +14,6 @@ struct tpu_cluster {
 	const struct tpu_inventory *inventory;
 	struct tpu_node_map *nodes;
 	struct tpu_board *board;
-	struct tpu_clearing *clearing;
 	/* Scratch: one mask per cube each. */
 	uint16_t *allowed;
 	uint16_t *required;

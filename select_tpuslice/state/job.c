@@ -1,6 +1,7 @@
 #include "select_tpuslice/state/job.h"
 
-#include "select_tpuslice/state/allocations.h"
+#include "lib/model/record/notes.h"
+#include "select_tpuslice/slurm/jobs.h"
 
 /* Jobs that ask for the same thing have the same comment, and share an entry. */
 #define CACHE_ENTRIES 64
@@ -48,34 +49,23 @@ void tpu_comment_set_record(char **comment, const struct tpu_job_record *record)
 	free(written);
 }
 
-void tpu_job_store(job_record_t *job, const struct tpu_job_record *record)
+bool tpu_job_store(job_record_t *job, const struct tpu_job_record *record)
 {
-	tpu_comment_set_record(&job->admin_comment, record);
+	char *written = tpu_job_record_write(job->admin_comment, record);
+	bool changes = xstrcmp(written, job->admin_comment) != 0;
 
-	last_job_update = time(NULL);
-	tpu_allocations_note(job);
+	if (changes)
+		tpu_slurm_set_admin_comment(job, xstrdup(written));
+	free(written);
+	return changes;
 }
 
-void tpu_job_setenv(job_record_t *job, const char *name, const char *format, ...)
+void tpu_job_comment(job_record_t *job, const char *text)
 {
-	job_details_t *details = job->details;
-	size_t length = strlen(name);
-	char value[1024];
-	va_list args;
-	size_t slot;
+	const char *old = job->system_comment ? job->system_comment : "";
 
-	va_start(args, format);
-	vsnprintf(value, sizeof(value), format, args);
-	va_end(args);
-	for (slot = 0; slot < details->env_cnt; slot++) {
-		if (strncmp(details->env_sup[slot], name, length) == 0 &&
-		    details->env_sup[slot][length] == '=')
-			break;
-	}
-	if (slot == details->env_cnt)
-		xrecalloc(details->env_sup, ++details->env_cnt + 1, sizeof(char *));
-	xfree(details->env_sup[slot]);
-	details->env_sup[slot] = xstrdup_printf("%s=%s", name, value);
+	if (*old ? tpu_system_comment_is_ours(old) : text != NULL)
+		tpu_slurm_set_system_comment(job, xstrdup(text));
 }
 
 time_t tpu_job_duration_s(const job_record_t *job)
@@ -102,4 +92,17 @@ bool tpu_job_is_preemptable(job_record_t *job)
 	if (xstrstr(slurm_conf.preempt_type, "qos"))
 		return job->qos_ptr && job->qos_ptr->preempt_mode;
 	return list_find_first(part_list, has_higher_tier, job->part_ptr);
+}
+
+struct tpu_standing tpu_job_standing(const job_record_t *job, bool recovering)
+{
+	uint32_t tier = job->part_ptr ? job->part_ptr->priority_tier : 0;
+
+	return (struct tpu_standing){
+		/* Slurm schedules the jobs of a reservation before all others. */
+		.tier = job->resv_name ? UINT32_MAX : tier,
+		.priority = job->priority,
+		.since = MAX(job->details->submit_time, job->details->begin_time),
+		.recovering = recovering,
+	};
 }

@@ -7,6 +7,7 @@
 #define CACHED_NODE_RECORDS 4096
 
 static time_t refreshed_at;
+static uint64_t refreshed_version; /* of the allocations */
 
 void tpu_occupancy_outdate(void)
 {
@@ -47,6 +48,27 @@ static void add_running(struct tpu_cluster *cluster, uint32_t number, job_record
 	}
 }
 
+static void add_claims(struct tpu_cluster *cluster, const struct tpu_allocation *allocation,
+		       const job_record_t *job, time_t now)
+{
+	const struct tpu_claimed *claim = &allocation->claim;
+	const struct tpu_claimed *clearing = &allocation->clearing;
+	struct tpu_closure closure;
+
+	for (uint32_t i = 0; claim->live_until > now && i < claim->hosts.n_cubes; i++)
+		tpu_board_claim(cluster->board, claim->hosts.cubes[i].cube,
+				claim->hosts.cubes[i].mask,
+				(struct tpu_claimant){ job->job_id, claim->until });
+	if (clearing->live_until <= now || !IS_JOB_PENDING(job) || !job->priority)
+		return;
+	closure = (struct tpu_closure){ job->job_id, tpu_job_standing(job, allocation->recovering),
+					clearing->from, clearing->until,
+					(time_t)TPU_LONGEST_DELAY *
+						cluster->config->starvation_after_s };
+	for (uint32_t i = 0; i < clearing->hosts.n_cubes; i++)
+		tpu_board_close(cluster->board, clearing->hosts.cubes[i].cube, &closure);
+}
+
 /* Leaves in the scratch masks the hosts that wait for a controller epilog. */
 static void add_allocations(struct tpu_cluster *cluster, time_t now)
 {
@@ -55,7 +77,6 @@ static void add_allocations(struct tpu_cluster *cluster, time_t now)
 	memset(cluster->masks, 0, cluster->inventory->n_cubes * sizeof(*cluster->masks));
 	for (uint32_t number = 1; number <= n_allocations; number++) {
 		const struct tpu_allocation *allocation = tpu_allocation_at(number);
-		struct tpu_claim claim = { allocation->job_id, allocation->held_until };
 		job_record_t *job = find_job_record(allocation->job_id);
 
 		if (tpu_job_holds_hosts(job)) {
@@ -65,10 +86,7 @@ static void add_allocations(struct tpu_cluster *cluster, time_t now)
 				cluster->masks[allocation->hosts.cubes[i].cube] |=
 					allocation->hosts.cubes[i].mask;
 		}
-		for (uint32_t i = 0; claim.until > now && i < allocation->held.n_cubes; i++) {
-			tpu_board_claim(cluster->board, allocation->held.cubes[i].cube,
-					allocation->held.cubes[i].mask, claim);
-		}
+		add_claims(cluster, allocation, job, now);
 	}
 }
 
@@ -117,13 +135,13 @@ static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now)
 
 void tpu_occupancy_refresh(struct tpu_cluster *cluster, time_t now, bool may_reuse)
 {
-	if (may_reuse && refreshed_at == now)
+	if (may_reuse && refreshed_at == now && refreshed_version == tpu_allocations_version())
 		return;
 	tpu_board_reset(cluster->board);
 	add_allocations(cluster, now);
 	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++)
 		add_nodes(cluster, cube, now);
 	tpu_board_choose_spares(cluster->board, cluster->config->spare_cubes);
-	tpu_clearing_mark(cluster->clearing, cluster->board);
+	refreshed_version = tpu_allocations_version();
 	refreshed_at = now;
 }

@@ -10,35 +10,6 @@ static uint64_t warm_id_of(const struct tpu_board *board, uint32_t host)
 	return state->warm >> place & 1 ? state->warmth[place].id : 0;
 }
 
-static void forget_host(struct tpu_cluster *cluster, uint32_t host)
-{
-	node_record_t *node = tpu_node_of_host(cluster->nodes, host);
-	struct tpu_node_record record = tpu_node_record_read(node->extra);
-	char *extra;
-
-	cluster->board->cubes[host / TPU_CUBE_HOSTS].warm &= ~tpu_run_mask(host, 1);
-	record.warm = (struct tpu_warm_slice){ 0 };
-	extra = tpu_node_record_write(node->extra, &record);
-	xfree(node->extra);
-	node->extra = *extra ? xstrdup(extra) : NULL;
-	last_node_update = time(NULL);
-	free(extra);
-}
-
-static void forget_slice(struct tpu_cluster *cluster, uint32_t one_host)
-{
-	const struct tpu_inventory *inventory = cluster->inventory;
-	const struct tpu_pod *pod =
-		&inventory->pods[inventory->cubes[one_host / TPU_CUBE_HOSTS].pod];
-	uint64_t id = warm_id_of(cluster->board, one_host);
-
-	for (uint32_t host = pod->first_cube * TPU_CUBE_HOSTS;
-	     id && host < (pod->first_cube + pod->n_cubes) * TPU_CUBE_HOSTS; host++) {
-		if (warm_id_of(cluster->board, host) == id)
-			forget_host(cluster, host);
-	}
-}
-
 static void adopt_name(const struct tpu_cluster *cluster, const uint32_t *hosts, uint32_t n_hosts,
 		       struct tpu_shape shape, struct tpu_granted_slice *slice)
 {
@@ -64,11 +35,7 @@ void tpu_warm_take_over(struct tpu_cluster *cluster, const struct tpu_placement 
 {
 	uint32_t n_hosts = placement->hosts_per_slice;
 
-	for (uint32_t i = 0; i < placement->n_slices; i++) {
-		const uint32_t *hosts = &placement->hosts[(size_t)i * n_hosts];
-
-		adopt_name(cluster, hosts, n_hosts, grant->shape, &grant->slices[i]);
-		for (uint32_t j = 0; j < n_hosts; j++)
-			forget_slice(cluster, hosts[j]);
-	}
+	for (uint32_t i = 0; i < placement->n_slices; i++)
+		adopt_name(cluster, &placement->hosts[(size_t)i * n_hosts], n_hosts, grant->shape,
+			   &grant->slices[i]);
 }

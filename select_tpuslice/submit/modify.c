@@ -1,8 +1,9 @@
 #include "select_tpuslice/submit/modify.h"
 
-#include "select_tpuslice/attempt/recovery.h"
-#include "select_tpuslice/attempt/restart.h"
-#include "select_tpuslice/schedule/reasons.h"
+#include "select_tpuslice/attempt/events.h"
+#include "select_tpuslice/attempt/executor.h"
+#include "select_tpuslice/schedule/notes.h"
+#include "select_tpuslice/slurm/jobs.h"
 #include "select_tpuslice/slurm/resize.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/state/occupancy.h"
@@ -82,17 +83,16 @@ static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
 		status = tpu_job_record_read(job->admin_comment, &record, err);
 	if (status != TPU_OK)
 		return status;
-	/* The priority, the held hosts and the spares were for no more than met the fault. */
-	if (!asks_for_less(&admitted.request, &record.request))
-		tpu_restart_settle(job, &record);
+	if (record.history.count && !asks_for_less(&admitted.request, &record.request))
+		tpu_attempt_execute(job, &record,
+				    &(struct tpu_event){ .kind = TPU_EVENT_ENLARGED });
 	record.request = admitted.request;
 	record.chips_per_host = admitted.chips_per_host;
 	record.target = admitted.target;
-	tpu_job_store(job, &record);
-	status = TPU_OK;
+	tpu_claim_clear(&record.clearing);
+	tpu_attempt_store(job, &record);
 	tpu_slurm_make_exclusive(job);
 	tpu_job_resize(job, &record);
-	tpu_reasons_wanted();
 	tpu_job_record_clear(&record);
 	return TPU_OK;
 }
@@ -150,11 +150,29 @@ static enum tpu_status modify(job_desc_msg_t *update, job_record_t *job,
 	if (request)
 		update->min_nodes = update->max_nodes = NO_VAL;
 	/* An admin's new AdminComment replaces the site's part of it, and never the record. */
-	if (status == TPU_OK && update->admin_comment) {
+	if (status == TPU_OK && update->admin_comment)
 		tpu_comment_set_record(&update->admin_comment, tpu_job_peek(job));
-		status = TPU_OK;
-	}
 	return status;
+}
+
+/* A patch or notes, from tpuslice's own programs. */
+static int take_message(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message)
+{
+	struct tpu_patch patch;
+	enum tpu_status status;
+	struct tpu_error err;
+
+	if (!validate_slurm_user(uid))
+		return ESLURM_ACCESS_DENIED;
+	status = tpu_notes_read(update->admin_comment, tpu_note_take, &err);
+	/* The job only carried the notes, so Slurm need not go on to update it. */
+	if (status == TPU_OK)
+		return SLURM_NO_CHANGE_IN_DATA;
+	if (status != TPU_NOT_FOUND ||
+	    tpu_patch_read(update->admin_comment, &patch, &err) != TPU_OK)
+		return tpu_refuse(&err, message);
+	xfree(update->admin_comment);
+	return tpu_attempt_patch(job, &patch);
 }
 
 int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message)
@@ -162,21 +180,15 @@ int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char
 	bool is_stranger = uid != job->user_id && !validate_operator(uid);
 	struct tpu_request request = { 0 };
 	bool has_request = false;
-	struct tpu_patch patch;
-	enum tpu_status status;
 	struct tpu_error err;
 
 	/* A new time limit moves the job's end. */
 	tpu_occupancy_outdate();
 	if (!job->details)
 		return SLURM_SUCCESS;
-	status = tpu_patch_read(update->admin_comment, &patch, &err);
-	if (status == TPU_OK) {
-		xfree(update->admin_comment);
-		return tpu_recovery_patch(job, &patch, uid);
-	}
-	if (status != TPU_NOT_FOUND)
-		return tpu_refuse(&err, message);
+	if (update->admin_comment && (tpu_starts_with(update->admin_comment, TPU_PATCH_PREFIX) ||
+				      tpu_starts_with(update->admin_comment, TPU_NOTES_PREFIX)))
+		return take_message(update, job, uid, message);
 	if (tpu_comment_is_request(update->comment) &&
 	    tpu_request_parse(&request, update->comment, &has_request, &err) != TPU_OK)
 		return tpu_refuse(&err, message);

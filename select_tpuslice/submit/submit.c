@@ -1,7 +1,5 @@
 #include "select_tpuslice/submit/submit.h"
 
-#include "select_tpuslice/schedule/reasons.h"
-#include "select_tpuslice/schedule/tethers.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/submit/admission.h"
 
@@ -140,9 +138,6 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 				min_hosts(&record));
 	size_job(job, &record, counts);
 	ask_for_chips(job, &record);
-	tpu_reasons_wanted();
-	if (job->comment)
-		tpu_tethers_wanted();
 	tpu_comment_set_record(&job->admin_comment, &record);
 	return TPU_OK;
 }

@@ -99,6 +99,7 @@ def test_a_steps_own_files_keep_both_attempts(sandbox):
     say = "/bin/sh -c 'echo out $0; echo err $0 >&2' $attempt"
     steps = "\n".join(f"srun {options} {say}" for options in files)
     work = script(work=f"{steps}\nunset SLURM_EXPORT_ENV\n{DEAF_TASKS}", then=steps)
+    work = f"PATH={sandbox.output('printenv', 'PATH').strip()}\n{work}"
     job = sandbox.sbatch("--tpu-topology=2x2x2", "--export=NONE", script=work)
     sandbox.fail(wait_for_tasks(job)[0])
     job.wait_completed()
@@ -117,4 +118,4 @@ def test_a_het_job_with_a_cpu_head_keeps_its_output(sandbox):
     sandbox.fail(sandbox.job(f"{job}+1").hosts[0])
     job.wait_for_output("attempt 1").wait_completed()
     assert "attempt 0" in job.output
-    assert (sandbox.work / "het0.log").read_text() == "step 0\nstep 1\n"
+    assert [log.read_text() for log in sandbox.work.glob("het?.log")] == ["step 0\nstep 1\n"]

@@ -17,7 +17,7 @@ HEAD = """
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(watch=False)
+    return make_sandbox()
 
 
 def start_head(sandbox, script=HEAD):

@@ -16,7 +16,7 @@ NODES = [
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(cubes=3, watch=False, slurm_conf=NODES, node_conf="Gres=scratch:1")
+    return make_sandbox(cubes=3, slurm_conf=NODES, node_conf="Gres=scratch:1")
 
 
 def start(sandbox, shape, *options):

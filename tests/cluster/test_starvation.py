@@ -23,7 +23,7 @@ class Scene:
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(cubes=3, watch=False, tpuslice_conf=["StarvationAfter=1"])
+    return make_sandbox(cubes=3, tpuslice_conf=["StarvationAfter=1"])
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def scene(sandbox):
     on_c0.wait_running()
     on_c1.wait_running()
     large = sandbox.sbatch("--tpu-topology=4x4x4", "--time=1-0")
-    line = f"tpuslice: job {large}: clearing 2 cubes of p0"
-    wait_until(lambda: line in sandbox.log("slurmctld"), line)
+    wait_until(lambda: "clearing" in large.record, "a clearing")
+    assert large.record["clearing"]["hosts"] == "tpu[0000-0031]"
     long = sandbox.sbatch(HALF_CUBE, NOT_ON_BROKEN_CUBE, "--time=2-0")
     wait_until(lambda: f"job {large} has claimed" in long["SystemComment"], "the reason")
     return Scene(on_c1, large, long)

@@ -134,7 +134,7 @@ static void add_obstacles(struct world *world, struct tpu_board *board, struct t
 	for (uint32_t i = tpu_random_below(random, 12); i; i--) {
 		uint32_t host = tpu_random_below(random, N_HOSTS);
 		uint16_t mask = tpu_run_mask(host, 1);
-		struct tpu_claim claim = { chance(random, 50) ? OUR_JOB : 8, soon(random) };
+		struct tpu_claimant claim = { chance(random, 50) ? OUR_JOB : 8, soon(random) };
 
 		switch (tpu_random_below(random, 4)) {
 		case 0:

@@ -127,10 +127,10 @@ END_TEST
 START_TEST(only_faults_in_a_row_without_progress_hold_a_job)
 {
 	struct tpu_config config = { .max_recoveries = 2, .progress_time_s = 600 };
-	struct tpu_attempt brief = { .ready = 1, .end = 600, .ending = TPU_ENDING_HARDWARE };
-	struct tpu_attempt long_run = { .ready = 1, .end = 601, .ending = TPU_ENDING_HARDWARE };
-	struct tpu_attempt warned = { .ready = 1, .end = 2, .ending = TPU_ENDING_SPOT };
-	struct tpu_attempt unformed = { .end = 9000, .ending = TPU_ENDING_FORMING };
+	struct tpu_attempt brief = { .ready = 1, .end = 600, .cause = TPU_CAUSE_HARDWARE };
+	struct tpu_attempt long_run = { .ready = 1, .end = 601, .cause = TPU_CAUSE_HARDWARE };
+	struct tpu_attempt warned = { .ready = 1, .end = 2, .cause = TPU_CAUSE_SPOT };
+	struct tpu_attempt unformed = { .end = 9000, .cause = TPU_CAUSE_FORMING };
 
 	ck_assert(!tpu_recovery_judge(&config, &brief, 1).hold);
 	ck_assert(tpu_recovery_judge(&config, &brief, 2).hold);
@@ -151,7 +151,7 @@ START_TEST(history_version_1_is_read_written_and_told)
 	ck_assert_int_eq(tpu_job_record_read(recovering_v1, &record, NULL), TPU_OK);
 	written = tpu_job_record_write(NULL, &record);
 	assert_contains(written, strstr(recovering_v1, "\"history\""));
-	ck_assert_int_eq(record.recovery.phase, TPU_PHASE_DOOMED);
+	ck_assert_int_eq(record.recovery.phase, TPU_PHASE_ENDING);
 	ck_assert_str_eq(
 		tpu_restart_reason(&record).text,
 		"chip error on tpu0003; now 4x8x8 instead of 8x8x8 on c[1-4], before on c[0-7]");
@@ -187,7 +187,7 @@ START_TEST(patch_version_1_is_read_and_written)
 	char *written;
 
 	ck_assert_int_eq(tpu_patch_read(text, &patch, NULL), TPU_OK);
-	ck_assert(patch.restart_count == 3 && patch.ending == TPU_ENDING_HARDWARE);
+	ck_assert(patch.restart_count == 3 && patch.cause == TPU_CAUSE_HARDWARE);
 	written = tpu_patch_write(&patch);
 	ck_assert_str_eq(written, text);
 	free(written);
@@ -218,9 +218,9 @@ START_TEST(spare_cubes_are_for_a_fault_and_not_for_regrowing)
 	struct tpu_job_record record = { .recovery.phase = TPU_PHASE_WAITING };
 	struct tpu_attempt *attempt = tpu_history_add(&record.history);
 
-	attempt->ending = TPU_ENDING_HARDWARE;
+	attempt->cause = TPU_CAUSE_HARDWARE;
 	ck_assert(tpu_query_of_record(&record, TPU_HEALTH_UNSET).may_use_spares);
-	attempt->ending = TPU_ENDING_REGROW;
+	attempt->cause = TPU_CAUSE_REGROW;
 	ck_assert(!tpu_query_of_record(&record, TPU_HEALTH_UNSET).may_use_spares);
 	tpu_job_record_clear(&record);
 }

@@ -37,14 +37,14 @@ START_TEST(a_recovery_runs_from_the_fault_through_failed_forms)
 		  .n_slices = 2,
 		  .ready = 1,
 		  .end = 900,
-		  .ending = TPU_ENDING_HARDWARE },
-		{ .shape = cube, .n_slices = 1, .end = 950, .ending = TPU_ENDING_FORMING },
+		  .cause = TPU_CAUSE_HARDWARE },
+		{ .shape = cube, .n_slices = 1, .end = 950, .cause = TPU_CAUSE_FORMING },
 	};
 	struct tpu_totals totals = count_start(attempts, 3, false);
 
 	ck_assert_int_eq(totals.timers[TPU_TIME_RECOVERY].sum_ms, 100000);
 	ck_assert_int_eq(totals.counters[TPU_COUNT_FALLBACKS], 1);
-	attempts[0].ending = TPU_ENDING_PREEMPTED;
+	attempts[0].cause = TPU_CAUSE_PREEMPTED;
 	totals = count_start(attempts, 3, false);
 	ck_assert(!totals.timers[TPU_TIME_RECOVERY].sum_ms &&
 		  !totals.counters[TPU_COUNT_FALLBACKS]);
@@ -56,7 +56,7 @@ START_TEST(stored_totals_add_up_and_damaged_ones_add_nothing)
 		"", "{\"v\":1,\"formed\":", "{\"v\":2,\"formed\":5}",
 		"{\"v\":1,\"formed\":-5,\"form\":{\"counts\":[null,[]]}}"
 	};
-	struct tpu_totals totals = { .counters[TPU_COUNT_ENDINGS + TPU_ENDING_SPOT] = 3 };
+	struct tpu_totals totals = { .counters[TPU_COUNT_CAUSES + TPU_CAUSE_SPOT] = 3 };
 	struct tpu_totals before;
 	char *text;
 
@@ -64,7 +64,7 @@ START_TEST(stored_totals_add_up_and_damaged_ones_add_nothing)
 	text = tpu_totals_format(&totals);
 	assert_contains(text, "{\"v\":1,\"spot\":3,");
 	tpu_totals_parse(&totals, text);
-	ck_assert_int_eq(totals.counters[TPU_COUNT_ENDINGS + TPU_ENDING_SPOT], 6);
+	ck_assert_int_eq(totals.counters[TPU_COUNT_CAUSES + TPU_CAUSE_SPOT], 6);
 	ck_assert_int_eq(totals.timers[TPU_TIME_DEFORM].counts[TPU_BOUNDS], 2);
 	before = totals;
 	for (size_t i = 0; i < TPU_COUNT(damaged); i++)

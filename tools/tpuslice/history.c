@@ -61,7 +61,7 @@ static void add_attempt(struct json_object *item, const struct history *history,
 	set_time(item, "start", attempt->start);
 	set_time(item, "ready", attempt->ready);
 	set_time(item, "end", attempt->end);
-	tpu_json_set_string(item, "cause", tpu_ending_name(attempt->ending));
+	tpu_json_set_string(item, "cause", tpu_cause_name(attempt->cause));
 	tpu_json_set_string(item, "detail", attempt->detail);
 	set_ran(item, attempt, history->now);
 	tpu_json_set_int(item, "lost_seconds",
@@ -107,8 +107,8 @@ static void print_attempt(const struct history *history, uint32_t index, int cub
 	       tpu_attempt_size(attempt).text, cubes_width, attempt->cubes, start,
 	       is_unrecorded(attempt, history->now) ? "-"
 						    : duration(ran_s(attempt, history->now)).text,
-	       tpu_ending_restarts(attempt->ending) ? duration(lost_s).text : "-",
-	       attempt->ending ? tpu_attempt_why(attempt) : unended);
+	       tpu_cause_is(attempt->cause, TPU_RESTARTS) ? duration(lost_s).text : "-",
+	       attempt->cause ? tpu_attempt_why(attempt) : unended);
 }
 
 static int print_table(const struct history *history)

@@ -4,13 +4,9 @@
 #include <string.h>
 
 #include "lib/base/timestamp.h"
-#include "lib/client/partition.h"
-#include "lib/client/snapshot/snapshot.h"
+#include "lib/client/snapshot/plan.h"
 #include "lib/policy/explain/explain.h"
-#include "lib/policy/placement/grant.h"
 #include "tools/tpuslice/cli.h"
-
-#define NO_LIMIT_S (365 * 86400)
 
 struct answer {
 	struct tpu_snapshot snapshot;
@@ -20,63 +16,25 @@ struct answer {
 	struct tpu_text summary;
 };
 
-static uint32_t job_id_of(uint32_t allocation, const void *jobs)
-{
-	return ((const struct tpu_jobs *)jobs)->items[allocation].id;
-}
-
-/* masks is room for two sets of hosts, all empty: those allowed, and those required. */
-static enum tpu_status limit_hosts(const struct answer *answer, uint16_t *masks,
-				   struct tpu_query *query, struct tpu_error *err)
-{
-	const struct tpu_inventory *inventory = &answer->snapshot.config->inventory;
-	const struct tpu_job *job = answer->job;
-	uint16_t *listed = masks + inventory->n_cubes;
-	struct tpu_text hosts = { 0 };
-	enum tpu_status status = tpu_partitions_hosts(job->partition, &hosts, err);
-
-	if (status == TPU_OK && hosts.length)
-		status = tpu_hosts_add_list(inventory, hosts.data, masks, err);
-	tpu_text_clear(&hosts);
-	if (status == TPU_OK && *job->excluded_hosts)
-		status = tpu_hosts_add_list(inventory, job->excluded_hosts, listed, err);
-	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++) {
-		masks[cube] &= ~listed[cube];
-		listed[cube] = 0;
-	}
-	query->allowed = masks;
-	if (status != TPU_OK || !*job->required_hosts)
-		return status;
-	query->required = listed;
-	return tpu_hosts_add_list(inventory, job->required_hosts, listed, err);
-}
-
 static enum tpu_status explain(struct answer *answer, struct tpu_error *err)
 {
-	const struct tpu_snapshot *snapshot = &answer->snapshot;
+	struct tpu_snapshot *snapshot = &answer->snapshot;
 	const struct tpu_inventory *inventory = &snapshot->config->inventory;
 	const struct tpu_job *job = answer->job;
-	struct tpu_query query =
-		tpu_query_of_record(&job->record, snapshot->config->default_health);
-	uint16_t *masks = tpu_alloc(2 * inventory->n_cubes, sizeof(*masks));
-	struct tpu_job_ids job_ids = { job_id_of, &snapshot->jobs };
-	enum tpu_status status;
+	enum tpu_status status = tpu_snapshot_plan(snapshot, job->has_reservation, err);
+	struct tpu_job_query asked;
 
-	query.job_id = job->id;
-	query.now = snapshot->now;
-	query.duration_s =
-		job->time_limit_minutes ? (time_t)job->time_limit_minutes * 60 : NO_LIMIT_S;
-	status = limit_hosts(answer, masks, &query, err);
-	if (status == TPU_OK)
-		tpu_explain(snapshot->board, &query, job_ids, &answer->explanation);
-	answer->is_explained = status == TPU_OK;
-	if (answer->is_explained) {
-		tpu_explanation_summarise(inventory, &answer->explanation, TPU_MAX_OBSTACLES,
-					  &answer->summary);
-		tpu_explanation_advise(&answer->explanation, &job->record, &answer->summary);
-	}
-	free(masks);
-	return status;
+	if (status != TPU_OK)
+		return status;
+	asked = tpu_snapshot_query(snapshot, job);
+	tpu_explain(snapshot->board, &asked.query, tpu_snapshot_job_ids(snapshot),
+		    &answer->explanation);
+	answer->is_explained = true;
+	tpu_explanation_summarise(inventory, &answer->explanation, TPU_MAX_OBSTACLES,
+				  &answer->summary);
+	tpu_explanation_advise(&answer->explanation, &job->record, &answer->summary);
+	free(asked.masks);
+	return TPU_OK;
 }
 
 static enum tpu_status find_answer(const char *job_text, struct answer *answer,
@@ -120,9 +78,8 @@ static void print_text(const struct answer *answer)
 		return;
 	}
 	reason = tpu_strdup(job->reason);
-	if (reason)
-		tpu_make_printable(reason);
-	printf("job %u is pending (%s)\n", job->id, reason ? reason : "");
+	tpu_make_printable(reason);
+	printf("job %u is pending (%s)\n", job->id, reason);
 	free(reason);
 	while (*clause) {
 		const char *end = strstr(clause, "; ");
@@ -138,7 +95,7 @@ static void print_text(const struct answer *answer)
 
 static void add_time(struct json_object *object, const char *key, time_t when)
 {
-	if (!(!when || when >= TPU_FOREVER))
+	if (when && when < TPU_FOREVER)
 		tpu_json_set_string(object, key, tpu_timestamp_format(when).text);
 }
 

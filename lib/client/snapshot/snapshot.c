@@ -181,10 +181,16 @@ enum tpu_status tpu_snapshot_load(struct tpu_snapshot *snapshot, struct tpu_erro
 	return status;
 }
 
-void tpu_snapshot_clear(struct tpu_snapshot *snapshot)
+void tpu_snapshot_underive(struct tpu_snapshot *snapshot)
 {
 	tpu_board_destroy(snapshot->board);
 	free(snapshot->hosts);
+	tpu_slurm_partitions_clear(&snapshot->partitions);
+}
+
+void tpu_snapshot_clear(struct tpu_snapshot *snapshot)
+{
+	tpu_snapshot_underive(snapshot);
 	tpu_jobs_clear(&snapshot->jobs);
 	tpu_nodes_clear(&snapshot->nodes);
 	tpu_config_destroy(snapshot->config);

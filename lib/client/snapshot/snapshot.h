@@ -7,6 +7,7 @@
 #include "lib/client/controller.h"
 #include "lib/client/job.h"
 #include "lib/client/node.h"
+#include "lib/client/partition.h"
 #include "lib/policy/placement/board.h"
 
 /* From best to worst. */
@@ -49,6 +50,7 @@ struct tpu_snapshot {
 	struct tpu_config *config;
 	struct tpu_nodes nodes;
 	struct tpu_jobs jobs;
+	struct tpu_slurm_partitions partitions; /* only once tpu_snapshot_plan has run */
 
 	struct tpu_host_view *hosts; /* by id */
 	/* An allocation is an index into jobs. Hosts of hidden jobs are held for ever. */
@@ -61,6 +63,8 @@ enum tpu_status tpu_snapshot_load(struct tpu_snapshot *snapshot, struct tpu_erro
 /* The half of loading that does no I/O: fills in hosts and board from the members above them. */
 void tpu_snapshot_derive(struct tpu_snapshot *snapshot);
 
+/* Frees only what was derived or planned, for a snapshot whose other members are borrowed. */
+void tpu_snapshot_underive(struct tpu_snapshot *snapshot);
 void tpu_snapshot_clear(struct tpu_snapshot *snapshot);
 
 static inline bool tpu_health_is_usable(enum tpu_health health)

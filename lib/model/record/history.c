@@ -5,26 +5,21 @@
 
 #include "lib/model/request/request.h"
 
-static const char *const ending_names[] = {
-	[TPU_ENDING_NONE] = "",
-	[TPU_ENDING_COMPLETED] = "completed",
-	[TPU_ENDING_FAILED] = "failed",
-	[TPU_ENDING_CANCELLED] = "cancelled",
-	[TPU_ENDING_TIMEOUT] = "timeout",
-	[TPU_ENDING_PREEMPTED] = "preempted",
-	[TPU_ENDING_REQUEUED] = "requeued",
-	[TPU_ENDING_HARDWARE] = "hardware",
-	[TPU_ENDING_FORMING] = "forming",
-	[TPU_ENDING_SPOT] = "spot",
-	[TPU_ENDING_REGROW] = "regrow",
-	[TPU_ENDING_DEGRADED] = "degraded",
-};
-
-static const char *const phase_names[] = {
-	[TPU_PHASE_STEADY] = "",
-	[TPU_PHASE_DOOMED] = "doomed",
-	[TPU_PHASE_ENDED] = "ended",
-	[TPU_PHASE_WAITING] = "waiting",
+/* A phase is stored as a name and at most one flag. */
+static const struct {
+	const char *name;
+	const char *flag;
+} stored_phases[TPU_PHASES] = {
+	[TPU_PHASE_IDLE] = { "", NULL },
+	[TPU_PHASE_FORMING] = { "", NULL },
+	[TPU_PHASE_RUNNING] = { "", NULL },
+	[TPU_PHASE_WARNING] = { "doomed", "unsent" },
+	[TPU_PHASE_ENDING] = { "doomed", NULL },
+	[TPU_PHASE_KILLED] = { "doomed", "killed" },
+	[TPU_PHASE_CLEANUP] = { "ended", NULL },
+	[TPU_PHASE_WAITING] = { "waiting", NULL },
+	[TPU_PHASE_EPILOG_DUE] = { "", "epilog_in_doubt" },
+	[TPU_PHASE_UNSAVED] = { "unsaved", NULL },
 };
 
 static const char *const warning_names[] = {
@@ -33,27 +28,43 @@ static const char *const warning_names[] = {
 	[TPU_WARNING_SCRIPT] = "script",
 };
 
-static size_t index_of(const char *const *names, size_t n_names, const char *name)
+static enum tpu_warning read_warning(const struct json_object *object)
 {
-	for (size_t i = 0; i < n_names; i++)
-		if (strcmp(names[i], name) == 0)
-			return i;
-	return 0;
+	for (enum tpu_warning warning = 0; warning < TPU_COUNT(warning_names); warning++)
+		if (strcmp(warning_names[warning], tpu_json_string(object, "warning", "")) == 0)
+			return warning;
+	return TPU_WARNING_NONE;
 }
 
-const char *tpu_ending_name(enum tpu_ending ending)
+static enum tpu_phase read_phase(const struct json_object *object, const struct tpu_attempt *latest)
 {
-	return ending_names[ending];
-}
+	enum tpu_phase found = TPU_PHASE_IDLE;
 
-enum tpu_ending tpu_ending_find(const char *name)
-{
-	return index_of(ending_names, TPU_COUNT(ending_names), name);
+	for (enum tpu_phase phase = 0; phase < TPU_PHASES; phase++) {
+		const char *flag = stored_phases[phase].flag;
+
+		if (strcmp(stored_phases[phase].name, tpu_json_string(object, "phase", "")) != 0)
+			continue;
+		if (flag ? tpu_json_bool(object, flag) : !found && *stored_phases[phase].name)
+			found = phase;
+	}
+	/* The attempt itself tells the three unnamed phases apart. */
+	if (found == TPU_PHASE_IDLE && latest && !latest->end)
+		return latest->ready ? TPU_PHASE_RUNNING : TPU_PHASE_FORMING;
+	return found;
 }
 
 struct tpu_attempt *tpu_history_back(const struct tpu_history *history, uint32_t n_back)
 {
 	return n_back < history->count ? &history->attempts[history->count - 1 - n_back] : NULL;
+}
+
+struct tpu_attempt *tpu_history_find(const struct tpu_history *history, uint32_t restart_count)
+{
+	for (uint32_t i = history->count; i-- > 0;)
+		if (history->attempts[i].restart_count == restart_count)
+			return &history->attempts[i];
+	return NULL;
 }
 
 struct tpu_attempt *tpu_history_add(struct tpu_history *history)
@@ -64,8 +75,6 @@ struct tpu_attempt *tpu_history_add(struct tpu_history *history)
 		memmove(attempts, attempts + 1, --history->count * sizeof(*attempts));
 	else
 		attempts = tpu_resize(attempts, history->count + 1, sizeof(*attempts));
-	if (!attempts)
-		return NULL;
 	history->attempts = attempts;
 	attempts[history->count] = (struct tpu_attempt){ 0 };
 	return &attempts[history->count++];
@@ -80,7 +89,7 @@ static void read_attempt(struct tpu_reader *reader, const struct json_object *it
 	attempt->start = tpu_read_time(reader, item, "start");
 	attempt->ready = tpu_read_time(reader, item, "ready");
 	attempt->end = tpu_read_time(reader, item, "end");
-	attempt->ending = tpu_ending_find(tpu_json_string(item, "cause", ""));
+	attempt->cause = tpu_cause_find(tpu_json_string(item, "cause", ""));
 	tpu_read_line(item, "cubes", attempt->cubes, sizeof(attempt->cubes));
 	tpu_read_line(item, "detail", attempt->detail, sizeof(attempt->detail));
 }
@@ -106,7 +115,7 @@ static void write_attempt(struct json_object *item, const struct tpu_attempt *at
 	tpu_write_number(item, "start", attempt->start);
 	tpu_write_number(item, "ready", attempt->ready);
 	tpu_write_number(item, "end", attempt->end);
-	tpu_write_text(item, "cause", tpu_ending_name(attempt->ending));
+	tpu_write_text(item, "cause", tpu_cause_name(attempt->cause));
 	tpu_write_text(item, "detail", attempt->detail);
 }
 
@@ -119,19 +128,15 @@ void tpu_history_write(struct json_object *body, const struct tpu_history *histo
 }
 
 void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body,
-		       struct tpu_recovery *recovery)
+		       const struct tpu_attempt *latest, struct tpu_recovery *recovery)
 {
 	struct json_object *object = tpu_json_member(body, "recovery", json_type_object);
 
 	*recovery = (struct tpu_recovery){
-		.phase = index_of(phase_names, TPU_COUNT(phase_names),
-				  tpu_json_string(object, "phase", "")),
-		.warning = index_of(warning_names, TPU_COUNT(warning_names),
-				    tpu_json_string(object, "warning", "")),
+		.phase = read_phase(object, latest),
+		.warning = read_warning(object),
 		.due = tpu_read_time(reader, object, "due"),
-		.unsent = tpu_json_bool(object, "unsent"),
-		.killed = tpu_json_bool(object, "killed"),
-		.epilog_in_doubt = tpu_json_bool(object, "epilog_in_doubt"),
+		.host_check_failed = tpu_json_bool(object, "host_check_failed"),
 		.n_reruns = tpu_read_number(reader, object, "reruns", 0, UINT16_MAX),
 		.n_in_a_row = tpu_read_number(reader, object, "in_a_row", 0, UINT16_MAX),
 		.own_priority = tpu_read_number(reader, object, "priority", 0, UINT32_MAX),
@@ -143,18 +148,19 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 
 void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *recovery)
 {
+	const char *name = stored_phases[recovery->phase].name;
+	const char *flag = stored_phases[recovery->phase].flag;
 	struct json_object *object;
 
-	if (recovery->phase == TPU_PHASE_STEADY && !recovery->n_in_a_row && !recovery->due &&
-	    !recovery->epilog_in_doubt)
+	if (!*name && !flag && !recovery->n_in_a_row && !recovery->due)
 		return;
 	object = tpu_json_add_object(body, "recovery");
-	tpu_write_text(object, "phase", phase_names[recovery->phase]);
+	tpu_write_text(object, "phase", name);
 	tpu_write_text(object, "warning", warning_names[recovery->warning]);
 	tpu_write_number(object, "due", recovery->due);
-	tpu_write_flag(object, "unsent", recovery->unsent);
-	tpu_write_flag(object, "killed", recovery->killed);
-	tpu_write_flag(object, "epilog_in_doubt", recovery->epilog_in_doubt);
+	if (flag)
+		tpu_write_flag(object, flag, true);
+	tpu_write_flag(object, "host_check_failed", recovery->host_check_failed);
 	tpu_write_number(object, "reruns", recovery->n_reruns);
 	tpu_write_number(object, "in_a_row", recovery->n_in_a_row);
 	tpu_write_number(object, "priority", recovery->own_priority);

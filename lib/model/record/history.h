@@ -1,29 +1,10 @@
 /* The parts of a job record that tell what became of each attempt, and what happens next. */
 #pragma once
 
+#include "lib/model/record/cause.h"
 #include "lib/model/record/fields.h"
 
 #define TPU_MAX_ATTEMPTS 16
-
-/* Why an attempt ended, or is about to. */
-enum tpu_ending {
-	TPU_ENDING_NONE,
-	TPU_ENDING_COMPLETED,
-	TPU_ENDING_FAILED,
-	TPU_ENDING_CANCELLED,
-	TPU_ENDING_TIMEOUT,
-	TPU_ENDING_PREEMPTED,
-	TPU_ENDING_REQUEUED, /* by a person or a script */
-	/* tpuslice restarts a job after any of the rest. */
-	TPU_ENDING_HARDWARE,
-	TPU_ENDING_FORMING,
-	/* The job is warned of these, and has time for a checkpoint. */
-	TPU_ENDING_SPOT,
-	TPU_ENDING_REGROW,
-	TPU_ENDING_DEGRADED,
-};
-
-#define TPU_ENDING_KINDS (TPU_ENDING_DEGRADED + 1)
 
 struct tpu_attempt {
 	uint32_t restart_count;
@@ -33,7 +14,7 @@ struct tpu_attempt {
 	time_t start;    /* its hosts were allocated */
 	time_t ready;    /* its slices were active; 0 if they never were */
 	time_t end;
-	enum tpu_ending ending;
+	enum tpu_cause cause;
 	char detail[256]; /* "chip error on tpu0003" */
 };
 
@@ -43,14 +24,22 @@ struct tpu_history {
 	uint32_t count;
 };
 
+/* The states of lib/policy/recovery/step.c. */
 enum tpu_phase {
-	TPU_PHASE_STEADY,  /* while slices form, the user is next told so at due */
-	TPU_PHASE_DOOMED,  /* the attempt has a cause, and is ended at due */
-	TPU_PHASE_ENDED,   /* Slurm cleans up; a script that is left at due is killed */
-	TPU_PHASE_WAITING, /* it is first in the queue, on the best shape there is */
+	TPU_PHASE_IDLE,       /* no attempt is under way, and none is owed */
+	TPU_PHASE_FORMING,    /* the user is next told so at due */
+	TPU_PHASE_RUNNING,    /* its slices are active */
+	TPU_PHASE_WARNING,    /* the script is being stopped; the warning follows */
+	TPU_PHASE_ENDING,     /* the attempt has a cause, and its tasks are killed at due */
+	TPU_PHASE_KILLED,     /* they were, at due; Slurm is told next */
+	TPU_PHASE_CLEANUP,    /* Slurm cleans up; a script that is left at due is killed */
+	TPU_PHASE_WAITING,    /* it is first in the queue, on the best shape there is */
+	TPU_PHASE_EPILOG_DUE, /* its epilog may have been killed along with its prolog */
+	TPU_PHASE_UNSAVED,    /* slurmctld died and forgot what became of it; put right at due */
+	TPU_PHASES,
 };
 
-/* Whose checkpoint a doomed attempt waits for. */
+/* Whose checkpoint a warned attempt waits for. */
 enum tpu_warning {
 	TPU_WARNING_NONE, /* that of the script's processes, if there was a warning */
 	TPU_WARNING_STEPS,
@@ -61,9 +50,7 @@ struct tpu_recovery {
 	enum tpu_phase phase;
 	enum tpu_warning warning;
 	time_t due;
-	bool unsent;             /* the warning, while the script is being stopped */
-	bool killed;             /* the doomed attempt's tasks */
-	bool epilog_in_doubt;    /* it may have been killed along with the prolog */
+	bool host_check_failed;  /* so Slurm has held the job, which is not to blame */
 	uint32_t n_reruns;       /* of this attempt's prolog */
 	uint32_t n_in_a_row;     /* faults since the job last made progress */
 	uint32_t own_priority;   /* to return to; 0 unless the job has been put first */
@@ -71,22 +58,24 @@ struct tpu_recovery {
 	char *dead_hosts;        /* a host list; NULL for none */
 };
 
-const char *tpu_ending_name(enum tpu_ending ending);
-/* TPU_ENDING_NONE for an unknown name. */
-enum tpu_ending tpu_ending_find(const char *name);
-
-static inline bool tpu_ending_restarts(enum tpu_ending ending)
+/* The attempt has a cause to end, and still holds its hosts. */
+static inline bool tpu_recovery_is_ending(const struct tpu_recovery *recovery)
 {
-	return ending >= TPU_ENDING_HARDWARE;
+	return recovery->phase == TPU_PHASE_WARNING || recovery->phase == TPU_PHASE_ENDING ||
+	       recovery->phase == TPU_PHASE_KILLED;
 }
 
-static inline bool tpu_ending_warns(enum tpu_ending ending)
+/* The job is owed another attempt. */
+static inline bool tpu_recovery_is_restarting(const struct tpu_recovery *recovery)
 {
-	return ending >= TPU_ENDING_SPOT;
+	return recovery->phase == TPU_PHASE_CLEANUP || recovery->phase == TPU_PHASE_WAITING;
 }
 
 /* The attempt that many before the latest, or NULL. */
 struct tpu_attempt *tpu_history_back(const struct tpu_history *history, uint32_t n_back);
+
+/* The attempt with that restart count, or NULL. */
+struct tpu_attempt *tpu_history_find(const struct tpu_history *history, uint32_t restart_count);
 
 /* Adds an empty attempt, dropping the oldest if need be. */
 struct tpu_attempt *tpu_history_add(struct tpu_history *history);
@@ -96,5 +85,5 @@ void tpu_history_read(struct tpu_reader *reader, const struct json_object *body,
 		      struct tpu_history *history);
 void tpu_history_write(struct json_object *body, const struct tpu_history *history);
 void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body,
-		       struct tpu_recovery *recovery);
+		       const struct tpu_attempt *latest, struct tpu_recovery *recovery);
 void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *recovery);

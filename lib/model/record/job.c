@@ -78,15 +78,6 @@ static void read_grant(struct tpu_reader *reader, const struct json_object *obje
 	}
 }
 
-static void read_hold(struct tpu_reader *reader, const struct json_object *object,
-		      struct tpu_hold *hold)
-{
-	if (!object)
-		return;
-	hold->hosts = tpu_read_string(reader, object, "hosts");
-	hold->until = tpu_read_time(reader, object, "until");
-}
-
 enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_record *record,
 				    struct tpu_error *err)
 {
@@ -102,9 +93,10 @@ enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_re
 	record->target = tpu_target_of_request(&record->request);
 	read_target(&reader, tpu_json_member(body, "target", json_type_object), &record->target);
 	read_grant(&reader, tpu_json_member(body, "grant", json_type_object), &record->grant);
-	read_hold(&reader, tpu_json_member(body, "hold", json_type_object), &record->hold);
+	tpu_claim_read(&reader, body, "hold", &record->claim);
+	tpu_claim_read(&reader, body, "clearing", &record->clearing);
 	tpu_history_read(&reader, body, &record->history);
-	tpu_recovery_read(&reader, body, &record->recovery);
+	tpu_recovery_read(&reader, body, tpu_history_back(&record->history, 0), &record->recovery);
 	json_object_put(body);
 	if (reader.status != TPU_OK)
 		tpu_job_record_clear(record);
@@ -147,12 +139,6 @@ static void write_grant(struct json_object *object, const struct tpu_grant *gran
 	}
 }
 
-static void write_hold(struct json_object *object, const struct tpu_hold *hold)
-{
-	tpu_json_set_string(object, "hosts", hold->hosts);
-	tpu_write_number(object, "until", hold->until);
-}
-
 static void write_record(struct json_object *body, const struct tpu_job_record *record)
 {
 	bool on_request = tpu_target_equal(record->target, tpu_target_of_request(&record->request));
@@ -163,8 +149,8 @@ static void write_record(struct json_object *body, const struct tpu_job_record *
 		write_target(tpu_json_add_object(body, "target"), record->target);
 	if (record->grant.n_slices)
 		write_grant(tpu_json_add_object(body, "grant"), &record->grant);
-	if (record->hold.hosts)
-		write_hold(tpu_json_add_object(body, "hold"), &record->hold);
+	tpu_claim_write(body, "hold", &record->claim);
+	tpu_claim_write(body, "clearing", &record->clearing);
 	tpu_history_write(body, &record->history);
 	tpu_recovery_write(body, &record->recovery);
 }
@@ -197,7 +183,8 @@ void tpu_grant_clear(struct tpu_grant *grant)
 void tpu_job_record_clear(struct tpu_job_record *record)
 {
 	tpu_grant_clear(&record->grant);
-	free(record->hold.hosts);
+	tpu_claim_clear(&record->claim);
+	tpu_claim_clear(&record->clearing);
 	free(record->history.attempts);
 	free(record->recovery.dead_hosts);
 	*record = (struct tpu_job_record){ 0 };

@@ -6,6 +6,7 @@
 
 #include <time.h>
 
+#include "lib/model/record/claim.h"
 #include "lib/model/record/history.h"
 #include "lib/model/record/owner.h"
 #include "lib/model/request/request.h"
@@ -37,19 +38,14 @@ struct tpu_grant {
 	struct tpu_granted_slice *slices;
 };
 
-/* Hosts that are kept for the job's next attempt. */
-struct tpu_hold {
-	char *hosts; /* a host list; NULL for none */
-	time_t until;
-};
-
 struct tpu_job_record {
 	/* Resolved: it has a generation, a topology and slice counts. */
 	struct tpu_request request;
 	uint32_t chips_per_host;
 	struct tpu_target target;
 	struct tpu_grant grant;
-	struct tpu_hold hold;
+	struct tpu_claim claim;    /* for its next attempt, after a fault or before a move */
+	struct tpu_claim clearing; /* while it starves; see lib/policy/placement/clearing.h */
 	struct tpu_history history;
 	struct tpu_recovery recovery;
 };

@@ -9,6 +9,9 @@
 #include "lib/model/record/owner.h"
 #include "lib/model/shape/shape.h"
 
+/* How the reason of every drain by tpuslice begins. */
+#define TPU_DRAIN_PREFIX "tpuslice:"
+
 /* A slice that has outlived its job. until is 0 for none. */
 struct tpu_warm_slice {
 	struct tpu_owner_tag name;

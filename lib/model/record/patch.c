@@ -4,7 +4,6 @@
 
 #include "lib/base/text.h"
 
-#define PREFIX "tpuslice-patch:"
 #define VERSION 1
 
 enum tpu_status tpu_patch_read(const char *text, struct tpu_patch *patch, struct tpu_error *err)
@@ -13,19 +12,19 @@ enum tpu_status tpu_patch_read(const char *text, struct tpu_patch *patch, struct
 	struct json_object *body;
 	const char *event;
 
-	if (!text || !tpu_starts_with(text, PREFIX))
+	if (!text || !tpu_starts_with(text, TPU_PATCH_PREFIX))
 		return TPU_NOT_FOUND;
-	text += strlen(PREFIX);
+	text += strlen(TPU_PATCH_PREFIX);
 	reader.status = tpu_json_parse(text, strlen(text), &body, err);
 	tpu_read_number(&reader, body, "v", VERSION, VERSION);
 	event = tpu_json_string(body, "event", "");
 	*patch = (struct tpu_patch){
 		.restart_count = tpu_read_number(&reader, body, "restart", 0, UINT16_MAX),
-		.ending = tpu_ending_find(event),
+		.cause = tpu_cause_find(event),
 		.post_mortem = tpu_json_bool(body, "post_mortem"),
 		.script_ended = tpu_json_bool(body, "script_ended"),
 	};
-	if (!tpu_ending_restarts(patch->ending) && strcmp(event, "formed") != 0)
+	if (!tpu_cause_is(patch->cause, TPU_RESTARTS) && strcmp(event, "formed") != 0)
 		tpu_reader_refuse(&reader, "event");
 	tpu_read_line(body, "detail", patch->detail, sizeof(patch->detail));
 	tpu_read_line(body, "dead_hosts", patch->dead_hosts, sizeof(patch->dead_hosts));
@@ -41,13 +40,13 @@ char *tpu_patch_write(const struct tpu_patch *patch)
 
 	tpu_write_number(body, "v", VERSION);
 	tpu_write_number(body, "restart", patch->restart_count);
-	tpu_write_text(body, "event", patch->ending ? tpu_ending_name(patch->ending) : "formed");
+	tpu_write_text(body, "event", patch->cause ? tpu_cause_name(patch->cause) : "formed");
 	tpu_write_flag(body, "post_mortem", patch->post_mortem);
 	tpu_write_flag(body, "script_ended", patch->script_ended);
 	tpu_write_text(body, "detail", patch->detail);
 	tpu_write_text(body, "dead_hosts", patch->dead_hosts);
 	text = tpu_json_text(body);
-	written = tpu_format(PREFIX "%s", text);
+	written = tpu_format(TPU_PATCH_PREFIX "%s", text);
 	json_object_put(body);
 	return written;
 }

@@ -6,10 +6,12 @@
 
 #include "lib/model/record/history.h"
 
+#define TPU_PATCH_PREFIX "tpuslice-patch:"
+
 /* A plain value. */
 struct tpu_patch {
 	uint32_t restart_count; /* names the attempt; a patch for an earlier one is dropped */
-	enum tpu_ending ending; /* TPU_ENDING_NONE: its slices are active */
+	enum tpu_cause cause;   /* TPU_CAUSE_NONE: its slices are active */
 	bool post_mortem;       /* the sender requeued it, having found it failed */
 	bool script_ended;      /* nothing is left to wait for */
 	char detail[256];

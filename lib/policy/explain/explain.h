@@ -5,9 +5,6 @@
 #include "lib/model/record/job.h"
 #include "lib/policy/placement/place.h"
 
-/* How every summary begins, which tells it from a comment that something else wrote. */
-#define TPU_SUMMARY_START "needs "
-
 #define TPU_MAX_OBSTACLES 32
 
 enum tpu_obstacle_kind {

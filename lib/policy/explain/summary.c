@@ -1,6 +1,8 @@
 /* An explanation in words. */
 #include "lib/policy/explain/explain.h"
 
+#include "lib/model/record/notes.h"
+
 #define DAY_S 86400
 /* Slurm expects a job with no time limit to end in a year. */
 #define IN_SIGHT_S (180 * DAY_S)
@@ -90,7 +92,7 @@ static void add_obstacle(const struct tpu_inventory *inventory, const struct tpu
 
 static void add_slices(const struct tpu_query *query, struct tpu_text *text)
 {
-	tpu_text_printf(text, TPU_SUMMARY_START "%u slice%s of %s", query->min_slices,
+	tpu_text_printf(text, TPU_REASON_START "%u slice%s of %s", query->min_slices,
 			tpu_plural(query->min_slices), tpu_shape_name(query->shape).text);
 }
 
@@ -107,7 +109,7 @@ static void add_need(const struct tpu_explanation *explanation, struct tpu_text 
 	uint32_t n_cubes = explanation->cubes_per_slice;
 
 	if (n_cubes)
-		tpu_text_printf(text, TPU_SUMMARY_START "%u whole cube%s in %s", n_cubes,
+		tpu_text_printf(text, TPU_REASON_START "%u whole cube%s in %s", n_cubes,
 				tpu_plural(n_cubes), explanation->pod->name);
 	else
 		add_slices(query, text);

@@ -12,6 +12,7 @@ struct tpu_board *tpu_board_create(const struct tpu_inventory *inventory)
 
 	board->inventory = inventory;
 	board->cubes = tpu_alloc(inventory->n_cubes + 1, sizeof(*board->cubes));
+	board->closures = tpu_alloc(inventory->n_cubes, sizeof(*board->closures));
 	board->search = tpu_search_create(board);
 	tpu_board_reset(board);
 	return board;
@@ -23,6 +24,7 @@ void tpu_board_destroy(struct tpu_board *board)
 		return;
 	tpu_search_destroy(board->search);
 	free(board->cubes);
+	free(board->closures);
 	free(board);
 }
 
@@ -73,7 +75,8 @@ void tpu_board_vacate(struct tpu_board *board, uint32_t cube, uint16_t hosts)
 	update_release_tree(state);
 }
 
-void tpu_board_claim(struct tpu_board *board, uint32_t cube, uint16_t hosts, struct tpu_claim claim)
+void tpu_board_claim(struct tpu_board *board, uint32_t cube, uint16_t hosts,
+		     struct tpu_claimant claim)
 {
 	struct tpu_cube_state *state = &board->cubes[cube];
 
@@ -85,6 +88,12 @@ void tpu_board_claim(struct tpu_board *board, uint32_t cube, uint16_t hosts, str
 void tpu_board_unclaim(struct tpu_board *board, uint32_t cube, uint16_t hosts)
 {
 	board->cubes[cube].claimed &= ~hosts;
+}
+
+void tpu_board_close(struct tpu_board *board, uint32_t cube, const struct tpu_closure *closure)
+{
+	board->closures[cube] = *closure;
+	board->cubes[cube].closure = &board->closures[cube];
 }
 
 void tpu_board_set_end_time(struct tpu_board *board, uint32_t cube, uint16_t hosts, time_t end_time)

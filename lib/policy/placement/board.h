@@ -17,7 +17,7 @@
 /* Trees are in heap order: 1 is the cube, 2 and 3 its halves, 16 to 31 its hosts. */
 #define TPU_TREE_SIZE (2 * TPU_CUBE_HOSTS)
 
-struct tpu_claim {
+struct tpu_claimant {
 	uint32_t job_id;
 	time_t until;
 };
@@ -29,6 +29,9 @@ struct tpu_standing {
 	time_t since; /* it has been eligible */
 	bool recovering;
 };
+
+/* In multiples of StarvationAfter. */
+#define TPU_LONGEST_DELAY 14
 
 /* Keeps jobs off a cube between two times, for the sake of one that is starving. */
 struct tpu_closure {
@@ -62,7 +65,7 @@ struct tpu_cube_state {
 	time_t release[TPU_TREE_SIZE]; /* the latest beneath each node; 0 if all are free */
 	uint64_t weight[TPU_TREE_SIZE];
 	uint32_t allocation[TPU_CUBE_HOSTS];
-	struct tpu_claim claim[TPU_CUBE_HOSTS];
+	struct tpu_claimant claim[TPU_CUBE_HOSTS];
 	time_t end_time[TPU_CUBE_HOSTS];
 	struct tpu_warmth warmth[TPU_CUBE_HOSTS];
 };
@@ -70,7 +73,8 @@ struct tpu_cube_state {
 struct tpu_board {
 	const struct tpu_inventory *inventory; /* borrowed */
 	struct tpu_cube_state *cubes;
-	struct tpu_search *search; /* scratch space, so that placing allocates nothing */
+	struct tpu_closure *closures; /* room for one for each cube */
+	struct tpu_search *search;    /* scratch space, so that placing allocates nothing */
 };
 
 struct tpu_board *tpu_board_create(const struct tpu_inventory *inventory);
@@ -89,8 +93,11 @@ void tpu_board_vacate(struct tpu_board *board, uint32_t cube, uint16_t hosts);
 
 /* Keeps hosts, busy or not, from all other jobs until then. An earlier claim on a host stands. */
 void tpu_board_claim(struct tpu_board *board, uint32_t cube, uint16_t hosts,
-		     struct tpu_claim claim);
+		     struct tpu_claimant claim);
 void tpu_board_unclaim(struct tpu_board *board, uint32_t cube, uint16_t hosts);
+
+/* Takes up one cube of a clearing from the record of the job that it is for. */
+void tpu_board_close(struct tpu_board *board, uint32_t cube, const struct tpu_closure *closure);
 
 /* No job is placed on these hosts unless it can finish by then. The earliest time given stands. */
 void tpu_board_set_end_time(struct tpu_board *board, uint32_t cube, uint16_t hosts,

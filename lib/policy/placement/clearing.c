@@ -10,8 +10,6 @@
 /* A job is large from a quarter of a pod on. Backfill's plan is enough for smaller ones. */
 #define LARGE_FRACTION 4
 #define MAX_WAITERS 64
-/* In multiples of after_s. */
-#define LONGEST_DELAY 14
 /* Turns the share of cubes that are broken into a rate at which they break. */
 #define TYPICAL_REPAIR_S 86400
 /* Backfill rounds times, and must see room for the job before those that are planned after it. */
@@ -180,7 +178,7 @@ static void close_cubes(struct tpu_clearing *clearing, uint32_t pod_index,
 		/* Jobs that fill the whole wait leave no room to gain back what faults cost. */
 		.from = query->now + (own->n_closed > choice->n_planned ? wait_s / 2 : wait_s),
 		.until = start + query->duration_s + ROUNDING_SLACK_S,
-		.longest_delay_s = (time_t)LONGEST_DELAY * clearing->after_s,
+		.longest_delay_s = (time_t)TPU_LONGEST_DELAY * clearing->after_s,
 	};
 	if (query->now - own->free_since > IDLE_LIMIT_S)
 		own->n_closed = 0;

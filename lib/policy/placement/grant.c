@@ -12,8 +12,8 @@ static bool has_lost_hardware(const struct tpu_job_record *record)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
 
-	return record->recovery.phase >= TPU_PHASE_ENDED &&
-	       !(attempt && attempt->ending == TPU_ENDING_REGROW);
+	return tpu_recovery_is_restarting(&record->recovery) &&
+	       !(attempt && tpu_cause_is(attempt->cause, TPU_OWN_WISH));
 }
 
 struct tpu_query tpu_query_of_record(const struct tpu_job_record *record,

@@ -85,6 +85,17 @@ bool tpu_regrow_target(const struct tpu_request *request, struct tpu_shape shape
 	return true;
 }
 
+bool tpu_move_target(const struct tpu_job_record *record, enum tpu_cause cause,
+		     struct tpu_target *target)
+{
+	const struct tpu_grant *grant = &record->grant;
+
+	*target = (struct tpu_target){ grant->shape, grant->n_slices, grant->n_slices };
+	return cause != TPU_CAUSE_REGROW ||
+	       (record->request.regrow &&
+		tpu_regrow_target(&record->request, grant->shape, grant->n_slices, target));
+}
+
 struct tpu_verdict tpu_recovery_judge(const struct tpu_config *config,
 				      const struct tpu_attempt *attempt, uint32_t n_in_a_row)
 {
@@ -92,16 +103,16 @@ struct tpu_verdict tpu_recovery_judge(const struct tpu_config *config,
 		attempt->ready && attempt->end - attempt->ready >= config->progress_time_s;
 	struct tpu_verdict verdict = { .n_in_a_row = progressed ? 0 : n_in_a_row };
 
-	if (tpu_ending_warns(attempt->ending))
+	if (!tpu_cause_is(attempt->cause, TPU_COUNTS))
 		return verdict;
 	/* Other hosts are no cure for a fabric that fails, so give it time. */
-	if (attempt->ending == TPU_ENDING_FORMING)
+	if (tpu_cause_is(attempt->cause, TPU_BACKS_OFF))
 		verdict.delay_s = 1U << (n_in_a_row < MAX_DOUBLINGS ? n_in_a_row : MAX_DOUBLINGS);
 	verdict.hold = ++verdict.n_in_a_row > config->max_recoveries;
 	return verdict;
 }
 
-time_t tpu_recovery_hold_until(const struct tpu_config *config, time_t end)
+time_t tpu_recovery_claim_until(const struct tpu_config *config, time_t end)
 {
 	return end + config->fallback_after_s + CLEANUP_S;
 }

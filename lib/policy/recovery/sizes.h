@@ -34,6 +34,10 @@ struct tpu_target tpu_sizes_choose(const struct tpu_sizes *sizes,
 bool tpu_regrow_target(const struct tpu_request *request, struct tpu_shape shape, uint32_t n_slices,
 		       struct tpu_target *target);
 
+/* What a running job would move to for a cause that has TPU_MOVES; false if it need not. */
+bool tpu_move_target(const struct tpu_job_record *record, enum tpu_cause cause,
+		     struct tpu_target *target);
+
 struct tpu_verdict {
 	uint32_t n_in_a_row;
 	bool hold;
@@ -45,4 +49,4 @@ struct tpu_verdict tpu_recovery_judge(const struct tpu_config *config,
 				      const struct tpu_attempt *attempt, uint32_t n_in_a_row);
 
 /* Until when hosts are kept for a job whose attempt ends at end. */
-time_t tpu_recovery_hold_until(const struct tpu_config *config, time_t end);
+time_t tpu_recovery_claim_until(const struct tpu_config *config, time_t end);

@@ -16,7 +16,7 @@ struct tpu_name tpu_attempt_size(const struct tpu_attempt *attempt)
 
 const char *tpu_attempt_why(const struct tpu_attempt *attempt)
 {
-	return attempt->detail[0] ? attempt->detail : tpu_ending_name(attempt->ending);
+	return attempt->detail[0] ? attempt->detail : tpu_cause_name(attempt->cause);
 }
 
 /* The job's output has no trace of attempts that never ran, so tell of the last one that did. */
@@ -58,7 +58,7 @@ time_t tpu_history_lost_s(const struct tpu_history *history, uint32_t index, tim
 	const struct tpu_attempt *attempt = &history->attempts[index];
 	time_t until = now;
 
-	if (!tpu_ending_restarts(attempt->ending) || !attempt->end)
+	if (!tpu_cause_is(attempt->cause, TPU_RESTARTS) || !attempt->end)
 		return 0;
 	if (index + 1 < history->count && (attempt[1].ready || attempt[1].end))
 		until = attempt[1].ready ? attempt[1].ready : attempt[1].end;

@@ -32,7 +32,7 @@ static struct tpu_sighting sight(const struct tpu_job *job)
 	bool runs = job->state == TPU_JOB_RUNNING;
 
 	/* Until its epilog has ended, even a job that has failed may be requeued. */
-	if (job->completing || (runs && job->record.recovery.phase == TPU_PHASE_DOOMED)) {
+	if (job->completing || (runs && tpu_recovery_is_ending(&job->record.recovery))) {
 		seen.state = TPU_MEMBER_LEAVING;
 	} else if (runs) {
 		seen.state = job->configuring || !attempt || !attempt->ready ? TPU_MEMBER_FORMING

@@ -93,7 +93,7 @@ static enum stage stage_of(const struct tpu_job *job)
 		return job->completing ? STAGE_RELEASING : STAGE_OVER;
 	if (!job->priority)
 		return STAGE_HELD;
-	return job->record.recovery.phase >= TPU_PHASE_ENDED ? STAGE_RECOVERING : STAGE_PENDING;
+	return tpu_recovery_is_restarting(&job->record.recovery) ? STAGE_RECOVERING : STAGE_PENDING;
 }
 
 void tpu_expose_jobs(struct tpu_exposition *out, const struct tpu_snapshot *snapshot)
@@ -156,7 +156,7 @@ static void expose_histogram(struct tpu_exposition *out, const char *name, const
 
 void tpu_expose_totals(struct tpu_exposition *out, const struct tpu_totals *totals)
 {
-	static const char *const counters[TPU_COUNT_ENDINGS][2] = {
+	static const char *const counters[TPU_COUNT_CAUSES][2] = {
 		[TPU_COUNT_FORMED] = { "slices_formed_total", "Slices formed for a job." },
 		[TPU_COUNT_REUSED] = { "slices_reused_total", "Warm slices taken over by a job." },
 		[TPU_COUNT_DEFORM_FAILURES] = { "deform_failures_total",
@@ -165,13 +165,13 @@ void tpu_expose_totals(struct tpu_exposition *out, const struct tpu_totals *tota
 					  "Restarts on fewer chips than before." },
 	};
 
-	for (size_t i = 0; i < TPU_COUNT_ENDINGS; i++)
+	for (size_t i = 0; i < TPU_COUNT_CAUSES; i++)
 		tpu_expose_single(out, counters[i][0], "counter", counters[i][1],
 				  (double)totals->counters[i]);
 	tpu_expose_family(out, "attempts_total", "counter", "Attempts that have ended, by cause.");
-	for (enum tpu_ending ending = TPU_ENDING_NONE + 1; ending < TPU_ENDING_KINDS; ending++)
-		tpu_expose(out, "", TPU_LABELS("cause", tpu_ending_name(ending)),
-			   (double)totals->counters[TPU_COUNT_ENDINGS + ending]);
+	for (enum tpu_cause cause = TPU_CAUSE_NONE + 1; cause < TPU_CAUSES; cause++)
+		tpu_expose(out, "", TPU_LABELS("cause", tpu_cause_name(cause)),
+			   (double)totals->counters[TPU_COUNT_CAUSES + cause]);
 	expose_histogram(out, "form_seconds", "Time to form a job's slices.",
 			 &totals->timers[TPU_TIME_FORM]);
 	expose_histogram(out, "deform_seconds", "Time to deform a job's slices.",

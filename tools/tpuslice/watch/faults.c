@@ -8,15 +8,17 @@
 #include "tools/tpuslice/watch/watcher.h"
 
 #define PROBE_TIMEOUT_MS 5000
+/* For how long after a slice has failed a fault of one of its hosts is taken for the cause. */
+#define BLAME_MS 60000
 
-/* faults has room for every granted host. */
-static size_t blame_hosts(const struct tpu_granted *granted, const struct tpu_survey *survey,
+/* faults has room for every host. */
+static size_t blame_hosts(const uint32_t *hosts, size_t n_hosts, const struct tpu_survey *survey,
 			  struct tpu_job_fault *faults)
 {
 	size_t n_faults = 0;
 
-	for (size_t i = 0; i < granted->n_hosts; i++) {
-		uint32_t host = granted->hosts[i];
+	for (size_t i = 0; i < n_hosts; i++) {
+		uint32_t host = hosts[i];
 		const struct tpu_cube_survey *cube = &survey->cubes[host / TPU_CUBE_HOSTS];
 		enum tpu_outage outage = tpu_outage_of_host(cube->hosts[host % TPU_CUBE_HOSTS]);
 
@@ -73,31 +75,103 @@ static void announce(struct tpu_watcher *watcher, const struct tpu_job_fault *fa
 		      tpu_outage_name(fault->outage));
 }
 
+/* jobs, if not NULL, saves telling slurmctld what it knows. */
+static void report(struct tpu_watcher *watcher, const struct tpu_jobs *jobs, uint32_t job_id,
+		   uint32_t restart_count, struct tpu_job_fault *faults, size_t n_faults)
+{
+	struct tpu_error err;
+
+	for (size_t i = 0; i < n_faults; i++) {
+		faults[i].job_id = job_id;
+		faults[i].restart_count = restart_count;
+	}
+	if (n_faults && watcher->report_only)
+		announce(watcher, faults);
+	else if (tpu_faults_report(&watcher->site, jobs ? jobs : &(struct tpu_jobs){ 0 }, faults,
+				   n_faults, &err) != TPU_OK)
+		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
+}
+
+/* The job's record soon names other hosts, so those of this attempt are kept here. */
+static void await_blame(struct tpu_watcher *watcher, const struct tpu_job *job)
+{
+	const struct tpu_grant *grant = &job->record.grant;
+	struct tpu_unblamed *entry = NULL;
+	struct tpu_granted granted;
+
+	for (size_t i = 0; i < TPU_MAX_UNBLAMED; i++) {
+		struct tpu_unblamed *other = &watcher->tables.unblamed[i];
+
+		if (other->job_id == job->id && other->restart_count == grant->restart_count)
+			return;
+		if (!entry || other->until_ms < entry->until_ms)
+			entry = other;
+	}
+	if (tpu_granted_resolve(&watcher->site.config->inventory, grant, &granted, NULL) ==
+	    TPU_OK) {
+		free(entry->hosts);
+		*entry = (struct tpu_unblamed){ job->id, grant->restart_count,
+						tpu_now_ms() + BLAME_MS,
+						tpu_alloc(granted.n_hosts, sizeof(uint32_t)),
+						granted.n_hosts };
+		memcpy(entry->hosts, granted.hosts, granted.n_hosts * sizeof(uint32_t));
+		for (size_t i = 0; i < granted.n_cubes; i++)
+			tpu_turn_stir(&watcher->tables.turns[granted.cubes[i]], tpu_now_ms());
+	}
+	tpu_granted_clear(&granted);
+}
+
+static void blame_late(struct tpu_watcher *watcher, struct tpu_unblamed *entry,
+		       const struct tpu_survey *survey)
+{
+	struct tpu_job_fault *faults = tpu_alloc(entry->n_hosts, sizeof(*faults));
+	size_t n_faults = blame_hosts(entry->hosts, entry->n_hosts, survey, faults);
+
+	report(watcher, NULL, entry->job_id, entry->restart_count, faults, n_faults);
+	if (n_faults) {
+		free(entry->hosts);
+		entry->hosts = NULL;
+	}
+	free(faults);
+}
+
 static void check_job(struct tpu_watcher *watcher, const struct tpu_job *job,
 		      const struct tpu_granted *granted, const struct tpu_survey *survey)
 {
 	struct tpu_job_fault *faults = tpu_alloc(granted->n_hosts, sizeof(*faults));
-	size_t n_faults = blame_hosts(granted, survey, faults);
-	struct tpu_error err;
+	size_t n_faults = blame_hosts(granted->hosts, granted->n_hosts, survey, faults);
 
 	for (size_t i = 0; !n_faults && i < granted->n_slices; i++)
 		n_faults = blame_slice(&watcher->site, &granted->slices[i], survey, faults);
-	for (size_t i = 0; i < n_faults; i++) {
-		faults[i].job_id = job->id;
-		faults[i].restart_count = job->record.grant.restart_count;
-	}
-	if (n_faults && watcher->report_only)
-		announce(watcher, faults);
-	else if (tpu_faults_report(&watcher->site, &watcher->jobs, faults, n_faults, &err) !=
-		 TPU_OK)
-		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
+	report(watcher, &watcher->jobs, job->id, job->record.grant.restart_count, faults, n_faults);
+	if (n_faults && faults->host == TPU_NO_HOST)
+		await_blame(watcher, job);
 	free(faults);
+}
+
+static bool has_just_ended_unblamed(const struct tpu_job *job)
+{
+	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+
+	return attempt && tpu_detail_is_vague(attempt->detail) &&
+	       time(NULL) - attempt->end < BLAME_MS / 1000;
 }
 
 /* A job that is still forming is its prolog's business. */
 void tpu_watch_check_jobs(struct tpu_watcher *watcher, const struct tpu_survey *survey)
 {
-	for (size_t i = 0; i < watcher->jobs.count; i++)
-		if (watcher->granted[i].n_slices && !watcher->jobs.items[i].configuring)
-			check_job(watcher, &watcher->jobs.items[i], &watcher->granted[i], survey);
+	for (size_t i = 0; i < watcher->jobs.count; i++) {
+		const struct tpu_job *job = &watcher->jobs.items[i];
+
+		if (watcher->granted[i].n_slices && !job->configuring)
+			check_job(watcher, job, &watcher->granted[i], survey);
+		else if (has_just_ended_unblamed(job))
+			await_blame(watcher, job);
+	}
+	for (size_t i = 0; i < TPU_MAX_UNBLAMED; i++) {
+		struct tpu_unblamed *entry = &watcher->tables.unblamed[i];
+
+		if (entry->hosts && tpu_now_ms() < entry->until_ms)
+			blame_late(watcher, entry, survey);
+	}
 }

@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/model/inventory/hostlist.h"
 #include "lib/policy/placement/board.h"
+#include "lib/reconcile/extra.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 /* In the order in which they are made: a host is described before it can take a job. */
@@ -95,6 +96,7 @@ static struct outcome decide(struct tpu_watcher *watcher, const struct tpu_cube_
 
 	outcome.decision = tpu_host_decide(watcher->site.config, finding, node, time(NULL),
 					   &outcome.past_faults);
+	outcome.record.warm = (struct tpu_warm_slice){ 0 };
 	outcome.record.degraded = cube->degraded;
 	outcome.record.foreign = foreign;
 	if (finding.state != TPU_HOST_UNKNOWN)
@@ -115,8 +117,7 @@ static void add_change(struct plan *plan, enum change_kind kind, uint32_t host, 
 	plan->count++;
 }
 
-static void add_record(struct plan *plan, uint32_t id, const struct tpu_node *node,
-		       const struct tpu_node_record *record)
+static void add_record(struct plan *plan, uint32_t id, const struct tpu_node_record *record)
 {
 	char summary[80];
 
@@ -124,7 +125,7 @@ static void add_record(struct plan *plan, uint32_t id, const struct tpu_node *no
 		 record->degraded ? "degraded" : "not degraded",
 		 record->foreign ? "in a foreign slice" : "in no foreign slice",
 		 record->end_time ? ", maintenance announced" : "");
-	add_change(plan, CHANGE_RECORD, id, tpu_node_record_write(node->extra, record), summary);
+	add_change(plan, CHANGE_RECORD, id, tpu_node_record_write(NULL, record), summary);
 }
 
 static void add_outcome(struct plan *plan, uint32_t id, const struct tpu_node *node,
@@ -140,7 +141,7 @@ static void add_outcome(struct plan *plan, uint32_t id, const struct tpu_node *n
 	else if (decision->resume)
 		add_change(plan, CHANGE_RESUME, id, tpu_strdup(""), "the fabric finds no fault");
 	if (outcome->publish)
-		add_record(plan, id, node, &outcome->record);
+		add_record(plan, id, &outcome->record);
 }
 
 static void empty_plan(struct plan *plan)
@@ -211,16 +212,38 @@ static int compare_changes(const void *left, const void *right)
 	return order ? order : (a->host > b->host) - (a->host < b->host);
 }
 
-static enum tpu_status send_change(const struct change *change, const char *hosts,
-				   struct tpu_error *err)
+/* The mark of a warm slice is the prolog's and the epilog's. */
+static void take_findings(struct tpu_node_record *record, const void *findings)
 {
-	switch (change->kind) {
+	struct tpu_warm_slice warm = record->warm;
+
+	*record = tpu_node_record_read(findings);
+	record->warm = warm;
+}
+
+static enum tpu_status publish(const struct tpu_site *site, const struct change *group,
+			       size_t count, struct tpu_error *err)
+{
+	uint16_t *hosts = tpu_alloc(site->config->inventory.n_cubes, sizeof(*hosts));
+	enum tpu_status status;
+
+	for (size_t i = 0; i < count; i++)
+		tpu_hosts_add(hosts, group[i].host);
+	status = tpu_extra_edit(site, hosts, take_findings, group->argument, err);
+	free(hosts);
+	return status;
+}
+
+static enum tpu_status send_group(const struct tpu_site *site, const struct change *group,
+				  size_t count, const char *hosts, struct tpu_error *err)
+{
+	switch (group->kind) {
 	case CHANGE_DOWN:
-		return tpu_nodes_set_down(hosts, change->argument, err);
+		return tpu_nodes_set_down(hosts, group->argument, err);
 	case CHANGE_DRAIN:
-		return tpu_nodes_drain(hosts, change->argument, err);
+		return tpu_nodes_drain(hosts, group->argument, err);
 	case CHANGE_RECORD:
-		return tpu_nodes_set_extra(hosts, change->argument, err);
+		return publish(site, group, count, err);
 	case CHANGE_RESUME:
 		break;
 	}
@@ -252,7 +275,7 @@ static void carry_out_group(struct tpu_watcher *watcher, const struct change *gr
 	if (watcher->report_only) {
 		tpu_watch_log(watcher, "%s %s: %s", verbs[group->kind].intended, hosts,
 			      group->summary);
-	} else if (send_change(group, hosts, &err) != TPU_OK) {
+	} else if (send_group(&watcher->site, group, count, hosts, &err) != TPU_OK) {
 		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
 	} else {
 		tpu_watch_log(watcher, "%s %s: %s", verbs[group->kind].done, hosts, group->summary);

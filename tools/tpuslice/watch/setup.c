@@ -17,10 +17,14 @@ static void clear_tables(struct tpu_tables *tables)
 	free(tables->turns);
 	free(tables->chosen);
 	free(tables->remnants_due_ms);
+	tpu_clearing_destroy(tables->clearing);
+	for (size_t i = 0; i < TPU_MAX_UNBLAMED; i++)
+		free(tables->unblamed[i].hosts);
 }
 
-static void make_tables(const struct tpu_inventory *inventory, struct tpu_tables *tables)
+static void make_tables(const struct tpu_config *config, struct tpu_tables *tables)
 {
+	const struct tpu_inventory *inventory = &config->inventory;
 	size_t n_cubes = inventory->n_cubes + 1;
 
 	*tables = (struct tpu_tables){
@@ -30,6 +34,7 @@ static void make_tables(const struct tpu_inventory *inventory, struct tpu_tables
 		.chosen = tpu_alloc(n_cubes, sizeof(*tables->chosen)),
 		.remnants_due_ms =
 			tpu_alloc(inventory->n_pods + 1, sizeof(*tables->remnants_due_ms)),
+		.clearing = tpu_clearing_create(inventory, config->starvation_after_s),
 	};
 }
 
@@ -56,7 +61,7 @@ enum tpu_status tpu_watch_configure(struct tpu_watcher *watcher, struct tpu_erro
 	const struct tpu_config *old = watcher->site.config;
 
 	if (status == TPU_OK)
-		make_tables(&site.config->inventory, &tables);
+		make_tables(site.config, &tables);
 	if (status != TPU_OK || (old && strcmp(old->flattened, site.config->flattened) == 0)) {
 		clear_tables(&tables);
 		tpu_site_close(&site);

@@ -7,14 +7,16 @@
 
 #include <sys/stat.h>
 
-#include "lib/client/job.h"
+#include "lib/client/snapshot/plan.h"
 #include "lib/model/record/heartbeat.h"
+#include "lib/policy/placement/clearing.h"
 #include "lib/reconcile/granted.h"
 #include "lib/reconcile/site.h"
 #include "tools/tpuslice/watch/decision.h"
 #include "tools/tpuslice/watch/survey_plan.h"
 
 #define TPU_MAX_REMOVALS 64
+#define TPU_MAX_UNBLAMED 64
 
 struct tpu_watched_host {
 	const struct tpu_node *node; /* within nodes; NULL if Slurm has none of that name */
@@ -22,6 +24,15 @@ struct tpu_watched_host {
 	uint64_t changed_round;      /* when a new fingerprint was noticed */
 	uint64_t announced;          /* report-only: a hash of the last change that was told */
 	int64_t missing_since_ms;
+};
+
+/* An attempt that has ended for a fault for which no host has been blamed yet. */
+struct tpu_unblamed {
+	uint32_t job_id; /* 0 for a free entry */
+	uint32_t restart_count;
+	int64_t until_ms;
+	uint32_t *hosts; /* NULL once a host has been blamed */
+	size_t n_hosts;
 };
 
 /* All that is sized by the inventory. */
@@ -32,6 +43,8 @@ struct tpu_tables {
 	uint32_t *chosen;                    /* the cubes of this round */
 	size_t n_chosen;
 	int64_t *remnants_due_ms; /* by pod */
+	struct tpu_clearing *clearing;
+	struct tpu_unblamed unblamed[TPU_MAX_UNBLAMED];
 };
 
 /* An orphan that a child process is deforming, or has failed to. */
@@ -60,6 +73,9 @@ struct tpu_watcher {
 	struct tpu_reading jobs_reading;
 	struct tpu_nodes nodes;
 	struct tpu_reading nodes_reading;
+
+	int64_t queue_due_ms;
+	size_t next_mover; /* an index into jobs */
 
 	struct tpu_removal removals[TPU_MAX_REMOVALS];
 	uint64_t announced_attempts[64]; /* report-only: a ring of the latest that were told of */
@@ -111,6 +127,30 @@ void tpu_watch_settle_hosts(struct tpu_watcher *watcher, const struct tpu_survey
 
 /* Call it once the broken hosts are drained, so that no job restarts on them. */
 void tpu_watch_check_jobs(struct tpu_watcher *watcher, const struct tpu_survey *survey);
+
+/* queue.c */
+
+/* Cancels jobs whose head has ended, starts moves, and annotates pending jobs. */
+void tpu_watch_tend_queue(struct tpu_watcher *watcher);
+
+/* moves.c */
+
+bool tpu_watch_may_move(const struct tpu_config *config, const struct tpu_job *job);
+void tpu_watch_move_jobs(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);
+
+/* starving.c */
+
+/* Decides anew, and marks the snapshot's board. */
+void tpu_watch_review_clearings(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);
+/* After the review. The caller clears the claim, which has no hosts if the job has no clearing. */
+struct tpu_claim tpu_watch_clearing_of(const struct tpu_watcher *watcher,
+				       const struct tpu_snapshot *snapshot, uint32_t job_id);
+/* Whether the one that slurmctld has is close enough to the one that is wanted. */
+bool tpu_watch_clearing_stands(const struct tpu_claim *stored, const struct tpu_claim *wanted);
+
+/* reasons.c */
+
+void tpu_watch_annotate(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);
 
 /* orphans.c */
 

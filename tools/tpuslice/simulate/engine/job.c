@@ -200,7 +200,7 @@ void tpu_job_start(struct run *run, size_t place_in_queue, const struct tpu_plac
 
 static time_t claim_end(const struct run *run, const struct job *job)
 {
-	return tpu_recovery_hold_until(run->scenario->settings, job->hit_at);
+	return tpu_recovery_claim_until(run->scenario->settings, job->hit_at);
 }
 
 static void claim_survivors(struct run *run, struct job *job)
@@ -209,7 +209,7 @@ static void claim_survivors(struct run *run, struct job *job)
 		if ((job->hosts[cube] & run->board->cubes[cube].working) != TPU_WHOLE_CUBE)
 			job->hosts[cube] = 0;
 		tpu_board_claim(run->board, cube, job->hosts[cube],
-				(struct tpu_claim){ job->id, claim_end(run, job) });
+				(struct tpu_claimant){ job->id, claim_end(run, job) });
 		job->has_claim |= job->hosts[cube] != 0;
 	}
 }
@@ -218,7 +218,7 @@ void tpu_job_hit(struct run *run, struct job *job)
 {
 	struct tpu_attempt attempt = { .ready = job->start,
 				       .end = run->now,
-				       .ending = TPU_ENDING_HARDWARE };
+				       .cause = TPU_CAUSE_HARDWARE };
 	struct tpu_verdict verdict =
 		tpu_recovery_judge(run->scenario->settings, &attempt, job->n_in_a_row);
 

@@ -1,13 +1,9 @@
-#include "select_tpuslice/attempt/timer.h"
+#include "select_tpuslice/timer.h"
 
 #include <pthread.h>
 #include <signal.h>
 
 #include "lib/base/clock.h"
-#include "select_tpuslice/attempt/recovery.h"
-#include "select_tpuslice/schedule/reasons.h"
-#include "select_tpuslice/schedule/tethers.h"
-#include "select_tpuslice/slurm/recovery.h"
 
 #define STANDBY_MS 250
 /* Visits share a grid, so that many jobs cost one taking of the locks. */
@@ -24,6 +20,7 @@ static pthread_cond_t planned;
 static struct visit *visits;
 static size_t n_visits;
 static bool started;
+static void (*visit_job)(job_record_t *job);
 
 static void wait_until_due(void)
 {
@@ -73,20 +70,16 @@ static void make_visits(void)
 
 	lock_slurmctld(locks);
 	while (tpu_slurm_in_control() && (job_id = take_due(now_ms))) {
-		job_record_t *job;
+		job_record_t *job = find_job_record(job_id);
 
-		if (job_id == TPU_PENDING_JOBS)
-			tpu_timer_set(job_id, tpu_reasons_update());
-		else if (job_id == TPU_TETHERED_JOBS)
-			tpu_timer_set(job_id, tpu_tethers_sweep());
-		else if ((job = find_job_record(job_id)))
-			tpu_timer_set(job_id, tpu_recovery_visit(job));
+		if (job)
+			visit_job(job);
 	}
 	unlock_slurmctld(locks);
 }
 
 /* Never joined: Slurm unloads plugins under the locks that this thread may be waiting for. */
-static void *keep(void *unused)
+static void *run(void *unused)
 {
 	for (;;) {
 		wait_until_due();
@@ -111,7 +104,7 @@ static bool start(void)
 	pthread_condattr_destroy(&monotonic);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	failure = pthread_create(&thread, NULL, keep, NULL);
+	failure = pthread_create(&thread, NULL, run, NULL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (failure)
 		error("tpuslice: recovery waits, for want of a thread: %s", strerror(failure));
@@ -120,13 +113,16 @@ static bool start(void)
 	return !failure;
 }
 
+void tpu_timer_init(void (*visit)(job_record_t *job))
+{
+	visit_job = visit;
+}
+
 void tpu_timer_set(uint32_t job_id, int64_t delay_ms)
 {
 	int64_t due_ms = (tpu_now_ms() + delay_ms) / GRID_MS * GRID_MS + GRID_MS;
 	size_t index = 0;
 
-	if (delay_ms == TPU_NO_VISIT)
-		return;
 	pthread_mutex_lock(&mutex);
 	while (index < n_visits && visits[index].job_id != job_id)
 		index++;

@@ -1,0 +1,134 @@
+#include "select_tpuslice/attempt/events.h"
+
+#include "select_tpuslice/attempt/executor.h"
+#include "select_tpuslice/attempt/facts.h"
+#include "select_tpuslice/attempt/journal.h"
+#include "select_tpuslice/attempt/trial.h"
+#include "select_tpuslice/slurm/endings.h"
+#include "select_tpuslice/state/job.h"
+#include "select_tpuslice/timer.h"
+
+/* False if the job has never had slices. Otherwise the caller clears the record. */
+static bool open_attempt(const job_record_t *job, struct tpu_job_record *record)
+{
+	if (!tpu_attempt_open(job, record))
+		return false;
+	if (record->history.count)
+		return true;
+	tpu_job_record_clear(record);
+	return false;
+}
+
+bool tpu_attempt_is_forming(const job_record_t *job)
+{
+	struct tpu_job_record record;
+	bool forming;
+
+	/* Not through the cache, which is for holders of the write lock. */
+	if (!IS_JOB_CONFIGURING(job) || !tpu_prolog_will_report(job) || !open_attempt(job, &record))
+		return false;
+	/* A slurmctld that is shutting down would mark the job as started and drop its launch. */
+	forming = !tpu_history_back(&record.history, 0)->ready || slurmctld_config.shutdown_time;
+	if (!forming && !job->details->prolog_running)
+		tpu_journal_add_launch(job, &record);
+	tpu_job_record_clear(&record);
+	return forming;
+}
+
+void tpu_attempt_ended(job_record_t *job)
+{
+	struct tpu_job_record record;
+	struct tpu_line detail;
+	struct tpu_event event;
+
+	if (!open_attempt(job, &record))
+		return;
+	tpu_slurm_correct_exclusive_counts(job);
+	tpu_slurm_skip_dead_nodes(job);
+	event = tpu_ending_of(job, tpu_history_back(&record.history, 0), &detail);
+	tpu_attempt_execute(job, &record, &event);
+	tpu_job_record_clear(&record);
+}
+
+void tpu_attempt_seen(job_record_t *job)
+{
+	const struct tpu_job_record *record = tpu_job_peek(job);
+
+	if (record && (record->recovery.phase != TPU_PHASE_IDLE || IS_JOB_COMPLETING(job)))
+		tpu_timer_set(job->job_id, 0);
+}
+
+static struct tpu_event event_of_patch(const struct tpu_patch *patch)
+{
+	struct tpu_event event = { TPU_EVENT_FAULT, patch->cause, patch->detail,
+				   .dead_hosts = *patch->dead_hosts ? patch->dead_hosts : NULL };
+
+	if (patch->script_ended)
+		event.kind = TPU_EVENT_SCRIPT_ENDED;
+	else if (!patch->cause)
+		event.kind = TPU_EVENT_FORMED;
+	else if (patch->post_mortem)
+		event.kind = TPU_EVENT_POST_MORTEM;
+	return event;
+}
+
+static bool apply_patch(job_record_t *job, struct tpu_job_record *record,
+			const struct tpu_patch *patch)
+{
+	struct tpu_attempt *attempt = tpu_history_find(&record->history, patch->restart_count);
+	struct tpu_event event = event_of_patch(patch);
+
+	if (attempt != tpu_history_back(&record->history, 0)) {
+		if (!attempt || !tpu_attempt_refine(attempt, &event))
+			return false;
+		tpu_attempt_store(job, record);
+		return true;
+	}
+	/* The watcher saw room for the move a moment ago. Only here can the hosts be claimed. */
+	if (tpu_cause_is(patch->cause, TPU_MOVES) &&
+	    !tpu_trial_claim_move(job, record, patch->cause, time(NULL)))
+		return false;
+	return tpu_attempt_execute(job, record, &event);
+}
+
+int tpu_attempt_patch(job_record_t *job, const struct tpu_patch *patch)
+{
+	struct tpu_job_record record;
+	bool applied;
+
+	if (!open_attempt(job, &record))
+		return ESLURM_ALREADY_DONE;
+	applied = apply_patch(job, &record, patch);
+	tpu_job_record_clear(&record);
+	return applied ? SLURM_SUCCESS : ESLURM_ALREADY_DONE;
+}
+
+void tpu_attempt_timer(job_record_t *job)
+{
+	struct tpu_job_record record;
+
+	if (!open_attempt(job, &record))
+		return;
+	tpu_attempt_execute(job, &record, &(struct tpu_event){ .kind = TPU_EVENT_TIMER });
+	tpu_job_record_clear(&record);
+}
+
+void tpu_attempt_recall(job_record_t *job)
+{
+	struct tpu_job_record record;
+	struct tpu_recollection recalled;
+
+	if (IS_JOB_FINISHED(job) || !tpu_attempt_open(job, &record))
+		return;
+	recalled = tpu_journal_recall(job, &record.history);
+	/* Or Slurm would launch the script a second time. */
+	if (recalled.launched && IS_JOB_CONFIGURING(job))
+		tpu_slurm_mark_launched(job);
+	if (recalled.finished_by)
+		tpu_slurm_set_exit_code(tpu_job_leader(job), recalled.exit_code);
+	if (recalled.is_news)
+		tpu_attempt_execute(job, &record,
+				    &(struct tpu_event){ .kind = TPU_EVENT_RECALLED,
+							 .slurms_cause = recalled.finished_by });
+	tpu_job_record_clear(&record);
+}

@@ -1,0 +1,140 @@
+#include "select_tpuslice/attempt/journal.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "select_tpuslice/attempt/facts.h"
+
+/* Of struct journal, and part of its name: a slurmctld that is upgraded stops in good order. */
+#define FORMAT 1
+/* An attempt takes about five. */
+#define ENTRIES 4096
+
+struct entry {
+	_Atomic uint32_t job_id; /* written last; 0 while the rest is not whole */
+	uint32_t array_task_id;
+	time_t written;
+	bool launched;
+	enum tpu_cause finished_by;
+	uint32_t exit_code;
+	struct tpu_attempt attempt;
+};
+
+static struct journal {
+	_Atomic uint32_t n_written;
+	struct entry entries[ENTRIES];
+} * journal;
+
+static char name[64];
+
+/* Anyone can make a file in /dev/shm, so only one that is ours alone is believed. */
+static struct journal *map(void)
+{
+	int fd = shm_open(name, O_RDWR | O_CREAT, 0600);
+	void *memory = MAP_FAILED;
+	struct stat file;
+
+	if (fd < 0)
+		return NULL;
+	errno = EPERM;
+	if (fstat(fd, &file) == 0 && file.st_uid == geteuid() && !(file.st_mode & 0077) &&
+	    (errno = posix_fallocate(fd, 0, sizeof(*journal))) == 0)
+		memory = mmap(NULL, sizeof(*journal), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+void tpu_journal_open(void (*recall)(job_record_t *job))
+{
+	if (journal)
+		return;
+	snprintf(name, sizeof(name), "/tpuslice-%d-%016" PRIx64, FORMAT,
+		 tpu_hash(slurm_conf.state_save_location));
+	journal = map();
+	if (!journal)
+		error("tpuslice: /dev/shm%s: %m; if slurmctld is killed, a job may run twice",
+		      name);
+	for (uint32_t i = 0; journal && i < ENTRIES; i++) {
+		uint32_t job_id = journal->entries[i].job_id;
+		job_record_t *job = job_id ? find_job_record(job_id) : NULL;
+
+		if (job)
+			recall(job);
+	}
+}
+
+void tpu_journal_close(void)
+{
+	if (!journal || !slurmctld_config.shutdown_time)
+		return;
+	shm_unlink(name);
+	munmap(journal, sizeof(*journal));
+	journal = NULL;
+}
+
+static void add(const job_record_t *job, const struct tpu_job_record *record, struct entry entry)
+{
+	struct entry *slot;
+
+	if (!journal || !record->history.count)
+		return;
+	entry.array_task_id = job->array_task_id;
+	entry.written = time(NULL);
+	entry.attempt = *tpu_history_back(&record->history, 0);
+	slot = &journal->entries[journal->n_written++ % ENTRIES];
+	slot->job_id = 0;
+	*slot = entry;
+	slot->job_id = job->job_id;
+}
+
+void tpu_journal_add(job_record_t *job, const struct tpu_job_record *record)
+{
+	bool finished = IS_JOB_FINISHED(job) && !tpu_recovery_is_restarting(&record->recovery);
+
+	add(job, record,
+	    (struct entry){ .finished_by = finished ? tpu_cause_of_state(job) : TPU_CAUSE_NONE,
+			    .exit_code = tpu_job_leader(job)->exit_code });
+}
+
+void tpu_journal_add_launch(const job_record_t *job, const struct tpu_job_record *record)
+{
+	add(job, record, (struct entry){ .launched = true });
+}
+
+/* Job ids that were not saved are given out again, and a requeue renews the submit time. */
+static bool is_about(const struct entry *entry, const job_record_t *job)
+{
+	return entry->job_id == job->job_id && entry->array_task_id == job->array_task_id &&
+	       entry->written >= job->details->submit_time &&
+	       entry->attempt.restart_count >= job->restart_cnt;
+}
+
+static bool is_ahead(const struct tpu_attempt *attempt, const struct tpu_attempt *of)
+{
+	return (attempt->ready && !of->ready) || (attempt->cause && !of->cause) ||
+	       (attempt->end && !of->end);
+}
+
+struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_history *history)
+{
+	struct tpu_recollection recalled = { 0 };
+
+	for (uint32_t i = 0; i < ENTRIES; i++) {
+		const struct entry *entry = &journal->entries[(journal->n_written + i) % ENTRIES];
+		struct tpu_attempt *known;
+
+		if (!is_about(entry, job))
+			continue;
+		known = tpu_history_find(history, entry->attempt.restart_count);
+		recalled.is_news |=
+			!known || is_ahead(&entry->attempt, known) || entry->finished_by;
+		recalled.launched |=
+			entry->launched && entry->attempt.restart_count == job->restart_cnt;
+		recalled.finished_by = entry->finished_by;
+		recalled.exit_code = entry->exit_code;
+		*(known ? known : tpu_history_add(history)) = entry->attempt;
+	}
+	return recalled;
+}

@@ -1,0 +1,77 @@
+/* The watcher's work on Slurm's queue, which needs no answer from the fabric. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "lib/base/clock.h"
+#include "lib/model/record/tether.h"
+#include "tools/tpuslice/watch/watcher.h"
+
+#define INTERVAL_MS 1000
+/* A pass is followed by a rest this many times as long, so that the probes keep their pace. */
+#define REST_FACTOR 10
+
+/* Another user's job counts as ended, so that a comment cannot be used to watch it. */
+static bool head_lives(const struct tpu_jobs *jobs, const struct tpu_job *job,
+		       struct tpu_tether tether)
+{
+	const struct tpu_job *head = tpu_jobs_find(jobs, tether.job_id);
+
+	return head && head->user == job->user && head->restart_count == tether.restart_count &&
+	       tpu_job_holds_hosts(head);
+}
+
+static void cancel_if_headless(struct tpu_watcher *watcher, const struct tpu_job *job)
+{
+	struct tpu_tether tether;
+	struct tpu_error err;
+
+	if (!tpu_tether_parse(job->comment, &tether) || head_lives(&watcher->jobs, job, tether))
+		return;
+	if (tpu_job_cancel(job->id, &err) == TPU_OK)
+		tpu_watch_log(watcher, "cancelled job %u, since its head has ended", job->id);
+	else
+		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
+}
+
+static bool needs_board(const struct tpu_watcher *watcher, const struct tpu_job *job)
+{
+	return job->has_record &&
+	       (job->state == TPU_JOB_PENDING || tpu_watch_may_move(watcher->site.config, job));
+}
+
+static void plan(struct tpu_watcher *watcher)
+{
+	/* All but what is derived is borrowed. */
+	struct tpu_snapshot snapshot = { time(NULL), watcher->site.controller, watcher->site.config,
+					 watcher->nodes, .jobs = watcher->jobs };
+	struct tpu_error err;
+
+	tpu_snapshot_derive(&snapshot);
+	if (tpu_snapshot_plan(&snapshot, true, &err) == TPU_OK) {
+		tpu_watch_move_jobs(watcher, &snapshot);
+		tpu_watch_annotate(watcher, &snapshot);
+	} else {
+		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
+	}
+	tpu_snapshot_underive(&snapshot);
+}
+
+void tpu_watch_tend_queue(struct tpu_watcher *watcher)
+{
+	int64_t start_ms = tpu_now_ms();
+	bool plans = false;
+
+	if (watcher->report_only || start_ms < watcher->queue_due_ms)
+		return;
+	for (size_t i = 0; i < watcher->jobs.count; i++) {
+		const struct tpu_job *job = &watcher->jobs.items[i];
+
+		if (job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job))
+			cancel_if_headless(watcher, job);
+		plans |= needs_board(watcher, job);
+	}
+	if (plans)
+		plan(watcher);
+	watcher->queue_due_ms =
+		start_ms + MAX(INTERVAL_MS, REST_FACTOR * (tpu_now_ms() - start_ms));
+}

@@ -1,0 +1,130 @@
+/* Works out why each pending job waits, and tells slurmctld what has changed. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/tpuslice/watch/watcher.h"
+
+/* Different questions per pass. Later jobs keep what they have until earlier ones have started. */
+#define MAX_ANSWERS 128
+#define OBSTACLES_NAMED 2
+/* Bounds the time for which one update holds slurmctld's locks. */
+#define NOTES_PER_UPDATE 1000
+
+struct answer {
+	const struct tpu_job *job;
+	char *text;
+};
+
+struct pass {
+	struct tpu_watcher *watcher;
+	const struct tpu_snapshot *snapshot;
+	bool limits_matter;
+	uint32_t carrier;
+	struct answer answers[MAX_ANSWERS];
+	size_t n_answers;
+	struct tpu_note notes[NOTES_PER_UPDATE];
+	size_t n_notes;
+};
+
+static char *explain(const struct tpu_snapshot *snapshot, const struct tpu_job *job)
+{
+	struct tpu_job_query asked = tpu_snapshot_query(snapshot, job);
+	struct tpu_explanation explanation;
+	struct tpu_text text = { 0 };
+
+	tpu_explain(snapshot->board, &asked.query,
+		    snapshot->controller.hides_jobs ? (struct tpu_job_ids){ 0 }
+						    : tpu_snapshot_job_ids(snapshot),
+		    &explanation);
+	if (snapshot->controller.hides_nodes)
+		tpu_explanation_summarise_without_hosts(&explanation, &text);
+	else
+		tpu_explanation_summarise(&snapshot->config->inventory, &explanation,
+					  OBSTACLES_NAMED, &text);
+	tpu_explanation_advise(&explanation, &job->record, &text);
+	free(asked.masks);
+	return tpu_text_take(&text);
+}
+
+static bool ask_the_same(const struct pass *pass, const struct tpu_job *a, const struct tpu_job *b)
+{
+	return a->record_hash == b->record_hash &&
+	       (!pass->limits_matter || a->time_limit_minutes == b->time_limit_minutes) &&
+	       !tpu_clearing_is_for(pass->watcher->tables.clearing, a->id) &&
+	       !tpu_clearing_is_for(pass->watcher->tables.clearing, b->id) &&
+	       !strcmp(a->partition, b->partition) && !strcmp(a->features, b->features) &&
+	       !strcmp(a->excluded_hosts, b->excluded_hosts) &&
+	       !strcmp(a->required_hosts, b->required_hosts);
+}
+
+static const char *stored_reason(const struct tpu_job *job)
+{
+	return tpu_starts_with(job->system_comment, TPU_REASON_START) ? job->system_comment : NULL;
+}
+
+/* NULL for a job that waits for something other than hosts, or whose comment is the site's. */
+static const char *reason_for(struct pass *pass, const struct tpu_job *job)
+{
+	if (!job->priority || job->eligible_time > pass->snapshot->now || job->dependent ||
+	    job->completing ||
+	    (*job->system_comment && !tpu_system_comment_is_ours(job->system_comment)))
+		return NULL;
+	for (size_t i = 0; i < pass->n_answers; i++)
+		if (ask_the_same(pass, pass->answers[i].job, job))
+			return pass->answers[i].text;
+	if (pass->n_answers == MAX_ANSWERS)
+		return stored_reason(job);
+	pass->answers[pass->n_answers] = (struct answer){ job, explain(pass->snapshot, job) };
+	return pass->answers[pass->n_answers++].text;
+}
+
+static void send_notes(struct pass *pass)
+{
+	struct tpu_error err;
+
+	/* The carrier may have ended meanwhile; the next pass sends the same again. */
+	if (pass->n_notes &&
+	    tpu_jobs_annotate(pass->carrier, pass->notes, pass->n_notes, &err) == TPU_IO)
+		tpu_watch_note(pass->watcher, TPU_TROUBLE_SLURM, &err);
+	while (pass->n_notes)
+		tpu_claim_clear(&pass->notes[--pass->n_notes].clearing);
+}
+
+static void annotate(struct pass *pass, const struct tpu_job *job)
+{
+	struct tpu_note note = { job->id, reason_for(pass, job),
+				 tpu_watch_clearing_of(pass->watcher, pass->snapshot, job->id) };
+	const char *stored = stored_reason(job);
+
+	if (strcmp(note.reason ? note.reason : "", stored ? stored : "") == 0 &&
+	    tpu_watch_clearing_stands(&job->record.clearing, &note.clearing)) {
+		tpu_claim_clear(&note.clearing);
+		return;
+	}
+	if (note.clearing.hosts && !job->record.clearing.hosts)
+		tpu_site_log(&pass->watcher->site, job->id, "clearing %s for it",
+			     note.clearing.hosts);
+	pass->notes[pass->n_notes++] = note;
+	if (pass->n_notes == NOTES_PER_UPDATE)
+		send_notes(pass);
+}
+
+void tpu_watch_annotate(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot)
+{
+	const struct tpu_jobs *jobs = &snapshot->jobs;
+	struct pass pass = { .watcher = watcher, .snapshot = snapshot };
+
+	tpu_watch_review_clearings(watcher, snapshot);
+	for (uint32_t cube = 0; cube < snapshot->config->inventory.n_cubes; cube++)
+		pass.limits_matter |=
+			snapshot->board->cubes[cube].ending || snapshot->board->cubes[cube].closure;
+	for (size_t i = 0; i < jobs->count; i++)
+		if (jobs->items[i].state == TPU_JOB_PENDING && !jobs->items[i].cron)
+			pass.carrier = jobs->items[i].id;
+	for (size_t i = 0; pass.carrier && i < jobs->count; i++)
+		if (jobs->items[i].state == TPU_JOB_PENDING && jobs->items[i].has_record)
+			annotate(&pass, &jobs->items[i]);
+	send_notes(&pass);
+	for (size_t i = 0; i < pass.n_answers; i++)
+		free(pass.answers[i].text);
+}
