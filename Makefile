@@ -52,15 +52,8 @@ MAIN_OBJECT = $(BUILD)/obj/tools/tpuslice/main.o
 $(COMMANDS): $(filter-out $(MAIN_OBJECT),$(call objects,tools/tpuslice))
 	$(call step,AR,$@) rm -f $@ && $(AR) rcs $@ $^
 
-SCRIPT_OBJECTS = $(call objects,prolog epilog)
-NODE_OBJECTS = $(filter $(BUILD)/obj/prolog/node% $(BUILD)/obj/epilog/node%,$(SCRIPT_OBJECTS))
-
-all: $(BUILD)/bin/tpuslice $(SCRIPTS)/tpuslice-node
-$(SCRIPTS)/tpuslice-node: $(NODE_OBJECTS) $(CORE)
-	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
-
-$(BUILD)/bin/tpuslice: $(MAIN_OBJECT) $(filter-out $(NODE_OBJECTS),$(SCRIPT_OBJECTS)) \
-		$(COMMANDS) $(CORE)
+all: $(BUILD)/bin/tpuslice
+$(BUILD)/bin/tpuslice: $(MAIN_OBJECT) $(COMMANDS) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
 
 # Plugins take Slurm's symbols from the program that loads them. This one stays loaded: its thread
@@ -72,16 +65,19 @@ $(PLUGINS)/spank_tpu.so: $(call objects,spank_tpu) $(CORE) spank_tpu/exports.map
 $(call objects,select_tpuslice): | slurm-source
 include select_tpuslice/rules.mk
 
+# What slurm.conf names is a short script, which runs the program of the same name in bin/.
 define script
-all: $(SCRIPTS)/$(1)
-$(SCRIPTS)/$(1): $(2)
+all: $(SCRIPTS)/$(1) $(SCRIPTS)/bin/$(1)
+$(SCRIPTS)/$(1): $(2).sh
 	@install -D -m 755 $$< $$@
+$(SCRIPTS)/bin/$(1): $(BUILD)/obj/$(2).o $(CORE)
+	$$(LINK) $$(CORE_LIBS) $$(SLURM_LIBS)
 endef
-$(eval $(call script,prolog-controller,prolog/controller.sh))
-$(eval $(call script,epilog-controller,epilog/controller.sh))
-$(eval $(call script,prolog-node,prolog/node.sh))
-$(eval $(call script,epilog-node,epilog/node.sh))
-$(eval $(call script,health-check,prolog/health-check.sh))
+$(eval $(call script,prolog-controller,prolog/controller))
+$(eval $(call script,epilog-controller,epilog/controller))
+$(eval $(call script,prolog-node,prolog/node))
+$(eval $(call script,epilog-node,epilog/node))
+$(eval $(call script,health-check,prolog/health_check))
 
 all: $(addprefix $(SHARE)/,$(shell find etc -type f))
 $(SHARE)/etc/%: etc/%

@@ -2,11 +2,12 @@
  * EpilogSlurmctld: deforms a job's slices, first asking the fabric whether a failed job was to
  * blame. What it leaves behind is cleared by the watcher, or by the next prolog on those hosts.
  */
+#include <stdlib.h>
+
 #include "lib/base/clock.h"
 #include "lib/reconcile/fault.h"
 #include "lib/reconcile/ledger.h"
 #include "lib/reconcile/script.h"
-#include "tools/tpuslice/cli.h"
 
 static bool ended_unexplained(const struct tpu_job *job)
 {
@@ -40,14 +41,12 @@ static enum tpu_status release_slices(const struct tpu_site *site, const struct 
 	return status;
 }
 
-int tpu_command_epilog_controller(int argc, char **argv)
+int main(void)
 {
 	struct tpu_script script;
 	struct tpu_error err;
 	enum tpu_status status = tpu_script_open(&script, "epilog", &err);
 
-	(void)argc;
-	(void)argv;
 	/* An epilog that outlived its slurmctld may find the next attempt running. */
 	if (status == TPU_OK && script.has_slices && !tpu_job_holds_hosts(&script.job))
 		status = release_slices(&script.site, &script.job, &err);
@@ -56,5 +55,5 @@ int tpu_command_epilog_controller(int argc, char **argv)
 	    status == TPU_OK)
 		status = tpu_fail(&err, TPU_IO, "the site's epilog failed");
 	tpu_script_close(&script);
-	return status == TPU_OK ? TPU_EXIT_OK : tpu_cli_fail(&err);
+	return status == TPU_OK ? EXIT_SUCCESS : tpu_script_fail(&err);
 }

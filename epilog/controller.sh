@@ -1,3 +1,3 @@
 #!/bin/sh
 # EpilogSlurmctld: deforms a job's TPU slices, and requeues a job that a hardware fault crashed.
-exec "${0%/*}/../../bin/tpuslice" epilog-controller
+exec "${0%/*}/bin/epilog-controller"

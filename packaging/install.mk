@@ -54,11 +54,12 @@ $(call installs_manuals,common,$(filter-out $(SANDBOX_MANUALS),$(MANUALS)))
 $(call installs,controller,644,$(PLUGINS),$(plugindir),\
 	job_submit_tpuslice.so libtpuslice_controller.so)
 $(call installs,controller,755,$(SCRIPTS),$(prefix)/libexec/tpuslice,\
-	prolog-controller epilog-controller)
+	prolog-controller epilog-controller bin/prolog-controller bin/epilog-controller)
+$(call installs,controller,755,$(PLUGINS),$(plugindir),tpuslice-config)
 $(call installs,controller,644,etc,$(unitdir),$(call under,etc,-name '*.service'))
 
 $(call installs,node,755,$(SCRIPTS),$(prefix)/libexec/tpuslice,\
-	prolog-node epilog-node health-check tpuslice-node)
+	prolog-node epilog-node health-check bin/prolog-node bin/epilog-node bin/health-check)
 
 $(call installs,sandbox,755,$(BUILD)/bin,$(prefix)/bin,tpuslice-sandbox tpuslice-emulator)
 $(call installs,sandbox,644,tools/sandbox,$(prefix)/share/tpuslice,\

@@ -8,7 +8,6 @@
 #include "lib/reconcile/fault.h"
 #include "lib/reconcile/ledger.h"
 #include "lib/reconcile/script.h"
-#include "tools/tpuslice/cli.h"
 
 /* The message to an srun or salloc travels apart from the kill that follows our exit. */
 #define MESSAGE_HEAD_START_MS 1000
@@ -52,7 +51,7 @@ static int fail_if_running(const struct tpu_job *job)
 		tpu_sleep_ms(MESSAGE_HEAD_START_MS);
 	status = tpu_job_load_attempt(job->id, job->restart_count, &fresh, &err);
 	tpu_job_clear(&fresh);
-	return status == TPU_NOT_FOUND ? TPU_EXIT_OK : TPU_EXIT_FAILED;
+	return status == TPU_NOT_FOUND ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int prepare_slices(const struct tpu_script *script)
@@ -72,23 +71,21 @@ static int prepare_slices(const struct tpu_script *script)
 	if (status != TPU_OK && status != TPU_NOT_FOUND)
 		tpu_faults_report_forming(site, &script->job, blamed, &err);
 	free(blamed);
-	return status == TPU_OK ? TPU_EXIT_OK : fail_if_running(&script->job);
+	return status == TPU_OK ? EXIT_SUCCESS : fail_if_running(&script->job);
 }
 
-int tpu_command_prolog_controller(int argc, char **argv)
+int main(void)
 {
 	struct tpu_script script;
 	struct tpu_error err;
-	int exit_status = TPU_EXIT_OK;
+	int exit_status = EXIT_SUCCESS;
 
-	(void)argc;
-	(void)argv;
 	if (tpu_script_open(&script, "prolog", &err) != TPU_OK &&
 	    (script.has_slices || !script.site.config)) {
-		exit_status = tpu_cli_fail(&err);
+		exit_status = tpu_script_fail(&err);
 	} else if (!script.has_slices) {
 		if (tpu_script_chain(&script, script.site.config->chain_prolog_slurmctld) != 0)
-			exit_status = TPU_EXIT_FAILED;
+			exit_status = EXIT_FAILURE;
 	} else if (tpu_job_holds_hosts(&script.job)) {
 		exit_status = prepare_slices(&script);
 	}

@@ -1,3 +1,3 @@
 #!/bin/sh
 # Prolog: checks that this host's TPU chips are there and free.
-exec "${0%/*}/tpuslice-node" prolog
+exec "${0%/*}/bin/prolog-node"

@@ -17,6 +17,10 @@ $(CONTROLLER): $(BUILD)/obj/select_tpuslice/plugin/controller.o $(filter-out $(C
 		$(CORE) select_tpuslice/plugin/controller.map
 	$(LINK_PLUGIN) $(CORE) $(CORE_LIBS) -Wl,-z,nodelete
 
+all: $(PLUGINS)/tpuslice-config
+$(PLUGINS)/tpuslice-config: $(call objects,tools/config) $(CORE)
+	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
+
 $(PLUGINS)/select_%.so: $(call shim,plugin/names/% plugin/select) $(CONS_TRES_OBJECT) \
 		select_tpuslice/plugin/select.map
 	$(LINK_PLUGIN) -ldl

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/fence/fence.h"
+#include "lib/node/fence/fence.h"
 #include "lib/policy/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
 

@@ -4,7 +4,7 @@
  */
 #include <slurm/spank.h>
 
-#include "lib/fence/fence.h"
+#include "lib/node/fence/fence.h"
 #include "spank_tpu/fence.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/interrupted_command.h"

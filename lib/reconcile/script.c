@@ -65,3 +65,9 @@ void tpu_script_close(struct tpu_script *script)
 	tpu_job_clear(&script->job);
 	tpu_site_close(&script->site);
 }
+
+int tpu_script_fail(const struct tpu_error *err)
+{
+	fprintf(stderr, "tpuslice: %s\n", err->text);
+	return EXIT_FAILURE;
+}

@@ -22,3 +22,6 @@ enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor,
 int tpu_script_chain(const struct tpu_script *script, const char *path);
 
 void tpu_script_close(struct tpu_script *script);
+
+/* Prints the error, which Slurm logs, and returns the exit status. */
+int tpu_script_fail(const struct tpu_error *err);

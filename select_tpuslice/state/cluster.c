@@ -1,7 +1,13 @@
 #include "select_tpuslice/state/cluster.h"
 
-#include "lib/base/file.h"
-#include "lib/model/config/trust.h"
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "lib/model/config/digest.h"
+
+#define READER "tpuslice-config"
 
 static struct tpu_cluster *current;
 static struct tpu_error problem = { .text = "slurm.conf lacks SelectType=select/tpuslice" };
@@ -25,64 +31,79 @@ static void destroy(struct tpu_cluster *cluster)
 	free(cluster->masks);
 	tpu_board_destroy(cluster->board);
 	tpu_node_map_destroy(cluster->nodes);
-	tpu_config_destroy(cluster->config);
+	tpu_inventory_clear(&cluster->config->inventory);
+	free(cluster->config);
 	free(cluster);
 }
 
-static enum tpu_status replace_from(const char *path, struct tpu_error *err)
+static void replace_from(const struct json_object *digest)
 {
 	struct tpu_cluster *cluster = tpu_alloc(1, sizeof(*cluster));
-	enum tpu_status status;
 
-	status = tpu_config_load(path, &cluster->config, err);
-	if (status == TPU_OK) {
-		cluster->inventory = &cluster->config->inventory;
-		cluster->nodes = tpu_node_map_create(cluster->inventory);
-		cluster->board = tpu_board_create(cluster->inventory);
-		cluster->allowed = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
-		cluster->required = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
-		cluster->masks = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
-	}
-	if (status != TPU_OK) {
+	cluster->config = tpu_alloc(1, sizeof(*cluster->config));
+	if (tpu_digest_read(digest, cluster->config, &problem) != TPU_OK) {
+		tpu_error_prefix(&problem, READER " is of another release; restart slurmctld");
 		destroy(cluster);
-		return status;
+		return;
 	}
+	cluster->inventory = &cluster->config->inventory;
+	cluster->nodes = tpu_node_map_create(cluster->inventory);
+	cluster->board = tpu_board_create(cluster->inventory);
+	cluster->allowed = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
+	cluster->required = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
+	cluster->masks = tpu_alloc(cluster->inventory->n_cubes, sizeof(uint16_t));
 	destroy(current);
 	current = cluster;
-	return TPU_OK;
 }
 
-static void keep_as_last_good(const char *directory, const char *path)
+/* NULL if it did not answer. It lies beside this library. */
+static struct json_object *run_reader(void)
 {
-	struct tpu_error err;
-	char *kept = NULL;
-	size_t length = strlen(current->config->flattened);
+	char *argv[] = { NULL, slurm_conf.slurm_conf, slurm_conf.state_save_location, NULL };
+	struct json_object *answer = NULL;
+	posix_spawn_file_actions_t output;
+	Dl_info library;
+	int ends[2], failure;
+	pid_t pid;
 
-	/* Unchanged is the usual case, and needs no room on the disk. */
-	if ((tpu_trust_file(path, NULL) != TPU_OK ||
-	     tpu_file_read(path, length, &kept, NULL, NULL) != TPU_OK ||
-	     strcmp(kept, current->config->flattened) != 0) &&
-	    (tpu_directory_make(directory, 0755, &err) != TPU_OK ||
-	     tpu_file_replace(path, current->config->flattened, 0644, &err) != TPU_OK))
-		error("tpuslice: %s; the prolog, epilog and watcher will not see this "
-		      "configuration",
-		      err.text);
-	free(kept);
+	if (!dladdr(&problem, &library) || pipe2(ends, O_CLOEXEC) != 0)
+		return NULL;
+	argv[0] = xdirname(library.dli_fname);
+	xstrcat(argv[0], "/" READER);
+	posix_spawn_file_actions_init(&output);
+	posix_spawn_file_actions_adddup2(&output, ends[1], STDOUT_FILENO);
+	failure = posix_spawn(&pid, argv[0], &output, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&output);
+	close(ends[1]);
+	if (failure)
+		error("tpuslice: cannot run %s: %s", argv[0], strerror(failure));
+	else
+		answer = json_object_from_fd(ends[0]);
+	close(ends[0]);
+	if (!failure)
+		waitpid(pid, NULL, 0);
+	xfree(argv[0]);
+	return answer;
 }
 
 void tpu_cluster_load(void)
 {
-	char *path = tpu_config_path(slurm_conf.slurm_conf);
-	char *directory = xstrdup_printf("%s/" TPU_STATE_DIRECTORY, slurm_conf.state_save_location);
-	char *last_good = xstrdup_printf("%s/" TPU_CONFIG_NAME, directory);
+	struct json_object *answer = run_reader();
+	const struct json_object *digest = tpu_json_member(answer, "config", json_type_object);
+	const char *unsaved = tpu_json_string(answer, "unsaved", NULL);
 
-	tpu_trust_as_slurmctld(slurm_conf.slurm_conf);
-	if (replace_from(path, &problem) == TPU_OK)
-		keep_as_last_good(directory, last_good);
-	else if (current || replace_from(last_good, NULL) == TPU_OK)
-		error("tpuslice: %s; the last good configuration stays in force", problem.text);
-	else
-		error("tpuslice: %s; TPU jobs are refused until it is mended", problem.text);
+	tpu_copy(problem.text, sizeof(problem.text),
+		 tpu_json_string(answer, "problem", digest ? "" : READER " gave no answer"));
+	if (digest && (!*problem.text || !current))
+		replace_from(digest);
+	if (*problem.text)
+		error("tpuslice: %s; %s", problem.text,
+		      current ? "the last good configuration stays in force"
+			      : "TPU jobs are refused until it is mended");
+	if (unsaved)
+		error("tpuslice: %s; the prolog, epilog and watcher will not see this configuration",
+		      unsaved);
+	json_object_put(answer);
 	if (current) {
 		tpu_node_map_update(current->nodes);
 		info("tpuslice: %u TPU hosts in %u pod%s", current->inventory->n_named_hosts,
@@ -93,9 +114,6 @@ void tpu_cluster_load(void)
 			      current->nodes->first_missing, current->nodes->n_missing,
 			      tpu_plural(current->nodes->n_missing));
 	}
-	free(path);
-	xfree(directory);
-	xfree(last_good);
 }
 
 void tpu_cluster_unload(void)

@@ -10,7 +10,7 @@
 #include "select_tpuslice/state/node_map.h"
 
 struct tpu_cluster {
-	struct tpu_config *config;
+	struct tpu_config *config; /* only what lib/model/config/digest.h carries */
 	const struct tpu_inventory *inventory;
 	struct tpu_node_map *nodes;
 	struct tpu_board *board;
@@ -24,6 +24,6 @@ struct tpu_cluster {
 struct tpu_cluster *tpu_cluster(void);
 const char *tpu_cluster_problem(void);
 
-/* Reads tpuslice.conf. If it is bad, logs why and keeps, or reads back, the last good one. */
+/* Has tpuslice.conf read. If it is bad, logs why and keeps, or reads back, the last good one. */
 void tpu_cluster_load(void);
 void tpu_cluster_unload(void);

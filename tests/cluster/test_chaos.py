@@ -36,22 +36,22 @@ def test_checker_objects_to_each_kind_of_harm(own_sandbox):
     ledger = Ledger()
     checker = Checker(sandbox, ledger)
 
-    def submit(script):
-        job = sandbox.sbatch("--tpu-topology=2x2x1", "--nodelist=tpu0000", script=script)
-        ledger.jobs[job.id] = Submission()
-        return job
+    def submit(name, script):
+        ledger.jobs[name] = Submission()
+        options = ("--tpu-topology=2x2x1", "--nodelist=tpu0000", f"--job-name={name}")
+        return sandbox.sbatch(*options, script=script)
 
     work = job_script(sandbox, 0)
-    submit(work).wait_completed()
+    submit("sound", work).wait_completed()
     wait_until(lambda: not checker.check_rest(), "the sandbox to rest")
     assert checker.check_past() == []
 
-    bare = submit(f"echo up; until [ -e go ]; do sleep 0.1; done; {work}").wait_for_output("up")
+    bare = submit("bare", f"echo up; until [ -e go ]; do sleep 0.1; done; {work}").wait_for_output("up")
     by_hand(sandbox, "deform", slice_of(sandbox.slices()[0]["owner"], "2x2x1"))
     (sandbox.work / "go").touch()
     bare.wait_completed()
 
-    again = submit(f"({work}); echo up; ((SLURM_RESTART_COUNT)) || sleep infinity")
+    again = submit("again", f"({work}); echo up; ((SLURM_RESTART_COUNT)) || sleep infinity")
     sandbox.run("scontrol", "requeue", again.wait_for_output("up"))
     wait_until(lambda: again.state == "PENDING", "the requeue")
     requeued = int(time.time())
@@ -62,14 +62,21 @@ def test_checker_objects_to_each_kind_of_harm(own_sandbox):
         return again.state == "COMPLETED"
 
     wait_until(has_restarted, "the restart")
-    lost = submit("exit 1").wait_ended()
+    submit("lost", "exit 1").wait_ended()
+    submit("twice", f"({work}); {work}").wait_completed()
+    ledger.jobs["forgotten"] = Submission(time=time.time() + 100)
+    ledger.jobs["unsaved"] = Submission(time=time.time() + 108)
+    ledger.controller_kills.append(time.time() + 110)
     by_hand(sandbox, "form", slice_of("stray", "2x2x1", first_host=8))
     sandbox.drain("tpu0009", "no reason")
 
     assert set(checker.check_past()) == {
-        f"a task of job {bare} ran unformed on tpu0000: []",
-        f"job {again} was restarted with no fault on its hosts",
-        f"job {lost} is lost: it is FAILED 1",
+        "a task of job bare ran unformed on tpu0000: []",
+        "job again was restarted with no fault on its hosts",
+        "job lost is lost: it is FAILED 1",
+        "job twice was restarted with no fault on its hosts",
+        "the script of job twice ran 2 times as restart 0",
+        "job forgotten is lost: it is unknown to Slurm",
     }
     assert {"slice stray has leaked", "healthy tpu0009 is drained: no reason"} <= {
         objection.partition(" [")[0] for objection in checker.check_rest()

@@ -42,7 +42,7 @@ def hold(sandbox, action):
     sandbox.emulator.add_fault(kind="hold", body=f'"{action}"')
 
 
-def script_processes(sandbox, job, subcommand):
+def script_processes(sandbox, job, script):
     """The shell wrapper and the program of that job's prolog or epilog in this sandbox."""
     wanted = {f"SLURM_JOB_ID={job}", f"SLURM_CONF={sandbox.dir}/slurm.conf"}
     for process in Path("/proc").glob("[0-9]*"):
@@ -51,15 +51,15 @@ def script_processes(sandbox, job, subcommand):
             variables = (process / "environ").read_text(errors="replace").split("\0")
         except OSError:
             continue
-        if wanted <= set(variables) and any(word.endswith(subcommand) for word in words):
+        if wanted <= set(variables) and any(word.endswith(script) for word in words):
             yield int(process.name), Path(words[0]).name
 
 
-def kill_script(sandbox, job, subcommand, wrapper_too):
-    found = list(script_processes(sandbox, job, subcommand))
-    assert "tpuslice" in dict(found).values()
-    for pid, name in sorted(found, key=lambda each: each[1] == "tpuslice"):
-        if wrapper_too or name == "tpuslice":
+def kill_script(sandbox, job, script, wrapper_too):
+    found = list(script_processes(sandbox, job, script))
+    assert script in dict(found).values()
+    for pid, name in sorted(found, key=lambda each: each[1] == script):
+        if wrapper_too or name == script:
             os.kill(pid, signal.SIGKILL)
 
 
@@ -158,7 +158,7 @@ def test_the_prolog_clears_what_a_killed_epilog_left(sandbox):
     first = sandbox.sbatch("--tpu-topology=2x2x2", script="true")
     wait_until(lambda: any(script_processes(sandbox, first, "epilog-controller")), "the epilog")
     wait_until(
-        lambda: "tpuslice" in dict(script_processes(sandbox, first, "epilog-controller")).values(),
+        lambda: "epilog-controller" in dict(script_processes(sandbox, first, "epilog-controller")).values(),
         "the epilog's program",
     )
     kill_script(sandbox, first, "epilog-controller", wrapper_too=True)
@@ -178,7 +178,7 @@ def test_a_round_of_the_watcher_requeues_a_crash_whose_epilog_was_killed(sandbox
     sandbox.emulator.add_fault(kind="status", status=429, method="GET", count=-1)
     (sandbox.work / "crash").touch()
     wait_until(
-        lambda: "tpuslice" in dict(script_processes(sandbox, job, "epilog-controller")).values(),
+        lambda: "epilog-controller" in dict(script_processes(sandbox, job, "epilog-controller")).values(),
         "the epilog's program",
     )
     kill_script(sandbox, job, "epilog-controller", wrapper_too=True)

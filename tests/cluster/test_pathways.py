@@ -65,11 +65,11 @@ def test_every_part_of_a_3d_service_gets_its_flags_and_variables(sandbox, ports)
     managed = {"resource_manager_address": f"{address}:{ports['manager']}"}
     assert proxy["flags"] == flags("proxy", num_elastic_slices="1", **managed)
     assert proxy["variables"] == {"PATHWAYS_HEAD": address}
-    seats = []
+    positions = []
     for worker in reports(head, "worker", 4):
         assert worker["flags"] == flags("worker", enable_gcs_olm="false", **managed)
         variables = worker["variables"]
-        seats.append(variables.pop("MEGASCALE_SLICE_ID") + variables.pop("TPU_WORKER_ID"))
+        positions.append(variables.pop("MEGASCALE_SLICE_ID") + variables.pop("TPU_WORKER_ID"))
         assert variables == {
             "MEGASCALE_NUM_SLICES": "2",
             "MEGASCALE_COORDINATOR_ADDRESS": address,
@@ -80,7 +80,7 @@ def test_every_part_of_a_3d_service_gets_its_flags_and_variables(sandbox, ports)
             "TPU_TOPOLOGY": "2x2x2",
             "TPU_HOST_BOUNDS": "1,1,2",
         }
-    assert sorted(seats) == ["00", "01", "10", "11"]
+    assert sorted(positions) == ["00", "01", "10", "11"]
     for sidecar in reports(head, "sidecar", 4):
         assert sidecar["variables"] == {"GRPC_SERVER_ADDRESS": f"127.0.0.1:{ports['sidecar']}"}
 

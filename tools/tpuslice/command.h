@@ -13,8 +13,6 @@ int tpu_command_shape(int argc, char **argv);
 int tpu_command_why(int argc, char **argv);
 int tpu_command_check(int argc, char **argv);
 int tpu_command_history(int argc, char **argv);
-int tpu_command_prolog_controller(int argc, char **argv);
-int tpu_command_epilog_controller(int argc, char **argv);
 int tpu_command_metrics(int argc, char **argv);
 int tpu_command_drain(int argc, char **argv);
 int tpu_command_resume(int argc, char **argv);

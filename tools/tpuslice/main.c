@@ -23,8 +23,6 @@ static const struct command commands[] = {
 	{ "shape", tpu_command_shape, "check a shape or accelerator type, with no cluster" },
 	{ "check", tpu_command_check, "find what is wrong with the set-up, and how to mend it" },
 	{ "history", tpu_command_history, "show what became of each attempt of a job" },
-	{ "prolog-controller", tpu_command_prolog_controller, NULL },
-	{ "epilog-controller", tpu_command_epilog_controller, NULL },
 	{ "metrics", tpu_command_metrics, "print metrics for Prometheus" },
 	{ "drain", tpu_command_drain, "take hosts or cubes out of service" },
 	{ "resume", tpu_command_resume, "bring them back" },

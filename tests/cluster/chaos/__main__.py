@@ -12,8 +12,10 @@ import shutil
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from harness import Sandbox
 from harness.cleanup import diagnosis
@@ -23,6 +25,8 @@ from .checker import Checker, Ledger
 from .disk import namespace_prefix, small_state_disk
 from .mischief import FORM_SECONDS, Fault, Mischief
 from .workload import Workload
+
+Item = TypeVar("Item")
 
 _QUEUED_PER_CUBE = 8
 _PATIENCE_SECONDS = 300
@@ -42,7 +46,7 @@ class Run:
         self._ledger = Ledger()
         self._checker = Checker(sandbox, self._ledger)
         self._workload = Workload(sandbox, self._ledger, random.Random(f"jobs {seed}"))
-        self._mischief = Mischief(sandbox, self._ledger, self._workload, disk)
+        self._mischief = Mischief(sandbox, self._ledger, disk)
         self._objections: dict[str, None] = {}
 
     def perform(self, n_jobs: int, n_faults: int, kinds: list[str]) -> list[str]:
@@ -88,15 +92,25 @@ class Run:
     def _object(self, objections: list[str]) -> None:
         self._objections |= dict.fromkeys(objections)
 
+    def _despite_kills(self, ask: Callable[[], list[Item]]) -> list[Item]:
+        """A command fails if slurmctld is killed while it answers."""
+        while True:
+            asked = time.time()
+            try:
+                return ask()
+            except SandboxError:
+                if not any(kill > asked - 1 for kill in self._ledger.controller_kills):
+                    raise
+
     def _look(self) -> None:
         self._workload.cancel_due()
-        self._object(self._checker.check_now())
+        self._object(self._despite_kills(self._checker.check_now))
         time.sleep(0.5)
 
     def _wait_for_room(self) -> bool:
         room = _QUEUED_PER_CUBE * len(self._sandbox.hosts) // 16
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while len(self._sandbox.queue("--partition=tpu")) >= room:
+        while len(self._despite_kills(lambda: self._sandbox.queue("--partition=tpu"))) >= room:
             if time.monotonic() > deadline:
                 self._object(["the queue has stopped moving"])
                 return False

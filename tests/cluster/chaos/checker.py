@@ -17,6 +17,8 @@ Json = Mapping[str, Any]
 
 FORMED = ("ACTIVE", "ACTIVE_DEGRADED")
 OWN_FAILURE = 3
+# slurmctld saves a change within five seconds, as its clock counts them, and takes a moment to.
+UNSAVED_SECONDS = 7
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Submission:
     """What was done with a job, and so what must become of it."""
 
     fails: bool = False
+    time: float = -math.inf
     cancel_time: float = math.inf
 
     def fair_endings(self) -> set[str]:
@@ -33,24 +36,31 @@ class Submission:
 
 @dataclass
 class Blow:
-    """A fault that may end running jobs: those on `hosts`, or with none given, any."""
+    """A fault that may end running jobs: those on `hosts`."""
 
     start: float
-    hosts: set[str] = field(default_factory=set)
+    hosts: set[str]
     end: float = math.inf
 
 
 @dataclass
 class Ledger:
+    """Jobs go by name: the id of one that slurmctld has forgotten is given out again."""
+
     jobs: dict[str, Submission] = field(default_factory=dict)
     blows: list[Blow] = field(default_factory=list)
+    controller_kills: list[float] = field(default_factory=list)
+
+    def may_be_unsaved(self, change_time: float) -> bool:
+        return any(-1 < kill - change_time < UNSAVED_SECONDS for kill in self.controller_kills)
 
 
 @dataclass
 class Attempt:
-    """One start of a job, as its tasks and the emulator saw it."""
+    """One run of a job's script, as its tasks and the emulator saw it."""
 
     job: str
+    restart: int
     sightings: list[Json]
     ordered_at: float  # its first slice began to form
     formed_at: float  # all its slices had been active; infinite if they never were
@@ -74,15 +84,16 @@ def attempts_in(sightings: Iterable[Json], events: Iterable[Json]) -> list[Attem
             formed_at.setdefault(event["owner"], event["time"])
     groups = defaultdict(list)
     for seen in sightings:
-        groups[seen["job"], seen["restart"]].append(seen)
+        groups[seen["job"], seen["run"], seen["restart"]].append(seen)
     return [
         Attempt(
             job,
+            restart,
             group,
             min(ordered_at.get(seen["owner"], math.inf) for seen in group),
             max(formed_at.get(seen["owner"], math.inf) for seen in group),
         )
-        for (job, _), group in sorted(groups.items())
+        for (job, _, restart), group in sorted(groups.items())
     ]
 
 
@@ -106,6 +117,8 @@ class Checker:
         self._expanded: dict[str, list[str]] = {}
         self.sightings_dir = sandbox.work / "sightings"
         self.sightings_dir.mkdir(exist_ok=True)
+        self._runs_dir = sandbox.work / "runs"
+        self._runs_dir.mkdir(exist_ok=True)
 
     def check_now(self) -> list[str]:
         """What must hold at every moment."""
@@ -136,6 +149,7 @@ class Checker:
             *self._lost_jobs(sightings),
             *(objection for each in attempts for objection in self._unformed_tasks(each)),
             *self._needless_restarts(attempts),
+            *self._repeated_runs(),
         ]
 
     def sightings(self) -> list[Json]:
@@ -146,10 +160,12 @@ class Checker:
     def _lost_jobs(self, sightings: list[Json]) -> Iterator[str]:
         endings = {
             job: state if state == "CANCELLED" else f"{state} {_exit_status(status)}"
-            for job, state, status in self._squeue("all", "JobID", "State", "exit_code")
+            for job, state, status in self._squeue("all", "Name", "State", "exit_code")
         }
         n_sightings = Counter(seen["job"] for seen in sightings)
         for job, submission in self._ledger.jobs.items():
+            if job not in endings and self._ledger.may_be_unsaved(submission.time):
+                continue
             ending = endings.get(job, "unknown to Slurm")
             if ending not in submission.fair_endings():
                 yield f"job {job} is lost: it is {ending}"
@@ -172,11 +188,22 @@ class Checker:
             if attempt.job == following.job and not self._was_hit(attempt, following.first_look):
                 yield f"job {attempt.job} was restarted with no fault on its hosts"
 
+    def _repeated_runs(self) -> Iterator[str]:
+        counts = Counter(tuple(run.name.split("+")[:2]) for run in self._runs_dir.iterdir())
+        for (job, restart), count in counts.items():
+            if count > 1:
+                yield f"the script of job {job} ran {count} times as restart {restart}"
+
     def _was_hit(self, attempt: Attempt, by: float) -> bool:
+        """Slurm ends the tasks of an allocation that it had not saved, as it does a job's."""
         since, hosts = attempt.ordered_at, attempt.hosts
-        return self._ledger.jobs[attempt.job].cancel_time <= by or any(
-            blow.start <= by and blow.end >= since and (not blow.hosts or blow.hosts & hosts)
-            for blow in self._ledger.blows
+        return (
+            self._ledger.jobs[attempt.job].cancel_time <= by
+            or self._ledger.may_be_unsaved(since)
+            or any(
+                blow.start <= by and blow.end >= since and blow.hosts & hosts
+                for blow in self._ledger.blows
+            )
         )
 
     def _squeue(self, states: str, *fields: str) -> list[list[str]]:

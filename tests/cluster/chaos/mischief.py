@@ -1,20 +1,17 @@
 """The faults of a run. Each lasts some seconds, and is mended before its method returns."""
 
 import contextlib
-import os
 import random
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import Sandbox, wait_until
+from harness import Sandbox
 from tpuslice_sandbox.processes import Process, descendants
 
 from .checker import Blow, Ledger
 from .disk import filled
-from .workload import Workload
 
 Fault = Callable[[random.Random], None]
 
@@ -25,12 +22,11 @@ _CALLS = [*_MUTATIONS, ("DELETE", ""), ("GET", "/operations/"), ("GET", "")]
 
 class Mischief:
     def __init__(
-        self, sandbox: Sandbox, ledger: Ledger, workload: Workload, disk: Path | None
+        self, sandbox: Sandbox, ledger: Ledger, disk: Path | None
     ) -> None:
         self._sandbox = sandbox
         self._emulator = sandbox.emulator
         self._ledger = ledger
-        self._workload = workload
         self._disk = disk
         self._locks = {
             name: threading.Lock() for name in ["slurmctld", "watch", "disk", *sandbox.hosts]
@@ -111,43 +107,17 @@ class Mischief:
             self._sandbox.start_daemon("watch")
 
     def kill_slurmctld(self, dice: random.Random) -> None:
-        """It forgets what it has not saved, which here is anything but a submission or a launch.
-
-        Slurm itself loses a forgotten submission. It repeats a forgotten launch, whereupon it
-        drains the host ("Duplicate jobid") and holds the job.
-        """
-        with self._locks["slurmctld"], self._no_launches(), self._workload.paused_and_saved():
-            time.sleep(dice.uniform(0, 1))
-            with self._blow():
-                self._sandbox.stop_daemon("slurmctld")
-                time.sleep(dice.uniform(0, 2))
-                self._sandbox.start_daemon("slurmctld")
+        time.sleep(dice.uniform(0, 3))
+        with self._locks["slurmctld"]:
+            self._ledger.controller_kills.append(time.time())
+            self._sandbox.stop_daemon("slurmctld")
+            time.sleep(dice.uniform(0, 2))
+            self._sandbox.start_daemon("slurmctld")
 
     def fill_disk(self, dice: random.Random) -> None:
         assert self._disk
         with self._locks["disk"], filled(self._disk):
             time.sleep(dice.uniform(2, 6))
-
-    @contextlib.contextmanager
-    def _no_launches(self) -> Iterator[None]:
-        """No job is given hosts, and those that are forming stay so."""
-        frozen: set[Process] = set()
-
-        def all_frozen() -> bool:
-            for script in set(self._scripts("prolog-controller")) - frozen:
-                _send(script, signal.SIGSTOP)
-                frozen.add(script)
-            forming = {job.id for job in self._sandbox.queue("--states=CONFIGURING")}
-            return forming <= {_job_of(script) for script in frozen}
-
-        self._sandbox.run("scontrol", "update", "PartitionName=tpu", "State=DOWN")
-        try:
-            wait_until(all_frozen, "every prolog to end or be stopped")
-            yield
-        finally:
-            for script in frozen:
-                _send(script, signal.SIGCONT)
-        self._sandbox.run("scontrol", "update", "PartitionName=tpu", "State=UP")
 
     @contextlib.contextmanager
     def _blow(self, *hosts: str) -> Iterator[None]:
@@ -188,14 +158,3 @@ def _read(process: Process, name: str) -> list[str]:
     with contextlib.suppress(OSError):
         return Path(f"/proc/{process.pid}/{name}").read_text(errors="replace").split("\0")
     return []
-
-
-def _job_of(script: Process) -> str:
-    variables = dict(entry.partition("=")[::2] for entry in _read(script, "environ"))
-    return variables.get("SLURM_JOB_ID", "")
-
-
-def _send(process: Process, number: signal.Signals) -> None:
-    if process.is_alive():
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(process.pid, number)

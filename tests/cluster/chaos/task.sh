@@ -11,7 +11,8 @@ look() {
 	while read -r line <&3 && [ "$line" != $'\r' ]; do :; done
 	read -r -d '' line <&3
 	read -r -d '' line <<-END
-		{"job": "$SLURM_JOB_ID", "restart": ${SLURM_RESTART_COUNT:-0}, "hosts": "$JOB_HOSTS",
+		{"job": "$SLURM_JOB_NAME", "run": $JOB_RUN, "restart": ${SLURM_RESTART_COUNT:-0},
+		"hosts": "$JOB_HOSTS",
 		"host": "$SLURMD_NODENAME", "owner": "$TPUSLICE_NAME", "topology": "$TPU_TOPOLOGY",
 		"time": ${EPOCHREALTIME/,/.}, "slices": $line}
 	END

@@ -1,14 +1,11 @@
 """The jobs of a run."""
 
-import contextlib
 import random
 import shlex
-import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Sandbox, wait_until
+from harness import Sandbox
 
 from .checker import OWN_FAILURE, Ledger, Submission
 
@@ -28,7 +25,10 @@ _SHARE_THAT_IS_CANCELLED = 0.08
 
 def job_script(sandbox: Sandbox, seconds: float, exit_status: int = 0) -> str:
     task = shlex.join(map(str, [_TASK, sandbox.emulator.port, sandbox.emulator.token, seconds]))
-    return f"JOB_HOSTS=$(scontrol show hostnames | xargs) srun {task} && exit {exit_status}"
+    return f"""
+        export JOB_RUN=$(date +%s.%N)
+        touch "runs/$SLURM_JOB_NAME+${{SLURM_RESTART_COUNT:-0}}+$JOB_RUN"
+        JOB_HOSTS=$(scontrol show hostnames | xargs) srun {task} && exit {exit_status}"""
 
 
 class Workload:
@@ -37,7 +37,6 @@ class Workload:
         self._ledger = ledger
         self._dice = dice
         self._cancels: dict[str, float] = {}
-        self._lock = threading.Lock()
 
     def submit(self) -> None:
         dice = self._dice
@@ -45,30 +44,17 @@ class Workload:
         submission = Submission(fails=dice.random() < _SHARE_THAT_FAILS)
         seconds = round(dice.uniform(0.2, 2.5), 1)
         script = job_script(self._sandbox, seconds, OWN_FAILURE if submission.fails else 0)
-        with self._lock:
-            job = self._sandbox.sbatch(*request.split(), "--time=10", script=script)
-            self._ledger.jobs[job.id] = submission
+        name = f"job{len(self._ledger.jobs) + 1}"
+        self._ledger.jobs[name] = submission
+        # If slurmctld is killed before it answers, the job may or may not be there.
+        argv = ("sbatch", *request.split(), "--time=10", f"--job-name={name}")
+        self._sandbox.run(*argv, input=f"#!/bin/bash\n{script}\n", check=False)
+        submission.time = time.time()
         if dice.random() < _SHARE_THAT_IS_CANCELLED:
-            self._cancels[job.id] = time.time() + dice.uniform(0, 4)
+            self._cancels[name] = time.time() + dice.uniform(0, 4)
 
     def cancel_due(self) -> None:
-        for job in [job for job, due in self._cancels.items() if due <= time.time()]:
-            del self._cancels[job]
-            with self._lock:
-                self._ledger.jobs[job].cancel_time = time.time()
-                self._sandbox.run("scancel", "--quiet", job, check=False)
-
-    @contextlib.contextmanager
-    def paused_and_saved(self) -> Iterator[None]:
-        """Submits nothing meanwhile, and begins once slurmctld has on disk all that came before."""
-        state, marker = self._sandbox.dir / "state/job_state", f"marker-{time.time_ns()}"
-
-        def is_saved() -> bool:
-            with contextlib.suppress(FileNotFoundError):
-                return marker.encode() in state.read_bytes()
-            return False
-
-        with self._lock:
-            self._sandbox.sbatch("--partition=cpu", "--hold", f"--job-name={marker}")
-            wait_until(is_saved, "slurmctld to save its jobs")
-            yield
+        for name in [name for name, due in self._cancels.items() if due <= time.time()]:
+            del self._cancels[name]
+            self._ledger.jobs[name].cancel_time = time.time()
+            self._sandbox.run("scancel", "--quiet", f"--name={name}", check=False)

@@ -1,7 +1,7 @@
 """Starts and stops a sandbox's daemons.
 
-Each daemon runs under a keeper: a fork of this program that adopts whatever the daemon detaches
-(slurmstepd, tasks, scripts) and lives as long as any of them. A keeper's descendants are therefore
+Each daemon runs under a supervisor: a fork of this program that adopts whatever the daemon detaches
+(slurmstepd, tasks, scripts) and lives as long as any of them. A supervisor's descendants are therefore
 exactly what its daemon started, without cgroups and without root.
 """
 
@@ -39,7 +39,7 @@ class Daemon:
 
 @dataclass(frozen=True)
 class _Run:
-    keeper: Process
+    supervisor: Process
     daemon: Process | None
 
 
@@ -51,14 +51,14 @@ class Daemons:
         self._records = layout / "run"
 
     def start(self, *daemons: Daemon, hold_fds: Collection[int] = ()) -> None:
-        """Returns once all have been executed. The keepers keep hold_fds open."""
+        """Returns once all have been executed. The supervisors keep hold_fds open."""
         for daemon in daemons:
             write_record(self._records / f"{daemon.name}.json", asdict(daemon))
-        self._fork_keepers(daemons, hold_fds)
+        self._fork_supervisors(daemons, hold_fds)
 
     def start_again(self, name: str, *more_arguments: str) -> None:
         daemon = self.recorded(name)
-        self._fork_keepers([replace(daemon, argv=[*daemon.argv, *more_arguments])], hold_fds=())
+        self._fork_supervisors([replace(daemon, argv=[*daemon.argv, *more_arguments])], hold_fds=())
 
     def names(self) -> list[str]:
         return [path.stem for path in self._records.glob("*.json")]
@@ -74,7 +74,7 @@ class Daemons:
         return next((daemon for daemon in daemons if daemon and daemon.is_alive()), None)
 
     def any_alive(self) -> bool:
-        return any(run.keeper.is_alive() for run in self._runs("*"))
+        return any(run.supervisor.is_alive() for run in self._runs("*"))
 
     def require_running(self, *names: str) -> None:
         for name in names:
@@ -91,12 +91,12 @@ class Daemons:
 
     def kill_with_descendants(self, name: str = "*") -> None:
         """SIGKILL for a daemon and all that it ever started; by default, for every daemon."""
-        keepers = [run.keeper for run in self._runs(name)]
+        supervisors = [run.supervisor for run in self._runs(name)]
 
         def none_left() -> bool:
-            for process in descendants(keepers):
+            for process in descendants(supervisors):
                 process.kill()
-            return not any(keeper.is_alive() for keeper in keepers)
+            return not any(supervisor.is_alive() for supervisor in supervisors)
 
         wait_until(none_left, "the sandbox's processes to die")
         for path in self._records.glob(f"{name}.*.run"):
@@ -114,7 +114,7 @@ class Daemons:
             ".stderr" if daemon.writes_own_log else ".log"
         )
 
-    def _fork_keepers(self, daemons: Sequence[Daemon], hold_fds: Collection[int]) -> None:
+    def _fork_supervisors(self, daemons: Sequence[Daemon], hold_fds: Collection[int]) -> None:
         all_executed, executing = os.pipe()
         try:
             for daemon in daemons:
@@ -129,10 +129,10 @@ class Daemons:
         try:
             _detach(self._layout.root, self._output(daemon), [executing, *hold_fds])
             started = _execute(daemon)
-            keeper, child = Process.find(os.getpid()), Process.find(started.pid)
+            supervisor, child = Process.find(os.getpid()), Process.find(started.pid)
             write_record(
                 self._records / f"{daemon.name}.{os.getpid()}.run",
-                {"keeper": keeper and astuple(keeper), "daemon": child and astuple(child)},
+                {"keeper": supervisor and astuple(supervisor), "daemon": child and astuple(child)},
             )
             os.close(executing)
             _reap_all(daemon.name, started.pid)
@@ -149,7 +149,7 @@ def _detach(directory: Path, output: Path, keep_fds: Sequence[int]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
     _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    _LIBC.prctl(_PR_SET_NAME, b"sandbox-keeper", 0, 0, 0)
+    _LIBC.prctl(_PR_SET_NAME, b"sandbox-parent", 0, 0, 0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644), 1)
     os.dup2(1, 2)

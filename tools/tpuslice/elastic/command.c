@@ -1,5 +1,5 @@
 /* tpuslice elastic: a head job that outlives its slices. */
-#include "lib/fence/fence.h"
+#include "lib/node/fence/fence.h"
 #include "tools/tpuslice/elastic/head.h"
 
 static int be_head(const struct tpu_elastic_options *options, const char *worker)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
-#include "lib/fence/fence.h"
+#include "lib/node/fence/fence.h"
 
 #define STEP_CHECK_MS 10
 #define STOP_GRACE_S 1

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/client/controller.h"
-#include "lib/fence/fence.h"
+#include "lib/node/fence/fence.h"
 #include "tools/tpuslice/elastic/head.h"
 #include "tools/tpuslice/elastic/own_file.h"
 #include "tools/tpuslice/elastic/pathways.h"

@@ -1,4 +1,4 @@
-#include "prolog/node_config.h"
+#include "lib/node/config.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "lib/client/controller.h"
 #include "lib/model/config/slurm_conf.h"
 #include "lib/model/config/trust.h"
-#include "prolog/node_duty.h"
+#include "lib/node/script.h"
 
 /* The caller frees it; NULL if slurm.conf cannot be read. */
 static char *kept_path(const char *host)
@@ -62,7 +62,7 @@ enum tpu_status tpu_node_config_load(const char *host, struct tpu_config **confi
 	if (status == TPU_OK || (load_in_force(config) && load_file(kept_path(host), config, NULL)))
 		return status;
 	tpu_error_prefix(err, "using the last good configuration");
-	tpu_duty_log(err->text);
+	tpu_node_script_log(err->text);
 	return TPU_OK;
 }
 

@@ -7,7 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/client/job.h"
 #include "lib/fabric/program.h"
-#include "lib/fence/fence.h"
+#include "lib/node/fence/fence.h"
 #include "lib/model/inventory/hostlist.h"
 
 #define NFT "/usr/sbin/nft"

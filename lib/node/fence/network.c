@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "lib/client/node.h"
-#include "lib/fence/fence.h"
+#include "lib/node/fence/fence.h"
 #include "lib/model/config/config.h"
 #include "lib/model/config/slurm_conf.h"
 #include "lib/model/inventory/hostlist.h"

@@ -1,3 +1,3 @@
 #!/bin/sh
 # HealthCheckProgram: drains this host while its TPU chips cannot be used.
-exec "${0%/*}/tpuslice-node" health-check
+exec "${0%/*}/bin/health-check"

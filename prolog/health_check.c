@@ -3,28 +3,28 @@
 
 #include "lib/base/chain.h"
 #include "lib/node/plugin.h"
-#include "prolog/node_config.h"
-#include "prolog/node_duty.h"
+#include "lib/node/config.h"
+#include "lib/node/script.h"
 
 /* Where no chip is checked, only the configuration can be known to be mended. */
-static bool is_mended(const struct tpu_duty *duty, const struct tpu_node *node)
+static bool is_mended(const struct tpu_node_script *script, const struct tpu_node *node)
 {
 	if (!node->drained || node->allocated || node->completing)
 		return false;
-	if (!duty->pod)
+	if (!script->pod)
 		return tpu_starts_with(node->reason, TPU_HOST_CHECK_PREFIX TPU_NO_CONFIG);
 	return tpu_starts_with(node->reason, TPU_HOST_CHECK_PREFIX) &&
-	       !tpu_duty_release(duty, NULL);
+	       !tpu_node_script_release(script, NULL);
 }
 
-static void resume_if_mended(const struct tpu_duty *duty)
+static void resume_if_mended(const struct tpu_node_script *script)
 {
 	struct tpu_nodes nodes;
 	struct tpu_error err;
 
-	if (tpu_nodes_load_one(duty->host, &nodes, &err) ||
-	    (is_mended(duty, nodes.items) && tpu_nodes_resume(duty->host, &err)))
-		tpu_duty_log(err.text);
+	if (tpu_nodes_load_one(script->host, &nodes, &err) ||
+	    (is_mended(script, nodes.items) && tpu_nodes_resume(script->host, &err)))
+		tpu_node_script_log(err.text);
 	tpu_nodes_clear(&nodes);
 }
 
@@ -43,18 +43,23 @@ static bool lacks_spank_plugin(struct tpu_error *fault)
 	return is_missing;
 }
 
-int tpu_node_health_check(struct tpu_duty *duty)
+static int check_health(struct tpu_node_script *script)
 {
-	int chained = tpu_chain_run(duty->config->chain_health_check);
+	int chained = tpu_chain_run(script->config->chain_health_check);
 	struct tpu_error fault;
 
-	tpu_duty_sweep_fences(duty);
-	if (tpu_node_config_keep(duty->host, duty->config, &fault))
-		tpu_duty_log(fault.text);
-	if (duty->pod && (tpu_duty_inspect(duty, &fault) || lacks_spank_plugin(&fault))) {
-		tpu_duty_drain(duty, &fault);
+	tpu_node_script_sweep_fences(script);
+	if (tpu_node_config_keep(script->host, script->config, &fault))
+		tpu_node_script_log(fault.text);
+	if (script->pod && (tpu_node_script_inspect(script, &fault) || lacks_spank_plugin(&fault))) {
+		tpu_node_script_drain(script, &fault);
 		return 1;
 	}
-	resume_if_mended(duty);
+	resume_if_mended(script);
 	return chained;
+}
+
+int main(void)
+{
+	return tpu_node_script_main(check_health, tpu_node_script_drain);
 }
