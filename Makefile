@@ -17,7 +17,7 @@ include tools/setup/slurm.mk
 
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE $(SLURM_CPPFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 -fPIC -pthread -Wall -Wextra $(if $(WERROR),-Werror) $(CFLAGS)
-CORE_LIBS = -ljson-c -lcurl -lhwloc -lz -lm
+CORE_LIBS = -ljson-c -lcurl -lhwloc -larchive -lelf -lm
 
 # $(call step,VERB,WHAT) opens a command that makes a file. V=1 shows the command instead.
 step = @mkdir -p $(@D) && $(if $(V),set -x,printf '  %-5s %s\n' $(1) $(2)) &&

@@ -30,7 +30,7 @@ env -u MAKEFLAGS -u MAKELEVEL -u CC -u BUILD -u SLURM_PREFIX -u SLURM_SRC \
 	--customize-hook="cd \"\$1\"/root/tpuslice-* && mkdir build && cp '$released' build/" \
 	--customize-hook='unshare --root="$1" --pid --fork --mount-proc sh -ec "
 		cd /root/tpuslice-*
-		make smoke test-upgrade deb
+		make smoke test-upgrade test-backfill-plan deb
 		apt-get -q install -y ./build/*.deb
 		make test-installed"' \
 	trixie /dev/null "$mirror"

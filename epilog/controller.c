@@ -33,7 +33,7 @@ static enum tpu_status release_slices(const struct tpu_site *site, const struct 
 
 		status = tpu_slices_release(site, job, &granted, &n_deformed, err);
 		if (status != TPU_OK || n_deformed)
-			tpu_ledger_count_deform(site, status, tpu_now_ms() - start_ms);
+			tpu_ledger_count_deform(site, job, status, tpu_now_ms() - start_ms);
 	}
 	if (status != TPU_OK)
 		tpu_site_log(site, job->id, "cannot deform: %s", err->text);

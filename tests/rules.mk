@@ -21,6 +21,7 @@ test:
 	@$(MAKE) $(REMAKE_FLAGS) test-cluster
 
 test-all: test
+	@$(MAKE) $(REMAKE_FLAGS) test-controller-sanitize
 	@$(MAKE) $(REMAKE_FLAGS) test-conda
 	@$(MAKE) $(REMAKE_FLAGS) test-packages
 
@@ -42,9 +43,19 @@ test-unit: $(UNITS)
 test-sanitize:
 	@$(MAKE) $(REMAKE_FLAGS) test-unit BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 
-# Without it, the tests of the metrics and alerts skip their checks by promtool.
+SANITIZED = $(BUILD)/sanitize/lib/slurm/libtpuslice_controller.so
+SANITIZED_TESTS ?= $(patsubst %,tests/cluster/test_%.py,recovery recovery_warned refusals \
+	reconfigure scheduling starvation unsaved)
+.PHONY: test-controller-sanitize
+test-controller-sanitize: test-programs
+	@$(MAKE) $(REMAKE_FLAGS) $(SANITIZED) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+	@echo "==> Cluster tests with slurmctld under ASan and UBSan"
+	CC='$(CC)' tests/sanitize-controller.sh $(BUILD) $(SANITIZED) $(SLURM_PREFIX)/sbin/slurmctld \
+		env $(subst TPUSLICE_BUILD=$(BUILD),TPUSLICE_BUILD=$(BUILD)/sanitize/prefix,$(PYTEST)) \
+		$(SANITIZED_TESTS)
+
 build/tools/promtool:
-	-@tools/setup/promtool.sh $@
+	@tools/setup/promtool.sh $@
 
 test-cluster: test-programs build/tools/promtool
 	@echo "==> Cluster tests"
@@ -63,6 +74,10 @@ test-packages: slurm-source
 # Of a tpuslice that is installed on this machine, in /usr.
 test-installed:
 	$(PYTEST) -m installed
+
+.PHONY: test-backfill-plan
+test-backfill-plan: test-programs
+	$(PYTEST) tests/cluster/test_backfill_plan.py
 
 test-debian13: dist
 	@tools/setup/install.sh chroot
@@ -101,7 +116,7 @@ C_FILES = $(call files,-name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE -m1 '^.!/(bin/|usr/bin/env )(ba)?sh$$' --exclude='*.md' \
 	--exclude='*.py' --exclude='*.[ch]' $(SOURCE_DIRS))
 TYPED_PYTHON = tools/sandbox/tpuslice_sandbox tests/cluster/harness tests/cluster/chaos \
-	etc/fabric-program.py $(wildcard tests/bench/*.py tests/upgrade/*.py)
+	etc/fabric-program.py $(wildcard docs/examples/*.py tests/bench/*.py tests/upgrade/*.py)
 RUFF ?= $(CONDA_LINT)/bin/ruff
 NEEDS_RUFF = $(if $(filter build/%,$(RUFF)),$(CONDA_LINT)/.installed)
 

@@ -25,6 +25,8 @@ struct tpu_error {
 };
 
 #define TPU_PRINTF(format_arg) __attribute__((format(printf, format_arg, (format_arg) + 1)))
+/* For an error that the function reads as well as fills, and that so must not be NULL. */
+#define TPU_NEEDS(parameter) __attribute__((nonnull(parameter)))
 #define TPU_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 void tpu_error_set(struct tpu_error *err, enum tpu_status code, const char *format, ...)

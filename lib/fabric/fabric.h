@@ -75,19 +75,19 @@ void tpu_fabric_destroy(struct tpu_fabric *fabric);
  */
 enum tpu_status tpu_fabric_form(struct tpu_fabric *fabric, const struct tpu_slice *slices,
 				size_t n_slices, int64_t deadline_ms, uint16_t *blamed,
-				struct tpu_error *err);
+				struct tpu_error *err) TPU_NEEDS(6);
 
 /*
  * Returns once nothing is left under these owner tags. Touches nothing under another tag, and first
  * waits for any operation that a killed former left in flight.
  */
 enum tpu_status tpu_fabric_deform(struct tpu_fabric *fabric, const struct tpu_slice *slices,
-				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err);
+				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err) TPU_NEEDS(5);
 
 /* One slice's state, in as few requests as the back end allows. An error says nothing of it. */
 enum tpu_status tpu_fabric_probe(struct tpu_fabric *fabric, const struct tpu_slice *slice,
 				 int64_t deadline_ms, enum tpu_slice_state *state,
-				 struct tpu_error *err);
+				 struct tpu_error *err) TPU_NEEDS(5);
 
 /*
  * Health and slices of the given cubes (indices), read side by side. If some do not answer, the
@@ -96,12 +96,12 @@ enum tpu_status tpu_fabric_probe(struct tpu_fabric *fabric, const struct tpu_sli
  */
 enum tpu_status tpu_fabric_survey(struct tpu_fabric *fabric, const uint32_t *cubes, size_t n_cubes,
 				  int64_t deadline_ms, struct tpu_survey *survey,
-				  struct tpu_error *err);
+				  struct tpu_error *err) TPU_NEEDS(6);
 
 /* Adds to survey the pod's slices that hold no host, such as a policy left by a killed prolog. */
 enum tpu_status tpu_fabric_survey_remnants(struct tpu_fabric *fabric, const struct tpu_pod *pod,
 					   int64_t deadline_ms, struct tpu_survey *survey,
-					   struct tpu_error *err);
+					   struct tpu_error *err) TPU_NEEDS(5);
 void tpu_survey_clear(struct tpu_survey *survey);
 
 /*
@@ -110,9 +110,9 @@ void tpu_survey_clear(struct tpu_survey *survey);
  */
 enum tpu_status tpu_fabric_report_fault(struct tpu_fabric *fabric, uint32_t host,
 					const char *description, int64_t deadline_ms,
-					struct tpu_error *err);
+					struct tpu_error *err) TPU_NEEDS(5);
 
 /* Adds to discovery every host that the back end can slice, whether in the inventory or not. */
 enum tpu_status tpu_fabric_discover(struct tpu_fabric *fabric, enum tpu_fabric_kind kind,
 				    struct tpu_discovery *discovery, int64_t deadline_ms,
-				    struct tpu_error *err);
+				    struct tpu_error *err) TPU_NEEDS(5);

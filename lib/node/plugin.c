@@ -1,18 +1,10 @@
 #include "lib/node/plugin.h"
 
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/file.h"
-
-#define MAX_BYTES (256 << 20)
-
-struct image {
-	const char *bytes;
-	size_t size;
-};
+#include "lib/base/text.h"
 
 static char *search_path(const struct tpu_slurm_conf *conf)
 {
@@ -48,64 +40,6 @@ enum tpu_status tpu_plugin_find(const struct tpu_slurm_conf *conf, const char *n
 	if (status == TPU_NOT_FOUND)
 		return tpu_fail(err, status, "%s is not %s", name,
 				*name == '/' ? "there" : "in Slurm's PluginDir");
-	return status;
-}
-
-static bool read_at(struct image image, uint64_t offset, void *target, size_t size)
-{
-	if (offset > image.size || size > image.size - offset)
-		return false;
-	memcpy(target, image.bytes + offset, size);
-	return true;
-}
-
-static bool read_section(struct image image, size_t index, ElfW(Shdr) * section)
-{
-	ElfW(Ehdr) header;
-
-	return read_at(image, 0, &header, sizeof(header)) &&
-	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && index < header.e_shnum &&
-	       read_at(image, header.e_shoff + index * sizeof(*section), section, sizeof(*section));
-}
-
-static bool read_version(struct image image, uint32_t *version)
-{
-	static const char wanted[] = "plugin_version";
-
-	ElfW(Shdr) symbols = { 0 };
-	ElfW(Shdr) names;
-	ElfW(Shdr) home;
-	ElfW(Sym) symbol;
-
-	for (size_t i = 0; symbols.sh_type != SHT_DYNSYM; i++)
-		if (!read_section(image, i, &symbols))
-			return false;
-	if (!read_section(image, symbols.sh_link, &names))
-		return false;
-	for (uint64_t at = 0; at < symbols.sh_size &&
-			      read_at(image, symbols.sh_offset + at, &symbol, sizeof(symbol));
-	     at += sizeof(symbol)) {
-		char name[sizeof(wanted)];
-
-		if (read_at(image, names.sh_offset + symbol.st_name, name, sizeof(name)) &&
-		    memcmp(name, wanted, sizeof(name)) == 0)
-			return read_section(image, symbol.st_shndx, &home) &&
-			       read_at(image, home.sh_offset + symbol.st_value - home.sh_addr,
-				       version, sizeof(*version));
-	}
-	return false;
-}
-
-enum tpu_status tpu_plugin_version(const char *path, uint32_t *version, struct tpu_error *err)
-{
-	char *bytes;
-	size_t size;
-	enum tpu_status status = tpu_file_read(path, MAX_BYTES, &bytes, &size, err);
-
-	if (status == TPU_OK && !read_version((struct image){ bytes, size }, version))
-		status = tpu_fail(err, TPU_BAD_INPUT, "%s is not a Slurm plugin for this machine",
-				  path);
-	free(bytes);
 	return status;
 }
 

@@ -1,4 +1,4 @@
-/* Installed Slurm plugins, examined as files: loading one outside its daemon would fail. */
+/* Where Slurm would find a plugin. */
 #pragma once
 
 #include "lib/model/config/slurm_conf.h"
@@ -8,9 +8,6 @@
 /* Looks for name in PluginDir as Slurm would, unless it is a path. The caller frees *path. */
 enum tpu_status tpu_plugin_find(const struct tpu_slurm_conf *conf, const char *name, char **path,
 				struct tpu_error *err);
-
-/* The Slurm release that the plugin was built for, as a SLURM_VERSION_NUMBER. */
-enum tpu_status tpu_plugin_version(const char *path, uint32_t *version, struct tpu_error *err);
 
 /* Whether slurmstepd on this machine would load spank_tpu. TPU_NOT_FOUND if it surely would not. */
 enum tpu_status tpu_spank_find(const struct tpu_slurm_conf *conf, char **path,

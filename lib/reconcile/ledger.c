@@ -39,20 +39,28 @@ static enum tpu_status add_stored(const char *path, struct tpu_totals *totals,
 	return status;
 }
 
-static void add_to_ledger(const struct tpu_site *site, struct tpu_totals *totals)
+/* A script may run twice for one attempt, and what it did is counted the first time. */
+static void add_to_ledger(const struct tpu_site *site, const struct tpu_job *job, const char *what,
+			  struct tpu_totals *totals)
 {
+	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+	char *event = tpu_format("%s %u %u %lld", what, job->id, job->record.grant.restart_count,
+				 attempt ? (long long)attempt->start : 0);
 	char *path = tpu_format("%s/" LEDGER_NAME, site->controller.state_directory);
 	int fd = tpu_site_open_file(site, LEDGER_NAME, 0);
-	char *text = NULL;
+	bool sound = fd >= 0 && lock(fd, LOCK_EX) && add_stored(path, totals, NULL) == TPU_OK;
 
-	if (fd >= 0 && lock(fd, LOCK_EX) && add_stored(path, totals, NULL) == TPU_OK)
-		text = tpu_totals_format(totals);
-	if (!text || write(fd, text, strlen(text)) < 0 || ftruncate(fd, (off_t)strlen(text)) != 0)
-		tpu_site_log(site, 0,
-			     "cannot update " LEDGER_NAME ", so the metrics miss an event");
+	if (sound && tpu_totals_count_once(totals, event)) {
+		char *text = tpu_totals_format(totals);
+
+		sound = write(fd, text, strlen(text)) >= 0 && ftruncate(fd, (off_t)strlen(text)) == 0;
+		free(text);
+	}
+	if (!sound)
+		tpu_site_log(site, 0, "cannot update " LEDGER_NAME ", so the metrics miss an event");
 	if (fd >= 0)
 		close(fd);
-	free(text);
+	free(event);
 	free(path);
 }
 
@@ -61,7 +69,7 @@ void tpu_ledger_count_start(const struct tpu_site *site, const struct tpu_job *j
 	struct tpu_totals totals = { 0 };
 
 	tpu_totals_start(&totals, &job->record, form_ms, time(NULL));
-	add_to_ledger(site, &totals);
+	add_to_ledger(site, job, "start", &totals);
 }
 
 void tpu_ledger_count_end(const struct tpu_site *site, const struct tpu_job *job)
@@ -76,12 +84,12 @@ void tpu_ledger_count_end(const struct tpu_site *site, const struct tpu_job *job
 		attempt = tpu_history_back(&fresh.record.history, 0);
 	if (attempt && attempt->cause) {
 		totals.counters[TPU_COUNT_CAUSES + attempt->cause]++;
-		add_to_ledger(site, &totals);
+		add_to_ledger(site, job, "end", &totals);
 	}
 	tpu_job_clear(&fresh);
 }
 
-void tpu_ledger_count_deform(const struct tpu_site *site, enum tpu_status status, int64_t deform_ms)
+void tpu_ledger_count_deform(const struct tpu_site *site, const struct tpu_job *job, enum tpu_status status, int64_t deform_ms)
 {
 	struct tpu_totals totals = { 0 };
 
@@ -89,7 +97,7 @@ void tpu_ledger_count_deform(const struct tpu_site *site, enum tpu_status status
 		tpu_totals_time(&totals, TPU_TIME_DEFORM, deform_ms);
 	else
 		totals.counters[TPU_COUNT_DEFORM_FAILURES]++;
-	add_to_ledger(site, &totals);
+	add_to_ledger(site, job, status == TPU_OK ? "deform" : "failed deform", &totals);
 }
 
 enum tpu_status tpu_ledger_read(const char *state_directory, struct tpu_totals *totals,

@@ -82,9 +82,23 @@ static int64_t plausible(int64_t count)
 	return count > 0 && count < MAX_COUNT ? count : 0;
 }
 
+bool tpu_totals_count_once(struct tpu_totals *totals, const char *event)
+{
+	/* No more bits than any reader of JSON keeps. */
+	int64_t hash = (int64_t)(tpu_hash(event) >> 11) | 1;
+
+	for (size_t i = 0; i < TPU_REMEMBERED_EVENTS; i++)
+		if (totals->counted[i] == hash)
+			return false;
+	memmove(totals->counted + 1, totals->counted, sizeof(totals->counted) - sizeof(hash));
+	totals->counted[0] = hash;
+	return true;
+}
+
 void tpu_totals_parse(struct tpu_totals *totals, const char *text)
 {
 	struct json_object *root = NULL;
+	struct json_object *counted;
 
 	if (tpu_json_parse(text, strlen(text), &root, NULL) != TPU_OK)
 		return;
@@ -99,6 +113,9 @@ void tpu_totals_parse(struct tpu_totals *totals, const char *text)
 			totals->timers[i].counts[n] += plausible(
 				json_object_get_int64(json_object_array_get_idx(counts, n)));
 	}
+	counted = tpu_json_member(root, "counted", json_type_array);
+	for (size_t i = 0; i < TPU_REMEMBERED_EVENTS && i < tpu_json_length(counted); i++)
+		totals->counted[i] = json_object_get_int64(json_object_array_get_idx(counted, i));
 	json_object_put(root);
 }
 
@@ -115,8 +132,8 @@ static void add_histogram(struct json_object *object, const struct tpu_histogram
 char *tpu_totals_format(const struct tpu_totals *totals)
 {
 	struct json_object *root = json_object_new_object();
-	const char *text;
-	char *copy;
+	struct json_object *counted = NULL;
+	char *text;
 
 	tpu_json_set_int(root, "v", VERSION);
 	for (int i = 0; i < TPU_COUNTERS; i++)
@@ -124,8 +141,11 @@ char *tpu_totals_format(const struct tpu_totals *totals)
 			tpu_json_set_int(root, counter_name(i), totals->counters[i]);
 	for (int i = 0; i < TPU_TIMERS; i++)
 		add_histogram(tpu_json_add_object(root, timer_names[i]), &totals->timers[i]);
-	text = tpu_json_text(root);
-	copy = tpu_format("%s\n", text);
+	if (totals->counted[0])
+		counted = tpu_json_add_array(root, "counted");
+	for (size_t i = 0; i < TPU_REMEMBERED_EVENTS && totals->counted[i]; i++)
+		tpu_json_push(counted, json_object_new_int64(totals->counted[i]));
+	text = tpu_format("%s\n", tpu_json_text(root));
 	json_object_put(root);
-	return copy;
+	return text;
 }

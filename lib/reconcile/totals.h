@@ -29,10 +29,14 @@ struct tpu_histogram {
 	int64_t sum_ms;
 };
 
+/* More than end at once in a restart of slurmctld, which runs their scripts again. */
+#define TPU_REMEMBERED_EVENTS 1024
+
 /* A plain value. */
 struct tpu_totals {
 	int64_t counters[TPU_COUNTERS];
 	struct tpu_histogram timers[TPU_TIMERS];
+	int64_t counted[TPU_REMEMBERED_EVENTS]; /* hashes of the latest events, newest first; then 0 */
 };
 
 void tpu_totals_time(struct tpu_totals *totals, enum tpu_timer timer, int64_t duration_ms);
@@ -40,6 +44,9 @@ void tpu_totals_time(struct tpu_totals *totals, enum tpu_timer timer, int64_t du
 /* The record's latest attempt has its slices, after form_ms. */
 void tpu_totals_start(struct tpu_totals *totals, const struct tpu_job_record *record,
 		      int64_t form_ms, time_t now);
+
+/* False if an event of that name is among those counted. Otherwise it now is. */
+bool tpu_totals_count_once(struct tpu_totals *totals, const char *event);
 
 /* Adds to totals. Text that is damaged or of another version adds nothing. */
 void tpu_totals_parse(struct tpu_totals *totals, const char *text);

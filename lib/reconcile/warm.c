@@ -51,10 +51,11 @@ bool tpu_slice_keep_warm(const struct tpu_site *site, const struct tpu_slice *sl
 {
 	struct tpu_warm_slice mark = { .shape = slice->shape };
 	enum tpu_slice_state state;
+	struct tpu_error err;
 
 	if (!site->config->slice_linger_s || tpu_slice_betrays_job(site, slice) ||
 	    slice->pod->fabric == TPU_FABRIC_STATIC ||
-	    tpu_fabric_probe(site->fabric, slice, tpu_now_ms() + PROBE_MS, &state, NULL) !=
+	    tpu_fabric_probe(site->fabric, slice, tpu_now_ms() + PROBE_MS, &state, &err) !=
 		    TPU_OK ||
 	    (state != TPU_SLICE_ACTIVE && state != TPU_SLICE_ACTIVE_DEGRADED))
 		return false;

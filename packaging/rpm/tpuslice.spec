@@ -18,7 +18,8 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  hwloc-devel
-BuildRequires:  zlib-devel
+BuildRequires:  libarchive-devel
+BuildRequires:  elfutils-libelf-devel
 BuildRequires:  json-c-devel
 BuildRequires:  libcurl-devel
 BuildRequires:  libmicrohttpd-devel

@@ -46,6 +46,14 @@ static struct journal *map(void)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
+static bool is_first_of_its_job(uint32_t index)
+{
+	for (uint32_t i = 0; i < index; i++)
+		if (journal->entries[i].job_id == journal->entries[index].job_id)
+			return false;
+	return true;
+}
+
 void tpu_journal_open(void (*recall)(job_record_t *job))
 {
 	if (journal)
@@ -58,7 +66,7 @@ void tpu_journal_open(void (*recall)(job_record_t *job))
 		      name);
 	for (uint32_t i = 0; journal && i < ENTRIES; i++) {
 		uint32_t job_id = journal->entries[i].job_id;
-		job_record_t *job = job_id ? find_job_record(job_id) : NULL;
+		job_record_t *job = job_id && is_first_of_its_job(i) ? find_job_record(job_id) : NULL;
 
 		if (job)
 			recall(job);
@@ -132,8 +140,11 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 			!known || is_ahead(&entry->attempt, known) || entry->finished_by;
 		recalled.launched |=
 			entry->launched && entry->attempt.restart_count == job->restart_cnt;
-		recalled.finished_by = entry->finished_by;
-		recalled.exit_code = entry->exit_code;
+		/* A finished job is revived only by a post-mortem, or for another attempt. */
+		if (entry->finished_by || tpu_cause_is(entry->attempt.cause, TPU_RESTARTS) || !entry->attempt.end) {
+			recalled.finished_by = entry->finished_by;
+			recalled.exit_code = entry->exit_code;
+		}
 		*(known ? known : tpu_history_add(history)) = entry->attempt;
 	}
 	return recalled;

@@ -6,10 +6,10 @@
 #define CHIP_GRES "tpuchip"
 
 /* What spank_tpu passed on, or what someone forged in its place. Slurm may add the prefix. */
-static const char *options_text(const job_desc_msg_t *job)
+static const char *options_text(const job_desc_msg_t *submission)
 {
-	for (uint32_t i = 0; i < job->spank_job_env_size; i++) {
-		const char *variable = job->spank_job_env[i];
+	for (uint32_t i = 0; i < submission->spank_job_env_size; i++) {
+		const char *variable = submission->spank_job_env[i];
 
 		if (variable && tpu_starts_with(variable, "SPANK_"))
 			variable += strlen("SPANK_");
@@ -19,15 +19,15 @@ static const char *options_text(const job_desc_msg_t *job)
 	return NULL;
 }
 
-static enum tpu_status read_request(const job_desc_msg_t *job, struct tpu_request *request,
+static enum tpu_status read_request(const job_desc_msg_t *submission, struct tpu_request *request,
 				    bool *found, struct tpu_error *err)
 {
-	const char *options = options_text(job);
+	const char *options = options_text(submission);
 	bool in_options = false;
 
 	*found = false;
-	if (tpu_comment_is_request(job->comment) &&
-	    tpu_request_parse(request, job->comment, found, err) != TPU_OK)
+	if (tpu_comment_is_request(submission->comment) &&
+	    tpu_request_parse(request, submission->comment, found, err) != TPU_OK)
 		return tpu_error_prefix(err, "in --comment");
 	if (!options || !*options)
 		return TPU_OK;
@@ -42,12 +42,12 @@ static enum tpu_status read_request(const job_desc_msg_t *job, struct tpu_reques
 	return TPU_OK;
 }
 
-static struct tpu_counts given_counts(const job_desc_msg_t *job)
+static struct tpu_counts given_counts(const job_desc_msg_t *submission)
 {
-	struct tpu_counts counts = tpu_counts_of(job);
+	struct tpu_counts counts = tpu_counts_of(submission);
 
 	/* Given only --ntasks-per-node, sbatch assumes one node and derives the tasks from that. */
-	if (job->script && counts.n_tasks == counts.tasks_per_node && !counts.max_nodes)
+	if (submission->script && counts.n_tasks == counts.tasks_per_node && !counts.max_nodes)
 		counts.n_tasks = 0;
 	return counts;
 }
@@ -58,70 +58,70 @@ static uint32_t min_hosts(const struct tpu_job_record *record)
 	       tpu_shape_hosts(record->target.shape, record->chips_per_host);
 }
 
-static void size_job(job_desc_msg_t *job, const struct tpu_job_record *record,
+static void size_job(job_desc_msg_t *submission, const struct tpu_job_record *record,
 		     struct tpu_counts counts)
 {
 	uint32_t slice_hosts = tpu_shape_hosts(record->target.shape, record->chips_per_host);
 	uint64_t n_cpus;
 
-	job->min_nodes = min_hosts(record);
-	job->max_nodes = record->target.max_slices * slice_hosts;
-	job->shared = JOB_SHARED_NONE;
+	submission->min_nodes = min_hosts(record);
+	submission->max_nodes = record->target.max_slices * slice_hosts;
+	submission->shared = JOB_SHARED_NONE;
 	if (counts.tasks_per_node && !counts.n_tasks)
-		job->num_tasks = counts.tasks_per_node * job->min_nodes;
+		submission->num_tasks = counts.tasks_per_node * submission->min_nodes;
 	else if (!counts.n_tasks)
-		job->num_tasks = NO_VAL;
-	n_cpus = job->min_nodes;
-	if (job->overcommit == NO_VAL8 || !job->overcommit)
-		n_cpus = (uint64_t)(job->num_tasks == NO_VAL ? job->min_nodes : job->num_tasks) *
-			 (job->cpus_per_task == NO_VAL16 ? 1 : MAX(job->cpus_per_task, 1));
-	if (job->min_cpus == NO_VAL || job->min_cpus < n_cpus)
-		job->min_cpus = MIN(n_cpus, INT32_MAX);
+		submission->num_tasks = NO_VAL;
+	n_cpus = submission->min_nodes;
+	if (submission->overcommit == NO_VAL8 || !submission->overcommit)
+		n_cpus = (uint64_t)(submission->num_tasks == NO_VAL ? submission->min_nodes : submission->num_tasks) *
+			 (submission->cpus_per_task == NO_VAL16 ? 1 : MAX(submission->cpus_per_task, 1));
+	if (submission->min_cpus == NO_VAL || submission->min_cpus < n_cpus)
+		submission->min_cpus = MIN(n_cpus, INT32_MAX);
 }
 
 /* So that limits in chips see the job at submission, and not only once it has hosts. */
-static void ask_for_chips(job_desc_msg_t *job, const struct tpu_job_record *record)
+static void ask_for_chips(job_desc_msg_t *submission, const struct tpu_job_record *record)
 {
 	if (xstrstr(slurm_conf.accounting_storage_tres, "gres/" CHIP_GRES) &&
-	    !xstrstr(job->tres_per_node, CHIP_GRES))
-		xstrfmtcat(job->tres_per_node, "%s" TPU_GRES_PREFIX CHIP_GRES ":%u",
-			   job->tres_per_node ? "," : "", record->chips_per_host);
+	    !xstrstr(submission->tres_per_node, CHIP_GRES))
+		xstrfmtcat(submission->tres_per_node, "%s" TPU_GRES_PREFIX CHIP_GRES ":%u",
+			   submission->tres_per_node ? "," : "", record->chips_per_host);
 }
 
 /* A TPU job need not name a partition when only one could serve it. */
-static void route_to_tpus(job_desc_msg_t *job, struct tpu_job_scope *scope)
+static void route_to_tpus(job_desc_msg_t *submission, struct tpu_job_scope *scope)
 {
-	if (job->partition || job->reservation ||
+	if (submission->partition || submission->reservation ||
 	    tpu_partitions_kind(scope) >= TPU_PARTITIONS_MIXED)
 		return;
-	job->partition = xstrdup(tpu_only_partition());
-	scope->partitions = job->partition;
+	submission->partition = xstrdup(tpu_only_partition());
+	scope->partitions = submission->partition;
 }
 
-static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
+static enum tpu_status submit(job_desc_msg_t *submission, struct tpu_error *err)
 {
-	struct tpu_job_scope scope = { job->partition, job->reservation, job->exc_nodes,
-				       job->req_nodes, job->task_dist };
-	struct tpu_counts counts = given_counts(job);
+	struct tpu_job_scope scope = { submission->partition, submission->reservation, submission->exc_nodes,
+				       submission->req_nodes, submission->task_dist };
+	struct tpu_counts counts = given_counts(submission);
 	struct tpu_request request = { 0 };
 	struct tpu_job_record record;
 	enum tpu_status status;
 	bool has_request;
 
 	/* Only this code makes records, whatever an admin or a site's plugin put there. */
-	if (tpu_job_record_present(job->admin_comment))
-		tpu_comment_set_record(&job->admin_comment, NULL);
-	status = read_request(job, &request, &has_request, err);
+	if (tpu_job_record_present(submission->admin_comment))
+		tpu_comment_set_record(&submission->admin_comment, NULL);
+	status = read_request(submission, &request, &has_request, err);
 	if (status != TPU_OK)
 		return status;
 	if (has_request)
-		route_to_tpus(job, &scope);
+		route_to_tpus(submission, &scope);
 	else if (!counts.min_nodes || tpu_partitions_kind(&scope) != TPU_PARTITIONS_OF_TPUS)
 		return tpu_admit_plain_job(&scope, err);
-	if (job->contiguous && job->contiguous != NO_VAL16)
+	if (submission->contiguous && submission->contiguous != NO_VAL16)
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"a slice is joined whatever its hosts' names; drop --contiguous");
-	if (tpu_slurm_lists_sizes(job))
+	if (tpu_slurm_lists_sizes(submission))
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"a TPU job takes no list in --nodes; write --tpu-slices=MIN-MAX");
 	/* Counts that the user spelt out are not the site's to shrink. */
@@ -136,21 +136,21 @@ static enum tpu_status submit(job_desc_msg_t *job, struct tpu_error *err)
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"with the request in a comment, --ntasks-per-node needs --nodes=%u",
 				min_hosts(&record));
-	size_job(job, &record, counts);
-	ask_for_chips(job, &record);
-	tpu_comment_set_record(&job->admin_comment, &record);
+	size_job(submission, &record, counts);
+	ask_for_chips(submission, &record);
+	tpu_comment_set_record(&submission->admin_comment, &record);
 	return TPU_OK;
 }
 
-int tpu_job_submit(job_desc_msg_t *job, char **message)
+int tpu_job_submit(job_desc_msg_t *submission, char **message)
 {
 	struct tpu_error err;
 
-	if (xstrstr(job->comment, "tpu-topology") && !tpu_comment_is_request(job->comment) &&
-	    !options_text(job))
+	if (xstrstr(submission->comment, "tpu-topology") && !tpu_comment_is_request(submission->comment) &&
+	    !options_text(submission))
 		xstrfmtcat(*message,
 			   "%stpuslice: --comment holds more than options, so it is no "
 			   "TPU request",
 			   *message ? "\n" : "");
-	return submit(job, &err) == TPU_OK ? SLURM_SUCCESS : tpu_refuse(&err, message);
+	return submit(submission, &err) == TPU_OK ? SLURM_SUCCESS : tpu_refuse(&err, message);
 }

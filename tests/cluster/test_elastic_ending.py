@@ -67,7 +67,8 @@ def test_death_of_its_node_after_a_restart_of_slurmctld(sandbox):
     # As Slurm would after SlurmdTimeout. It requeues the head, so that job has not even ended.
     sandbox.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=dead")
     require_ended(sandbox, slices)
-    assert f"job {slices[1]}: cancelled, since its head has ended" in sandbox.log()
+    line = f"cancelled job {slices[1]}, since its head has ended"
+    wait_until(lambda: line in sandbox.log("watch"), line)
     assert sandbox.run("tpuslice", "members", head, check=False).returncode == 1
 
 

@@ -126,16 +126,6 @@ def test_a_damaged_note_stops_the_deform_and_is_named(rig):
     assert f"{note} is damaged" in rig.driver().call("deform", SUB_SLICE)["error"]
 
 
-@both_kinds
-def test_nothing_is_sent_that_cannot_be_noted(rig, wanted):
-    fabric = rig.driver()
-    fabric.fill_disk()
-    result = fabric.call("form", wanted)
-    assert (result["status"], result["blamed"]) == ("io", [])
-    assert "cannot write" in result["error"]
-    assert [each for each in rig.traffic() if each["method"] in ("POST", "PATCH")] == []
-
-
 def test_a_killed_deforms_detach_is_not_doubled(rig):
     """A second detach would finish first, and leave the first to hit the cube's next slice."""
     killed, heir = rig.driver(), rig.driver()

@@ -45,6 +45,15 @@ def summary(slices):
     return sorted((each["owner"], each["topology"], sorted(each["hosts"])) for each in slices)
 
 
+def test_a_full_disk_stops_no_forming(forming_rig):
+    fabric = forming_rig.driver()
+    fabric.fill_disk()
+    fabric.must("form", *SLICES)
+    assert summary(forming_rig.formed().values()) == summary(SLICES)
+    fabric.must("deform", *SLICES)
+    assert forming_rig.formed() == {}
+
+
 def test_slices_of_every_size_form_and_deform_together(rig):
     fabric = rig.driver()
     expected = summary(SLICES) if rig.forms_slices else []

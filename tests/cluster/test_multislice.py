@@ -9,7 +9,7 @@ SHOW = "srun sh -c 'echo $MEGASCALE_NUM_SLICES $MEGASCALE_SLICE_ID $TPU_WORKER_I
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(pods=3, cubes=1, generation="tpu7x,tpu7x,v6e", watch=False)
+    return make_sandbox(pods=3, cubes=1, generation="tpu7x,tpu7x,v6e")
 
 
 def test_a_slice_never_crosses_a_pod(sandbox):

@@ -13,7 +13,7 @@ PREEMPTION = [
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(cubes=3, watch=False, slurm_conf=PREEMPTION)
+    return make_sandbox(cubes=3, slurm_conf=PREEMPTION)
 
 
 def start_all(sandbox, *shapes_and_hosts):

@@ -171,7 +171,9 @@ void tpu_snapshot_avoid_reserved(const struct tpu_snapshot *snapshot, uint16_t *
 
 static uint32_t job_id_of(uint32_t allocation, const void *jobs)
 {
-	return ((const struct tpu_jobs *)jobs)->items[allocation].id;
+	const struct tpu_job *job = &((const struct tpu_jobs *)jobs)->items[allocation];
+
+	return tpu_job_holds_hosts(job) ? job->id : 0;
 }
 
 struct tpu_job_ids tpu_snapshot_job_ids(const struct tpu_snapshot *snapshot)

@@ -45,32 +45,25 @@ static void add_request(struct json_object *requests, const struct tpu_compute *
 	tpu_json_set_bool(request, "refused", mutation->outcome == TPU_OUTCOME_REFUSED);
 }
 
-/* Makes one slice's note list those of its mutations that are not settled. */
-static enum tpu_status write_note(const struct tpu_compute *compute,
-				  const struct tpu_mutation *items, size_t count,
-				  struct tpu_error *err)
+/* Makes one slice's note list those of its mutations that are not settled, if the disk has room. */
+static void write_note(const struct tpu_compute *compute, const struct tpu_mutation *items,
+		       size_t count)
 {
 	struct json_object *note = json_object_new_object();
+	char *path = note_path(compute, items[0].slice);
 	struct json_object *requests;
-	char *path;
-	enum tpu_status status;
-	const char *text;
 
 	tpu_json_set_int(note, "version", NOTE_VERSION);
 	requests = tpu_json_add_array(note, "requests");
-	path = note_path(compute, items[0].slice);
-	status = TPU_OK;
 	for (size_t i = 0; i < count; i++)
 		if (items[i].outcome != TPU_OUTCOME_SETTLED)
 			add_request(requests, compute, &items[i]);
-	text = tpu_json_text(note);
 	if (!tpu_json_length(requests))
 		unlink(path);
-	else if ((status = tpu_directory_make(compute->journal_directory, 0700, err)) == TPU_OK)
-		status = tpu_file_replace(path, text, 0600, err);
+	else if (tpu_directory_make(compute->journal_directory, 0700, NULL) == TPU_OK)
+		tpu_file_replace(path, tpu_json_text(note), 0600, NULL);
 	json_object_put(note);
 	free(path);
-	return status;
 }
 
 enum tpu_status tpu_journal_run(struct tpu_compute *compute, struct tpu_mutations *mutations,
@@ -80,17 +73,13 @@ enum tpu_status tpu_journal_run(struct tpu_compute *compute, struct tpu_mutation
 
 	for (size_t first = 0, end; first < mutations->count; first = end) {
 		end = end_of_slice(mutations, first);
-		if (write_note(compute, &mutations->items[first], end - first, err) == TPU_OK)
-			continue;
-		for (size_t i = 0; i < first; i++)
-			tpu_journal_forget(compute, mutations->items[i].slice);
-		return tpu_error_prefix(err, "forming is unsafe unless its requests are noted");
+		write_note(compute, &mutations->items[first], end - first);
 	}
 	status = tpu_mutations_run(compute, mutations, deadline_ms, err);
 	/* If this fails the older note stays, which errs on the safe side. */
 	for (size_t first = 0, end; first < mutations->count; first = end) {
 		end = end_of_slice(mutations, first);
-		write_note(compute, &mutations->items[first], end - first, NULL);
+		write_note(compute, &mutations->items[first], end - first);
 	}
 	return status;
 }

@@ -1,8 +1,9 @@
 /*
  * Keeps a deform from overtaking a form whose process was killed. A request that forms is noted
- * with its requestId before it is sent, and is not sent if that fails. Whoever finds a note sends
- * the request again: the fabric answers with the original operation or, if it never saw one, makes
- * a late arrival harmless. Settling a note needs no disk space.
+ * with its requestId before it is sent. Whoever finds a note sends the request again: the fabric
+ * answers with the original operation or, if it never saw one, makes a late arrival harmless. On a
+ * full disk the request goes unnoted, and a slice that then arrives late is an orphan for the
+ * watcher.
  */
 #pragma once
 

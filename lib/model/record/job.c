@@ -11,7 +11,17 @@
 
 bool tpu_job_record_present(const char *admin_comment)
 {
-	return admin_comment && strstr(admin_comment, TPU_RECORD_KEY);
+	struct json_object *body;
+	enum tpu_status status;
+
+	if (!admin_comment || !strstr(admin_comment, TPU_RECORD_KEY))
+		return false;
+	/* As tpuslice writes it. Anything else may be the site's own use of the word. */
+	if (strstr(admin_comment, TPU_RECORD_KEY ":{\"v\":1,"))
+		return true;
+	status = tpu_envelope_open(admin_comment, VERSION, &body, NULL);
+	json_object_put(body);
+	return status != TPU_NOT_FOUND;
 }
 
 static void read_request(struct tpu_reader *reader, const struct json_object *body,

@@ -53,7 +53,7 @@ struct tpu_job_record {
 struct tpu_target tpu_target_of_request(const struct tpu_request *request);
 bool tpu_target_equal(struct tpu_target a, struct tpu_target b);
 
-/* A cheap test, with no parsing, of a comment that may be NULL. */
+/* A cheap test, which seldom parses, of a comment that may be NULL. */
 bool tpu_job_record_present(const char *admin_comment);
 
 /* TPU_NOT_FOUND if the comment holds no record. The caller clears the record after TPU_OK. */

@@ -14,6 +14,7 @@
 #include "lib/model/config/trust.h"
 #include "lib/node/plugin.h"
 #include "tools/tpuslice/check/check.h"
+#include "tools/tpuslice/check/plugin_version.h"
 
 #define report_error(check, ...) tpu_check_report((check), TPU_VERDICT_ERROR, __VA_ARGS__)
 

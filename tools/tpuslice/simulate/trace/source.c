@@ -1,64 +1,52 @@
 #include "tools/tpuslice/simulate/trace/source.h"
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <tar.h>
-#include <zlib.h>
 
 #include "lib/base/text.h"
 
 #define MAX_MEBIBYTES 1024
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-struct tar_header {
-	char name[100];
-	char mode_and_owner[24];
-	char size[12];
-	char time_and_checksum[20];
-	char type;
-	char link[100];
-	char magic[TMAGLEN];
-	char rest[249];
-};
-
-static enum tpu_status inflate_file(const char *path, struct tpu_text *bytes, struct tpu_error *err)
+static enum tpu_status fail_to_read(struct archive *archive, struct tpu_error *err)
 {
-	gzFile file = gzopen(path, "rbe");
-	enum tpu_status status = TPU_OK;
-	char block[BUFSIZ];
-	int length;
-	int cause;
+	bool is_tar = (archive_format(archive) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
 
-	if (!file)
-		return tpu_fail(err, TPU_IO, "cannot open: %s", strerror(errno));
-	while (bytes->length >> 20 < MAX_MEBIBYTES &&
-	       (length = gzread(file, block, sizeof(block))) > 0)
-		tpu_text_append(bytes, block, length);
-	gzerror(file, &cause);
-	if (cause == Z_ERRNO)
-		status = tpu_fail(err, TPU_IO, "cannot read: %s", strerror(errno));
-	else if (cause != Z_OK)
-		status = tpu_fail(err, TPU_BAD_INPUT, "the gzip data is damaged or cut short");
-	else if (bytes->length >> 20 >= MAX_MEBIBYTES)
-		status = tpu_fail(err, TPU_BAD_INPUT, "larger than %d MiB; replay a part of it",
-				  MAX_MEBIBYTES);
-	else if (!bytes->length)
-		status = tpu_fail(err, TPU_BAD_INPUT, "the file is empty");
-	gzclose(file);
-	return status;
+	return tpu_fail(err, TPU_BAD_INPUT, "the %s is damaged or cut short",
+			is_tar ? "tar archive" : "gzip data");
 }
 
-/* The byte after the text is overwritten. */
-static enum tpu_status read_text(const char *name, char *text, size_t length,
+static enum tpu_status read_bytes(struct archive *archive, struct tpu_text *bytes,
+				  struct tpu_error *err)
+{
+	char block[BUFSIZ];
+	ssize_t length;
+
+	while ((length = archive_read_data(archive, block, sizeof(block))) > 0) {
+		tpu_text_append(bytes, block, length);
+		if (archive_filter_bytes(archive, 0) >> 20 >= MAX_MEBIBYTES ||
+		    bytes->length >> 20 >= MAX_MEBIBYTES)
+			return tpu_fail(err, TPU_BAD_INPUT, "larger than %d MiB; replay a part of it",
+					MAX_MEBIBYTES);
+	}
+	return length < 0 ? fail_to_read(archive, err) : TPU_OK;
+}
+
+static enum tpu_status read_text(const char *name, const struct tpu_text *bytes,
 				 tpu_source_reader *read, void *context, struct tpu_error *err)
 {
-	if (memchr(text, '\0', length))
+	char *text = bytes->data;
+
+	if (!bytes->length)
+		return tpu_fail(err, TPU_BAD_INPUT, "the file is empty");
+	if (memchr(text, '\0', bytes->length))
 		return tpu_fail(err, TPU_BAD_INPUT, "binary or UTF-16 data; save it as UTF-8 text");
-	text[length] = '\0';
 	if (tpu_starts_with(text, BYTE_ORDER_MARK))
 		text += strlen(BYTE_ORDER_MARK);
 	return read(name, text, context, err);
@@ -77,60 +65,55 @@ static bool is_named_like_trace(const char *name)
 	return false;
 }
 
-static bool is_tar_header(const char *bytes, size_t length)
+static enum tpu_status read_members(struct archive *archive, const char *path,
+				    tpu_source_reader *read, void *context, struct tpu_error *err)
 {
-	return length >= sizeof(struct tar_header) &&
-	       memcmp(((const struct tar_header *)bytes)->magic, TMAGIC, strlen(TMAGIC)) == 0;
-}
-
-static enum tpu_status read_archive(char *bytes, size_t length, tpu_source_reader *read,
-				    void *context, struct tpu_error *err)
-{
-	const size_t block = sizeof(struct tar_header);
+	struct archive_entry *member;
 	bool found = false;
+	int result;
 
-	while (is_tar_header(bytes, length)) {
-		struct tar_header header = *(struct tar_header *)bytes;
-		size_t size;
-		size_t stride;
+	while ((result = archive_read_next_header(archive, &member)) == ARCHIVE_OK || result == ARCHIVE_WARN) {
+		bool is_plain = archive_format(archive) == ARCHIVE_FORMAT_RAW;
+		const char *name = is_plain ? path : archive_entry_pathname(member);
+		struct tpu_text bytes = { 0 };
+		enum tpu_status status;
 
-		header.name[sizeof(header.name) - 1] = '\0';
-		header.size[sizeof(header.size) - 1] = '\0';
-		size = strtoull(header.size, NULL, 8);
-		stride = block + (size + block - 1) / block * block;
-		if (size > length || stride > length)
-			break;
-		if ((header.type == REGTYPE || header.type == AREGTYPE) &&
-		    is_named_like_trace(header.name)) {
-			char following = bytes[block + size];
-
-			if (read_text(header.name, bytes + block, size, read, context, err))
-				return tpu_error_prefix(err, "%s", header.name);
-			bytes[block + size] = following;
-			found = true;
-		}
-		bytes += stride;
-		length -= stride;
+		if (!is_plain && (!name || archive_entry_filetype(member) != AE_IFREG ||
+				  !is_named_like_trace(name)))
+			continue;
+		status = read_bytes(archive, &bytes, err);
+		if (status == TPU_OK && (status = read_text(name, &bytes, read, context, err)) && !is_plain)
+			tpu_error_prefix(err, "%s", name);
+		tpu_text_clear(&bytes);
+		if (status != TPU_OK)
+			return status;
+		found = true;
 	}
-	if (length < block || bytes[0])
-		return tpu_fail(err, TPU_BAD_INPUT, "the tar archive is damaged or cut short");
-	if (!found)
-		return tpu_fail(err, TPU_BAD_INPUT,
-				"the archive holds no .csv, .tsv, .swf or .json file");
-	return TPU_OK;
+	if (result != ARCHIVE_EOF)
+		return fail_to_read(archive, err);
+	if (archive_format(archive) == ARCHIVE_FORMAT_EMPTY)
+		return tpu_fail(err, TPU_BAD_INPUT, "the file is empty");
+	return found ? TPU_OK
+		     : tpu_fail(err, TPU_BAD_INPUT, "the archive holds no .csv, .tsv, .swf or .json file");
 }
 
 enum tpu_status tpu_source_read(const char *path, tpu_source_reader *read, void *context,
 				struct tpu_error *err)
 {
-	struct tpu_text bytes = { 0 };
-	enum tpu_status status = inflate_file(path, &bytes, err);
+	struct archive *archive = tpu_allocated(archive_read_new());
+	enum tpu_status status;
 
-	if (status == TPU_OK && is_tar_header(bytes.data, bytes.length))
-		status = read_archive(bytes.data, bytes.length, read, context, err);
-	else if (status == TPU_OK)
-		status = read_text(path, bytes.data, bytes.length, read, context, err);
-	tpu_text_clear(&bytes);
+	archive_read_support_filter_gzip(archive);
+	archive_read_support_format_tar(archive);
+	archive_read_support_format_raw(archive);
+	archive_read_support_format_empty(archive);
+	if (archive_read_open_filename(archive, path, BUFSIZ) == ARCHIVE_OK)
+		status = read_members(archive, path, read, context, err);
+	else if (archive_errno(archive) > 0 && archive_errno(archive) != EILSEQ)
+		status = tpu_fail(err, TPU_IO, "cannot open: %s", strerror(archive_errno(archive)));
+	else
+		status = fail_to_read(archive, err);
+	archive_read_free(archive);
 	return status == TPU_OK ? TPU_OK : tpu_error_prefix(err, "%s", path);
 }
 

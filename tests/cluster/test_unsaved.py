@@ -1,0 +1,132 @@
+"""slurmctld is killed after a change that it has not saved.
+
+A directory in the way of its next state file keeps it from saving, so that no test depends on the
+five seconds by which it saves late.
+"""
+
+import contextlib
+import time
+
+import pytest
+
+from harness import wait_until
+
+RUNS = 'echo "${SLURM_RESTART_COUNT:-0}" >>runs; echo up'
+UNTIL_TOLD = f"{RUNS}; until [ -e go ]; do sleep 0.1; done"
+
+
+@pytest.fixture
+def sandbox(own_sandbox):
+    return own_sandbox()
+
+
+@contextlib.contextmanager
+def forgotten(sandbox):
+    """All that slurmctld does to jobs in this block is lost when it is killed at the end."""
+    state, marker = sandbox.dir / "state/job_state", f"marker-{time.time_ns()}"
+    sandbox.sbatch("--partition=cpu", "--hold", f"--job-name={marker}")
+
+    def is_saved():
+        with contextlib.suppress(FileNotFoundError):
+            return marker.encode() in state.read_bytes()
+
+    def block_saving():
+        with contextlib.suppress(FileExistsError):
+            obstacle.mkdir()
+        return obstacle.is_dir()
+
+    obstacle = state.with_suffix(".new")
+    wait_until(is_saved, "slurmctld to save its jobs")
+    wait_until(block_saving, "a moment between two saves")
+    yield
+    sandbox.stop_daemon("slurmctld")
+    obstacle.rmdir()
+    sandbox.start_daemon("slurmctld")
+    # It may have forgotten this too.
+    unblock(sandbox)
+
+
+def submit_blocked(sandbox, script, *options):
+    sandbox.run("scontrol", "update", "PartitionName=tpu", "State=DOWN")
+    return sandbox.sbatch("--tpu-topology=2x2x2", *options, script=script)
+
+
+def unblock(sandbox):
+    sandbox.run("scontrol", "update", "PartitionName=tpu", "State=UP")
+
+
+def runs(sandbox):
+    return (sandbox.work / "runs").read_text().split()
+
+
+def causes(job):
+    return [attempt.get("cause") for attempt in job.record["history"]]
+
+
+def require_sound_hosts(sandbox):
+    wait_until(
+        lambda: {sandbox.node_states()[host] for host in sandbox.hosts} == {"idle"}, "idle hosts"
+    )
+
+
+def test_a_script_whose_start_was_forgotten_runs_again_under_a_new_count(sandbox):
+    job = submit_blocked(sandbox, f"{RUNS}; ((SLURM_RESTART_COUNT)) || sleep infinity")
+    with forgotten(sandbox):
+        unblock(sandbox)
+        job.wait_for_output("up")
+    job.wait_completed()
+    assert runs(sandbox) == ["0", "1"]
+    assert causes(job) == ["forgotten", "completed"]
+    require_sound_hosts(sandbox)
+
+
+def test_a_script_that_may_not_be_requeued_does_not_run_again(sandbox):
+    job = submit_blocked(sandbox, f"{RUNS}; sleep infinity", "--no-requeue")
+    with forgotten(sandbox):
+        unblock(sandbox)
+        job.wait_for_output("up")
+    job.wait_for("NODE_FAIL")
+    assert runs(sandbox) == ["0"]
+    require_sound_hosts(sandbox)
+
+
+def test_a_forgotten_launch_is_not_repeated(sandbox):
+    sandbox.emulator.add_fault(kind="hold", method="POST", path="configureAccelerator", count=1)
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script=UNTIL_TOLD).wait_for("CONFIGURING")
+    with forgotten(sandbox):
+        sandbox.emulator.clear_faults()
+        job.wait_for_output("up")
+    (sandbox.work / "go").touch()
+    job.wait_completed()
+    assert (runs(sandbox), causes(job)) == (["0"], ["completed"])
+    require_sound_hosts(sandbox)
+
+
+@pytest.mark.parametrize("was_running", [True, False])
+@pytest.mark.parametrize("ending", ["COMPLETED", "FAILED", "CANCELLED"])
+def test_a_job_whose_end_was_forgotten_stays_ended(sandbox, ending, was_running):
+    job = submit_blocked(sandbox, f"{UNTIL_TOLD}; exit {3 if ending == 'FAILED' else 0}")
+    with contextlib.nullcontext() if was_running else forgotten(sandbox):
+        unblock(sandbox)
+        job.wait_for_output("up")
+        with forgotten(sandbox) if was_running else contextlib.nullcontext():
+            if ending == "CANCELLED":
+                job.cancel()
+            else:
+                (sandbox.work / "go").touch()
+            job.wait_for(ending)
+    job.wait_for(ending)
+    assert (runs(sandbox), causes(job)) == (["0"], [ending.lower()])
+    assert ending != "FAILED" or job["ExitCode"] == "3:0"
+    require_sound_hosts(sandbox)
+
+
+def test_a_forgotten_recovery_takes_no_count_twice(sandbox):
+    script = f"{RUNS}; ((SLURM_RESTART_COUNT > 1)) || sleep infinity"
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script=script).wait_for_output("up")
+    with forgotten(sandbox):
+        sandbox.fail(job.hosts[1])
+        job.wait_for_output("up", 2)
+    job.wait_completed()
+    assert runs(sandbox) == ["0", "1", "2"]
+    assert causes(job) == ["hardware", "forgotten", "completed"]
