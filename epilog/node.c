@@ -10,8 +10,8 @@ static int run_epilog(struct tpu_node_script *script)
 	bool is_ready;
 
 	if (chained) {
-		tpu_error_set(&fault, TPU_IO, "%s ended with status %d", script->config->chain_epilog,
-			      chained);
+		tpu_error_set(&fault, TPU_IO, "%s ended with status %d",
+			      script->config->chain_epilog, chained);
 		tpu_node_script_drain_unclean(script, &fault);
 	}
 	is_ready = tpu_node_script_make_ready(script);

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "lib/base/chain.h"
-#include "lib/node/plugin.h"
 #include "lib/node/config.h"
+#include "lib/node/plugin.h"
 #include "lib/node/script.h"
 
 /* Where no chip is checked, only the configuration can be known to be mended. */
@@ -51,7 +51,8 @@ static int check_health(struct tpu_node_script *script)
 	tpu_node_script_sweep_fences(script);
 	if (tpu_node_config_keep(script->host, script->config, &fault))
 		tpu_node_script_log(fault.text);
-	if (script->pod && (tpu_node_script_inspect(script, &fault) || lacks_spank_plugin(&fault))) {
+	if (script->pod &&
+	    (tpu_node_script_inspect(script, &fault) || lacks_spank_plugin(&fault))) {
 		tpu_node_script_drain(script, &fault);
 		return 1;
 	}

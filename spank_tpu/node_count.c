@@ -49,7 +49,8 @@ static bool gives_tasks_per_node(const struct words *words, char *word)
 {
 	for (int n = 1; word && n < optind; n++, word = argz_next(words->data, words->length, word))
 		if (tpu_starts_with(word, "--") &&
-		    memmem(word, strcspn(word, "="), TASKS_PER_NODE_STEM, strlen(TASKS_PER_NODE_STEM)))
+		    memmem(word, strcspn(word, "="), TASKS_PER_NODE_STEM,
+			   strlen(TASKS_PER_NODE_STEM)))
 			return true;
 	return getenv("SLURM_NTASKS_PER_NODE");
 }
@@ -66,7 +67,8 @@ static uint32_t hosts_of(const struct tpu_request *request, struct tpu_shape sha
 		tpu_controller_config(&controller, &config, &(struct tpu_error){ 0 });
 	for (uint32_t i = 0; config && i < config->inventory.n_fixed; i++) {
 		const struct tpu_fixed_slice *fixed = &config->inventory.fixed[i];
-		const struct tpu_pod *pod = tpu_inventory_pod_of(&config->inventory, fixed->first_host);
+		const struct tpu_pod *pod =
+			tpu_inventory_pod_of(&config->inventory, fixed->first_host);
 
 		if (tpu_shape_equal(fixed->shape, shape) && fixed->n_hosts < n_hosts &&
 		    (!request->generation || request->generation == pod->generation))
@@ -86,13 +88,15 @@ static enum tpu_status supply(struct words *words, char *first, const struct tpu
 	char option[sizeof("--nodes=4294967295-4294967295")];
 
 	if (most > least && spank_context() == S_CTX_LOCAL)
-		return tpu_fail(err, TPU_BAD_INPUT,
-				"with --ntasks-per-node, srun counts its tasks before it knows how many "
-				"slices it gets; use sbatch or salloc, or --tpu-slices=%u",
-				request->max_slices);
+		return tpu_fail(
+			err, TPU_BAD_INPUT,
+			"with --ntasks-per-node, srun counts its tasks before it knows how many "
+			"slices it gets; use sbatch or salloc, or --tpu-slices=%u",
+			request->max_slices);
 	snprintf(option, sizeof(option), "--nodes=%u-%u", least, most);
 	/* In front, so that a count of the user's own wins and slurmctld gets to judge it. */
-	if (strcmp(first, option) != 0 && argz_insert(&words->data, &words->length, first, option) == 0)
+	if (strcmp(first, option) != 0 &&
+	    argz_insert(&words->data, &words->length, first, option) == 0)
 		start_over(words);
 	return TPU_OK;
 }
@@ -104,7 +108,8 @@ enum tpu_status tpu_node_count_supply(uint32_t component, const struct tpu_reque
 	struct words words = { 0 };
 	char *first = NULL;
 
-	if (tpu_file_read("/proc/self/cmdline", SIZE_MAX, &words.data, &words.length, NULL) == TPU_OK)
+	if (tpu_file_read("/proc/self/cmdline", SIZE_MAX, &words.data, &words.length, NULL) ==
+	    TPU_OK)
 		first = first_word_of(&words, component);
 	if (first && gives_tasks_per_node(&words, first))
 		status = supply(&words, first, request, shape, err);

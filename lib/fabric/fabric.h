@@ -82,7 +82,8 @@ enum tpu_status tpu_fabric_form(struct tpu_fabric *fabric, const struct tpu_slic
  * waits for any operation that a killed former left in flight.
  */
 enum tpu_status tpu_fabric_deform(struct tpu_fabric *fabric, const struct tpu_slice *slices,
-				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err) TPU_NEEDS(5);
+				  size_t n_slices, int64_t deadline_ms, struct tpu_error *err)
+	TPU_NEEDS(5);
 
 /* One slice's state, in as few requests as the back end allows. An error says nothing of it. */
 enum tpu_status tpu_fabric_probe(struct tpu_fabric *fabric, const struct tpu_slice *slice,

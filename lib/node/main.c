@@ -1,4 +1,5 @@
-/* What the three programs of a node share. With no configuration the site's scripts are unknown, so the host takes no job. */
+/* What the three programs of a node share. With no configuration the site's scripts are unknown, so
+ * the host takes no job. */
 #include <stdio.h>
 #include <stdlib.h>
 

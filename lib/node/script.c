@@ -29,7 +29,8 @@ enum tpu_status tpu_node_script_inspect(struct tpu_node_script *script, struct t
 
 	if (status)
 		return status;
-	return tpu_chips_check(&script->chips, script->pod->chips_per_host, script->device_root, err);
+	return tpu_chips_check(&script->chips, script->pod->chips_per_host, script->device_root,
+			       err);
 }
 
 enum tpu_status tpu_node_script_release(const struct tpu_node_script *script, struct tpu_error *err)
@@ -47,8 +48,8 @@ static bool may_share_host(const struct tpu_node_script *script)
 	bool has_slice;
 	uint64_t id;
 
-	if (!script->config->allow_plain_jobs || !text || !tpu_parse_number(text, UINT32_MAX, &id) ||
-	    tpu_job_load(id, &job, NULL))
+	if (!script->config->allow_plain_jobs || !text ||
+	    !tpu_parse_number(text, UINT32_MAX, &id) || tpu_job_load(id, &job, NULL))
 		return false;
 	has_slice = job.has_record;
 	tpu_job_clear(&job);
@@ -125,7 +126,8 @@ static bool may_set_reason(const struct tpu_node *node, const char *reason)
 	       tpu_outage_is_watched(tpu_outage_of_reason(node->reason));
 }
 
-static void drain(const struct tpu_node_script *script, const char *prefix, const struct tpu_error *fault)
+static void drain(const struct tpu_node_script *script, const char *prefix,
+		  const struct tpu_error *fault)
 {
 	char reason[sizeof(TPU_HOST_CHECK_PREFIX) + TPU_ERROR_MAX];
 	struct tpu_nodes nodes;
@@ -144,7 +146,8 @@ void tpu_node_script_drain(const struct tpu_node_script *script, const struct tp
 	drain(script, TPU_HOST_CHECK_PREFIX, fault);
 }
 
-void tpu_node_script_drain_unclean(const struct tpu_node_script *script, const struct tpu_error *fault)
+void tpu_node_script_drain_unclean(const struct tpu_node_script *script,
+				   const struct tpu_error *fault)
 {
 	drain(script, UNCLEAN_PREFIX, fault);
 }

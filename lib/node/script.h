@@ -33,7 +33,8 @@ int tpu_node_script_main(int (*run)(struct tpu_node_script *script), tpu_node_dr
 enum tpu_status tpu_node_script_inspect(struct tpu_node_script *script, struct tpu_error *err);
 
 /* After an inspection: TPU_OK once no process holds a chip and the lock file is gone. */
-enum tpu_status tpu_node_script_release(const struct tpu_node_script *script, struct tpu_error *err);
+enum tpu_status tpu_node_script_release(const struct tpu_node_script *script,
+					struct tpu_error *err);
 
 /* Both, waiting up to ChipReleaseTimeout. A host that fails is drained; false if so. */
 bool tpu_node_script_make_ready(struct tpu_node_script *script);
@@ -51,7 +52,8 @@ void tpu_node_script_drain(const struct tpu_node_script *script, const struct tp
  * For a host that may still hold what its last job left. Only an admin resumes it, so the reason
  * replaces one that the health check or the watcher would lift.
  */
-void tpu_node_script_drain_unclean(const struct tpu_node_script *script, const struct tpu_error *fault);
+void tpu_node_script_drain_unclean(const struct tpu_node_script *script,
+				   const struct tpu_error *fault);
 
 /* Slurm shows the output of these scripts only when they fail, so this goes to syslog as well. */
 void tpu_node_script_log(const char *message);

@@ -53,11 +53,13 @@ static void add_to_ledger(const struct tpu_site *site, const struct tpu_job *job
 	if (sound && tpu_totals_count_once(totals, event)) {
 		char *text = tpu_totals_format(totals);
 
-		sound = write(fd, text, strlen(text)) >= 0 && ftruncate(fd, (off_t)strlen(text)) == 0;
+		sound = write(fd, text, strlen(text)) >= 0 &&
+			ftruncate(fd, (off_t)strlen(text)) == 0;
 		free(text);
 	}
 	if (!sound)
-		tpu_site_log(site, 0, "cannot update " LEDGER_NAME ", so the metrics miss an event");
+		tpu_site_log(site, 0,
+			     "cannot update " LEDGER_NAME ", so the metrics miss an event");
 	if (fd >= 0)
 		close(fd);
 	free(event);
@@ -89,7 +91,8 @@ void tpu_ledger_count_end(const struct tpu_site *site, const struct tpu_job *job
 	tpu_job_clear(&fresh);
 }
 
-void tpu_ledger_count_deform(const struct tpu_site *site, const struct tpu_job *job, enum tpu_status status, int64_t deform_ms)
+void tpu_ledger_count_deform(const struct tpu_site *site, const struct tpu_job *job,
+			     enum tpu_status status, int64_t deform_ms)
 {
 	struct tpu_totals totals = { 0 };
 

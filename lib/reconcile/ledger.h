@@ -15,8 +15,8 @@ void tpu_ledger_count_start(const struct tpu_site *site, const struct tpu_job *j
 /* For the epilog: why the attempt ended. */
 void tpu_ledger_count_end(const struct tpu_site *site, const struct tpu_job *job);
 
-void tpu_ledger_count_deform(const struct tpu_site *site, const struct tpu_job *job, enum tpu_status status,
-			     int64_t deform_ms);
+void tpu_ledger_count_deform(const struct tpu_site *site, const struct tpu_job *job,
+			     enum tpu_status status, int64_t deform_ms);
 
 /* All zero if nothing has been counted yet. */
 enum tpu_status tpu_ledger_read(const char *state_directory, struct tpu_totals *totals,

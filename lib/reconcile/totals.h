@@ -36,7 +36,8 @@ struct tpu_histogram {
 struct tpu_totals {
 	int64_t counters[TPU_COUNTERS];
 	struct tpu_histogram timers[TPU_TIMERS];
-	int64_t counted[TPU_REMEMBERED_EVENTS]; /* hashes of the latest events, newest first; then 0 */
+	int64_t counted[TPU_REMEMBERED_EVENTS]; /* hashes of the latest events, newest first; then 0
+						 */
 };
 
 void tpu_totals_time(struct tpu_totals *totals, enum tpu_timer timer, int64_t duration_ms);

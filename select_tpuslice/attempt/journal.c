@@ -66,7 +66,8 @@ void tpu_journal_open(void (*recall)(job_record_t *job))
 		      name);
 	for (uint32_t i = 0; journal && i < ENTRIES; i++) {
 		uint32_t job_id = journal->entries[i].job_id;
-		job_record_t *job = job_id && is_first_of_its_job(i) ? find_job_record(job_id) : NULL;
+		job_record_t *job =
+			job_id && is_first_of_its_job(i) ? find_job_record(job_id) : NULL;
 
 		if (job)
 			recall(job);
@@ -141,7 +142,8 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 		recalled.launched |=
 			entry->launched && entry->attempt.restart_count == job->restart_cnt;
 		/* A finished job is revived only by a post-mortem, or for another attempt. */
-		if (entry->finished_by || tpu_cause_is(entry->attempt.cause, TPU_RESTARTS) || !entry->attempt.end) {
+		if (entry->finished_by || tpu_cause_is(entry->attempt.cause, TPU_RESTARTS) ||
+		    !entry->attempt.end) {
 			recalled.finished_by = entry->finished_by;
 			recalled.exit_code = entry->exit_code;
 		}

@@ -101,7 +101,8 @@ void tpu_cluster_load(void)
 		      current ? "the last good configuration stays in force"
 			      : "TPU jobs are refused until it is mended");
 	if (unsaved)
-		error("tpuslice: %s; the prolog, epilog and watcher will not see this configuration",
+		error("tpuslice: %s; the prolog, epilog and watcher will not see this "
+		      "configuration",
 		      unsaved);
 	json_object_put(answer);
 	if (current) {

@@ -73,8 +73,11 @@ static void size_job(job_desc_msg_t *submission, const struct tpu_job_record *re
 		submission->num_tasks = NO_VAL;
 	n_cpus = submission->min_nodes;
 	if (submission->overcommit == NO_VAL8 || !submission->overcommit)
-		n_cpus = (uint64_t)(submission->num_tasks == NO_VAL ? submission->min_nodes : submission->num_tasks) *
-			 (submission->cpus_per_task == NO_VAL16 ? 1 : MAX(submission->cpus_per_task, 1));
+		n_cpus =
+			(uint64_t)(submission->num_tasks == NO_VAL ? submission->min_nodes
+								   : submission->num_tasks) *
+			(submission->cpus_per_task == NO_VAL16 ? 1
+							       : MAX(submission->cpus_per_task, 1));
 	if (submission->min_cpus == NO_VAL || submission->min_cpus < n_cpus)
 		submission->min_cpus = MIN(n_cpus, INT32_MAX);
 }
@@ -100,8 +103,9 @@ static void route_to_tpus(job_desc_msg_t *submission, struct tpu_job_scope *scop
 
 static enum tpu_status submit(job_desc_msg_t *submission, struct tpu_error *err)
 {
-	struct tpu_job_scope scope = { submission->partition, submission->reservation, submission->exc_nodes,
-				       submission->req_nodes, submission->task_dist };
+	struct tpu_job_scope scope = { submission->partition, submission->reservation,
+				       submission->exc_nodes, submission->req_nodes,
+				       submission->task_dist };
 	struct tpu_counts counts = given_counts(submission);
 	struct tpu_request request = { 0 };
 	struct tpu_job_record record;
@@ -146,8 +150,8 @@ int tpu_job_submit(job_desc_msg_t *submission, char **message)
 {
 	struct tpu_error err;
 
-	if (xstrstr(submission->comment, "tpu-topology") && !tpu_comment_is_request(submission->comment) &&
-	    !options_text(submission))
+	if (xstrstr(submission->comment, "tpu-topology") &&
+	    !tpu_comment_is_request(submission->comment) && !options_text(submission))
 		xstrfmtcat(*message,
 			   "%stpuslice: --comment holds more than options, so it is no "
 			   "TPU request",

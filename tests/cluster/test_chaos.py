@@ -46,7 +46,9 @@ def test_checker_objects_to_each_kind_of_harm(own_sandbox):
     wait_until(lambda: not checker.check_rest(), "the sandbox to rest")
     assert checker.check_past() == []
 
-    bare = submit("bare", f"echo up; until [ -e go ]; do sleep 0.1; done; {work}").wait_for_output("up")
+    bare = submit("bare", f"echo up; until [ -e go ]; do sleep 0.1; done; {work}").wait_for_output(
+        "up"
+    )
     by_hand(sandbox, "deform", slice_of(sandbox.slices()[0]["owner"], "2x2x1"))
     (sandbox.work / "go").touch()
     bare.wait_completed()

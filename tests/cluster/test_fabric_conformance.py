@@ -45,9 +45,10 @@ def summary(slices):
     return sorted((each["owner"], each["topology"], sorted(each["hosts"])) for each in slices)
 
 
-def test_a_full_disk_stops_no_forming(forming_rig):
+def test_forming_goes_on_when_no_note_can_be_written(forming_rig):
     fabric = forming_rig.driver()
-    fabric.fill_disk()
+    # Not fill_disk: a fabric program would inherit that limit.
+    (fabric.state / "operations").symlink_to("nowhere")
     fabric.must("form", *SLICES)
     assert summary(forming_rig.formed().values()) == summary(SLICES)
     fabric.must("deform", *SLICES)

@@ -158,7 +158,10 @@ def test_the_prolog_clears_what_a_killed_epilog_left(sandbox):
     first = sandbox.sbatch("--tpu-topology=2x2x2", script="true")
     wait_until(lambda: any(script_processes(sandbox, first, "epilog-controller")), "the epilog")
     wait_until(
-        lambda: "epilog-controller" in dict(script_processes(sandbox, first, "epilog-controller")).values(),
+        lambda: (
+            "epilog-controller"
+            in dict(script_processes(sandbox, first, "epilog-controller")).values()
+        ),
         "the epilog's program",
     )
     kill_script(sandbox, first, "epilog-controller", wrapper_too=True)
@@ -178,7 +181,10 @@ def test_a_round_of_the_watcher_requeues_a_crash_whose_epilog_was_killed(sandbox
     sandbox.emulator.add_fault(kind="status", status=429, method="GET", count=-1)
     (sandbox.work / "crash").touch()
     wait_until(
-        lambda: "epilog-controller" in dict(script_processes(sandbox, job, "epilog-controller")).values(),
+        lambda: (
+            "epilog-controller"
+            in dict(script_processes(sandbox, job, "epilog-controller")).values()
+        ),
         "the epilog's program",
     )
     kill_script(sandbox, job, "epilog-controller", wrapper_too=True)

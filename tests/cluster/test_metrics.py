@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from harness import CHECKOUT, wait_until
+from harness import BUILD, CHECKOUT, wait_until
+from harness.attempts import event_log
 
 MONITORING = CHECKOUT / "etc/monitoring"
 METRIC_NAME = re.compile(r"tpuslice_[a-z_]+")
@@ -121,3 +122,16 @@ def test_alerts_fire_and_dashboard_queries_parse(promtool, tmp_path):
     rules = [{"record": f"q{n}", "expr": query} for n, query in enumerate(dashboard_queries())]
     (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "rules")
+
+
+def test_an_epilog_that_runs_again_counts_nothing_twice(sandbox):
+    totals = sandbox.dir / "state/tpuslice/totals.json"
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script="true").wait_completed()
+    wait_until(lambda: not sandbox.queue(), "the epilog")
+    before = totals.read_text()
+    assert '"completed":' in before
+    variables = {"SLURM_JOB_ID": job.id, "SPANK_TPUSLICE_GRANTED": "1"}
+    deforms = event_log(sandbox).count("deformed")
+    sandbox.run(BUILD / "libexec/tpuslice/epilog-controller", env=variables)
+    assert event_log(sandbox).count("deformed") == deforms + 1
+    assert totals.read_text() == before

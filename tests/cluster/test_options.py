@@ -170,3 +170,31 @@ def test_a_nested_job_does_not_inherit_the_slice(sandbox):
         tasks = tasks_of(on_tpu)
         assert_whole_slice(tasks, "2x2x2", 2)
         assert column(tasks, "PJRT_DEVICE") == [None, None]
+
+
+def test_the_arguments_of_the_program_are_not_sruns(sandbox):
+    request = ("--tpu-topology=2x2x1", "--tpu-slices=1-2")
+    lines = sandbox.output("srun", *request, "echo", "--ntasks-per-node=4").splitlines()
+    assert set(lines) == {"--ntasks-per-node=4"}
+
+
+def test_tasks_per_node_on_a_host_of_eight_chips(own_sandbox):
+    sandbox = own_sandbox(watch=False)
+    host = sandbox.output("sinfo", "--noheader", "--Node", "--partition=cpu", "-o%N").split()[0]
+    with sandbox.tpuslice_settings(
+        "CheckHosts=no BindTasks=no",
+        "Pod=eight Generation=v6e Fabric=static ChipsPerHost=8",
+        f"Slice=s Pod=eight Topology=2x4 Nodes={host}",
+    ):
+        sandbox.restart("slurmctld")
+        options = ("--partition=cpu", "--tpu-topology=2x4", "--ntasks-per-node=8", "--overcommit")
+        ranks = sandbox.output("srun", *options, "printenv", "SLURM_PROCID").split()
+        assert sorted(ranks) == list("01234567")
+
+
+@pytest.mark.parametrize("comment", ['{"checked_by":"tpuslice"}', '{"tpuslice":{"seen":true}}'])
+def test_a_cpu_job_runs_whatever_its_admin_comment_says_of_tpuslice(sandbox, comment):
+    job = sandbox.sbatch("--partition=cpu", "--hold", script="true")
+    sandbox.run("scontrol", "update", f"JobId={job}", f"AdminComment={comment}")
+    sandbox.run("scontrol", "release", job)
+    assert job.wait_completed()["AdminComment"].strip() == comment

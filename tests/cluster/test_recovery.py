@@ -13,6 +13,8 @@ from harness.attempts import (
     story,
     wait_for_tasks,
 )
+from harness.fabric import slice_of
+from harness.watching import by_hand
 
 COUNTS = """
     echo "counts $SLURM_JOB_NUM_NODES $SLURM_NNODES $SLURM_NTASKS $TPUSLICE_REQUESTED_TOPOLOGY"
@@ -154,3 +156,15 @@ def test_one_task_of_an_array_and_a_whole_heterogeneous_job_restart(sandbox):
         wait_until(lambda name=name: history(name) == ["hardware", "completed"], "its restart")
     assert history(f"{array}_0") == [""]
     array.cancel()
+
+
+def test_a_host_that_is_found_broken_later_replaces_a_slice_that_failed(sandbox):
+    job = sandbox.sbatch(
+        "--tpu-topology=2x2x2", "--nodelist=tpu[0000-0001]", script=script(until=9)
+    )
+    wait_for_tasks(job)
+    by_hand(sandbox, "deform", slice_of(sandbox.slices()[0]["owner"], "2x2x2"))
+    wait_until(lambda: len(attempts(job)) == 2, "the restart")
+    assert attempts(job)[0]["detail"].startswith("a slice failed")
+    sandbox.fail("tpu0001")
+    wait_until(lambda: attempts(job)[0]["detail"] == "chip error on tpu0001", "the better cause")

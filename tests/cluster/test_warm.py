@@ -77,3 +77,14 @@ def test_a_jobs_own_failure_stands_when_its_warm_slice_fails_later(sandbox):
     sandbox.fail(kept["hosts"][0])
     wait_until(lambda: kept["owner"] not in owners(sandbox), "the failed slice to go")
     assert (job.state, job["Restarts"]) == ("FAILED", "0")
+
+
+def test_an_epilog_survives_a_fabric_that_does_not_answer(sandbox):
+    job = sandbox.sbatch(
+        "--tpu-topology=2x2x2", script="echo up; until [ -e go ]; do sleep 0.1; done"
+    )
+    job.wait_for_output("up")
+    sandbox.stop_daemon("watch")
+    sandbox.emulator.add_fault(kind="status", status=400, method="GET", path="", count=-1)
+    (sandbox.work / "go").touch()
+    wait_until(lambda: "cannot deform" in event_log(sandbox), "the epilog to give up")

@@ -7,10 +7,17 @@
 #define LEAVE (DO(DROP_CLAIM) | DO(PUT_BACK))
 #define RESTART (DO(PUT_FIRST) | DO(CLAIM_SURVIVORS))
 #define INTERRUPT (DO(CLEAR_COMMENT) | DO(MARK_NODE_FAILURE) | RESTART)
-#define TO(phase, actions) { true, TPU_PHASE_##phase, actions }
-#define REFUSED { false, 0, 0 }
+#define TO(phase, actions)                                                                         \
+	{                                                                                          \
+		true, TPU_PHASE_##phase, actions                                                   \
+	}
+#define REFUSED                                                                                    \
+	{                                                                                          \
+		false, 0, 0                                                                        \
+	}
 
-static const struct tpu_config config = { .checkpoint_time_s = 60, .max_recoveries = 3,
+static const struct tpu_config config = { .checkpoint_time_s = 60,
+					  .max_recoveries = 3,
 					  .progress_time_s = 600 };
 
 struct outcome {
@@ -59,11 +66,18 @@ static struct tpu_state state_in(enum tpu_phase phase, struct tpu_facts *facts)
 	bool ending = tpu_recovery_is_ending(&state.recovery);
 	bool live = ending || phase == TPU_PHASE_FORMING || phase == TPU_PHASE_RUNNING;
 
-	*facts = (struct tpu_facts){ &config, .holds_hosts = live, .pending = !live,
-				     .knows_attempt = true, .is_batch = true, .may_requeue = true,
-				     .has_steps = live, .may_have_steps = live, .prolog_reports = true };
+	*facts = (struct tpu_facts){ &config,
+				     .holds_hosts = live,
+				     .pending = !live,
+				     .knows_attempt = true,
+				     .is_batch = true,
+				     .may_requeue = true,
+				     .has_steps = live,
+				     .may_have_steps = live,
+				     .prolog_reports = true };
 	if (ending || !live)
-		state.attempt.cause = phase == TPU_PHASE_WARNING ? TPU_CAUSE_SPOT : TPU_CAUSE_HARDWARE;
+		state.attempt.cause =
+			phase == TPU_PHASE_WARNING ? TPU_CAUSE_SPOT : TPU_CAUSE_HARDWARE;
 	if (phase == TPU_PHASE_IDLE || phase == TPU_PHASE_EPILOG_DUE)
 		state.attempt.cause = TPU_CAUSE_FAILED;
 	else if (phase != TPU_PHASE_RUNNING && phase != TPU_PHASE_WAITING)
@@ -93,10 +107,12 @@ START_TEST(every_state_meets_every_event)
 			struct tpu_step step = tpu_step(&state, &event, &facts, NOW);
 
 			ck_assert_msg(step.accepted == wanted.accepted &&
-					      step.next.recovery.phase == (wanted.accepted ? wanted.phase : phase) &&
+					      step.next.recovery.phase ==
+						      (wanted.accepted ? wanted.phase : phase) &&
 					      step.actions == wanted.actions,
-				      "phase %d, event %d: accepted %d, phase %d, actions %#x", phase,
-				      kind, step.accepted, step.next.recovery.phase, step.actions);
+				      "phase %d, event %d: accepted %d, phase %d, actions %#x",
+				      phase, kind, step.accepted, step.next.recovery.phase,
+				      step.actions);
 		}
 	}
 }
@@ -122,7 +138,8 @@ END_TEST
 static struct tpu_step after_fault(struct tpu_state state, const struct tpu_facts *facts,
 				   enum tpu_cause cause, const char *detail)
 {
-	return tpu_step(&state, &(struct tpu_event){ .kind = TPU_EVENT_FAULT, cause, detail }, facts, NOW);
+	return tpu_step(&state, &(struct tpu_event){ .kind = TPU_EVENT_FAULT, cause, detail },
+			facts, NOW);
 }
 
 START_TEST(a_cause_decides_the_warning_and_its_length)
@@ -130,9 +147,12 @@ START_TEST(a_cause_decides_the_warning_and_its_length)
 	struct tpu_facts facts;
 	struct tpu_state running = state_in(TPU_PHASE_RUNNING, &facts);
 
-	ck_assert_int_eq(after_fault(running, &facts, TPU_CAUSE_HARDWARE, "").next.recovery.due, NOW);
-	ck_assert_int_eq(after_fault(running, &facts, TPU_CAUSE_SPOT, "").next.recovery.due, NOW + 25);
-	ck_assert_int_eq(after_fault(running, &facts, TPU_CAUSE_REGROW, "").next.recovery.due, NOW + 60);
+	ck_assert_int_eq(after_fault(running, &facts, TPU_CAUSE_HARDWARE, "").next.recovery.due,
+			 NOW);
+	ck_assert_int_eq(after_fault(running, &facts, TPU_CAUSE_SPOT, "").next.recovery.due,
+			 NOW + 25);
+	ck_assert_int_eq(after_fault(running, &facts, TPU_CAUSE_REGROW, "").next.recovery.due,
+			 NOW + 60);
 	facts.script_takes_warning = true;
 	ck_assert_uint_eq(after_fault(running, &facts, TPU_CAUSE_SPOT, "").actions,
 			  DO(LOG) | DO(TELL) | DO(WARN_SCRIPT));
@@ -175,14 +195,16 @@ START_TEST(only_a_failed_host_check_lifts_slurms_hold)
 {
 	for (int failed = 0; failed < 2; failed++) {
 		struct tpu_event ended = { TPU_EVENT_ENDED, TPU_CAUSE_HARDWARE, "",
-					   .slurms_cause = TPU_CAUSE_REQUEUED, .host_check_failed = failed };
+					   .slurms_cause = TPU_CAUSE_REQUEUED,
+					   .host_check_failed = failed };
 		struct tpu_facts facts;
 		struct tpu_state state = state_in(TPU_PHASE_RUNNING, &facts);
 		struct tpu_step step;
 
 		state_in(TPU_PHASE_CLEANUP, &facts);
 		step = tpu_step(&state, &ended, &facts, NOW);
-		step = tpu_step(&step.next, &(struct tpu_event){ .kind = TPU_EVENT_TIMER }, &facts, NOW + 1);
+		step = tpu_step(&step.next, &(struct tpu_event){ .kind = TPU_EVENT_TIMER }, &facts,
+				NOW + 1);
 		ck_assert_int_eq(step.next.recovery.phase, TPU_PHASE_WAITING);
 		ck_assert_int_eq(tpu_step_does(&step, TPU_DO_RELEASE), failed);
 	}
@@ -190,6 +212,7 @@ START_TEST(only_a_failed_host_check_lifts_slurms_hold)
 END_TEST
 
 TEST_SUITE("step", every_state_meets_every_event, every_phase_is_stored_and_read_back,
-	   a_cause_decides_the_warning_and_its_length, a_fault_overtakes_a_move_but_not_a_spot_notice,
+	   a_cause_decides_the_warning_and_its_length,
+	   a_fault_overtakes_a_move_but_not_a_spot_notice,
 	   a_detail_that_names_a_host_replaces_one_that_does_not,
 	   only_a_failed_host_check_lifts_slurms_hold)

@@ -13,12 +13,17 @@
 #define MAX_RESTARTS 200
 #define NEVER INT64_MAX
 
-static const struct tpu_config config = { .checkpoint_time_s = 5, .max_recoveries = MAX_RESTARTS,
+static const struct tpu_config config = { .checkpoint_time_s = 5,
+					  .max_recoveries = MAX_RESTARTS,
 					  .progress_time_s = 600 };
 
 /* All that slurmctld keeps, and may lose. */
 struct controller {
-	enum { PENDING, RUNNING, FINISHED } job;
+	enum {
+		PENDING,
+		RUNNING,
+		FINISHED
+	} job;
 	enum tpu_cause finished_by;
 	bool completing;
 	bool configuring;
@@ -36,7 +41,11 @@ struct journal {
 };
 
 struct host {
-	enum { NO_SCRIPT, SCRIPT_RUNS, SCRIPT_STOPPED } script;
+	enum {
+		NO_SCRIPT,
+		SCRIPT_RUNS,
+		SCRIPT_STOPPED
+	} script;
 	bool steps_run;
 	bool interrupted;
 	uint32_t restart_count;
@@ -57,7 +66,11 @@ struct world {
 	uint32_t phases_seen;
 };
 
-#define CHECK(world, condition) do { if (!(condition)) ck_abort_msg("seed %u: %s", (world)->seed, #condition); } while (0)
+#define CHECK(world, condition)                                                                    \
+	do {                                                                                       \
+		if (!(condition))                                                                  \
+			ck_abort_msg("seed %u: %s", (world)->seed, #condition);                    \
+	} while (0)
 
 static bool one_in(struct world *world, long n)
 {
@@ -95,7 +108,8 @@ static void apply(struct world *world, enum tpu_action action)
 		host->script = SCRIPT_STOPPED;
 	} else if (action == TPU_DO_KILL_SCRIPT) {
 		host->script = NO_SCRIPT;
-	} else if ((action == TPU_DO_WARN_STEPS || action == TPU_DO_KILL_STEPS) && host->steps_run) {
+	} else if ((action == TPU_DO_WARN_STEPS || action == TPU_DO_KILL_STEPS) &&
+		   host->steps_run) {
 		CHECK(world, host->script != SCRIPT_RUNS);
 		host->steps_run = action == TPU_DO_WARN_STEPS && one_in(world, 2);
 		host->interrupted = true;
@@ -133,11 +147,16 @@ static void execute(struct world *world, struct tpu_event event)
 {
 	struct controller *live = &world->live;
 	struct tpu_facts facts = {
-		&config, .holds_hosts = live->job == RUNNING, .pending = live->job == PENDING,
+		&config,
+		.holds_hosts = live->job == RUNNING,
+		.pending = live->job == PENDING,
 		.completing = live->completing,
 		.knows_attempt = live->restart_count == live->state.attempt.restart_count,
-		.is_batch = true, .may_requeue = true, .has_steps = world->host.steps_run,
-		.may_have_steps = world->host.steps_run, .prolog_reports = true,
+		.is_batch = true,
+		.may_requeue = true,
+		.has_steps = world->host.steps_run,
+		.may_have_steps = world->host.steps_run,
+		.prolog_reports = true,
 	};
 	struct tpu_step step;
 
@@ -174,8 +193,10 @@ static void start_again(struct world *world)
 		return;
 	is_news = !live->has_attempt || journal->attempt.restart_count != known->restart_count ||
 		  journal->finished_by || (journal->attempt.ready && !known->ready) ||
-		  (journal->attempt.cause && !known->cause) || (journal->attempt.end && !known->end);
-	live->configuring &= !(journal->launched && journal->attempt.restart_count == live->restart_count);
+		  (journal->attempt.cause && !known->cause) ||
+		  (journal->attempt.end && !known->end);
+	live->configuring &=
+		!(journal->launched && journal->attempt.restart_count == live->restart_count);
 	if (!is_news)
 		return;
 	live->has_attempt = true;
@@ -190,8 +211,8 @@ static void begin(struct world *world)
 
 	live->job = RUNNING;
 	live->configuring = live->has_attempt = true;
-	live->state.attempt =
-		(struct tpu_attempt){ .restart_count = live->restart_count, .start = world->now_ms / 1000 };
+	live->state.attempt = (struct tpu_attempt){ .restart_count = live->restart_count,
+						    .start = world->now_ms / 1000 };
 	execute(world, (struct tpu_event){ .kind = TPU_EVENT_BEGAN });
 }
 
@@ -201,7 +222,8 @@ static void form_and_launch(struct world *world)
 	struct host *host = &world->host;
 
 	execute(world, (struct tpu_event){ .kind = TPU_EVENT_FORMED });
-	if (world->killed || !live->state.attempt.ready || live->state.recovery.phase != TPU_PHASE_RUNNING)
+	if (world->killed || !live->state.attempt.ready ||
+	    live->state.recovery.phase != TPU_PHASE_RUNNING)
 		return;
 	live->configuring = false;
 	world->journal.launched = true;
@@ -221,12 +243,14 @@ static void complete(struct world *world)
 	/* slurmstepd reports again to a slurmctld that died before it took that in. */
 	if (!world->killed || world->journal.attempt.end)
 		host->script = NO_SCRIPT, host->steps_run = false;
-	CHECK(world, world->killed || !host->interrupted || world->live.finished_by != TPU_CAUSE_COMPLETED);
+	CHECK(world, world->killed || !host->interrupted ||
+			     world->live.finished_by != TPU_CAUSE_COMPLETED);
 }
 
 static void make_a_move(struct world *world)
 {
-	static const enum tpu_cause faults[] = { TPU_CAUSE_HARDWARE, TPU_CAUSE_SPOT, TPU_CAUSE_REGROW };
+	static const enum tpu_cause faults[] = { TPU_CAUSE_HARDWARE, TPU_CAUSE_SPOT,
+						 TPU_CAUSE_REGROW };
 	struct controller *live = &world->live;
 	bool runs = live->job == RUNNING && live->state.recovery.phase != TPU_PHASE_UNSAVED;
 	long move = nrand48(world->dice) % 8;
@@ -245,11 +269,13 @@ static void make_a_move(struct world *world)
 		live->completing = world->host.steps_run = false;
 		world->host.script = NO_SCRIPT;
 	} else if (move == 5 && runs && world->host.script == SCRIPT_RUNS &&
-		   world->host.restart_count == live->restart_count && one_in(world, world->calm ? 1 : 8)) {
+		   world->host.restart_count == live->restart_count &&
+		   one_in(world, world->calm ? 1 : 8)) {
 		complete(world);
 	} else if (move == 6 && runs && !world->calm && one_in(world, 2)) {
 		execute(world, (struct tpu_event){ .kind = TPU_EVENT_FAULT,
-						   faults[nrand48(world->dice) % TPU_COUNT(faults)], "" });
+						   faults[nrand48(world->dice) % TPU_COUNT(faults)],
+						   "" });
 	} else if (move == 7 && runs && !world->calm && one_in(world, 20)) {
 		end_job(world, TPU_CAUSE_CANCELLED);
 	} else if (move == 7) {
@@ -264,16 +290,20 @@ START_TEST(no_order_of_events_and_crashes_repeats_strands_or_flatters_a_job)
 	uint32_t phases_seen = 0;
 
 	for (unsigned seed = 1; seed <= SEEDS; seed++) {
-		struct world world = { .seed = seed, .dice = { 7, seed, 11 }, .now_ms = 1000000,
-				       .timer_ms = NEVER };
+		struct world world = {
+			.seed = seed, .dice = { 7, seed, 11 }, .now_ms = 1000000, .timer_ms = NEVER
+		};
 
 		for (int i = 0; i < MOVES; i++)
 			make_a_move(&world);
 		world.calm = true;
-		for (int i = 0; i < CALM_MOVES && (world.killed || world.live.job != FINISHED ||
-						   world.live.state.recovery.phase != TPU_PHASE_IDLE); i++)
+		for (int i = 0;
+		     i < CALM_MOVES && (world.killed || world.live.job != FINISHED ||
+					world.live.state.recovery.phase != TPU_PHASE_IDLE);
+		     i++)
 			make_a_move(&world);
-		CHECK(&world, world.live.job == FINISHED && world.live.state.recovery.phase == TPU_PHASE_IDLE);
+		CHECK(&world, world.live.job == FINISHED &&
+				      world.live.state.recovery.phase == TPU_PHASE_IDLE);
 		CHECK(&world, world.live.finished_by == TPU_CAUSE_COMPLETED ||
 				      world.live.finished_by == TPU_CAUSE_CANCELLED);
 		phases_seen |= world.phases_seen;

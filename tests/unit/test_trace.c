@@ -80,7 +80,8 @@ START_TEST(a_broken_job_trace_is_refused_with_its_line_and_cause)
 		{ ";\n1 5 0 60 1\n", "line 2: 5 fields, but the Standard Workload Format has 18" },
 		{ "1 -1 0 60 1 -1 -1 4 -1 -1 1" SWF_TAIL,
 		  "line 1: submission_time -1 is not between" },
-		{ "\x1f\x8b\x08\x01\x01\x01\x01\x01\x02\x03\x4b", "the gzip data is damaged or cut short" },
+		{ "\x1f\x8b\x08\x01\x01\x01\x01\x01\x02\x03\x4b",
+		  "the gzip data is damaged or cut short" },
 	};
 
 	for (size_t i = 0; i < TPU_COUNT(cases); i++) {

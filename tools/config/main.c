@@ -17,9 +17,10 @@ static enum tpu_status keep_as_last_good(const struct tpu_config *config, const 
 {
 	char *kept = NULL;
 	/* Unchanged is the usual case, and needs no room on the disk. */
-	bool unchanged = tpu_trust_file(path, NULL) == TPU_OK &&
-			 tpu_file_read(path, strlen(config->flattened), &kept, NULL, NULL) == TPU_OK &&
-			 strcmp(kept, config->flattened) == 0;
+	bool unchanged =
+		tpu_trust_file(path, NULL) == TPU_OK &&
+		tpu_file_read(path, strlen(config->flattened), &kept, NULL, NULL) == TPU_OK &&
+		strcmp(kept, config->flattened) == 0;
 
 	free(kept);
 	if (unchanged)

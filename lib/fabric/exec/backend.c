@@ -93,7 +93,8 @@ static enum tpu_status file_request(const struct exec *exec, const struct tpu_sl
 	char *path = request_path(exec, slices);
 	enum tpu_status status = TPU_OK;
 
-	/* On a full disk it goes unnoted, and a slice that arrives late is an orphan for the watcher. */
+	/* On a full disk it goes unnoted, and a slice that arrives late is an orphan for the
+	 * watcher. */
 	if (tpu_directory_make(exec->directory, 0700, NULL) != TPU_OK ||
 	    tpu_file_replace(path, text, 0600, NULL) != TPU_OK) {
 		free(path);

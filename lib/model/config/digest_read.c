@@ -49,7 +49,8 @@ static void read_fixed(struct tpu_reader *reader, const struct json_object *item
 
 /* The caller frees the result. */
 static void *read_all(struct tpu_reader *reader, const struct json_object *items, uint32_t *count,
-		      size_t size, void (*read)(struct tpu_reader *, const struct json_object *, void *))
+		      size_t size,
+		      void (*read)(struct tpu_reader *, const struct json_object *, void *))
 {
 	char *elements = tpu_alloc(*count = tpu_json_length(items), size);
 
@@ -86,7 +87,8 @@ enum tpu_status tpu_digest_read(const struct json_object *item, struct tpu_confi
 
 	tpu_read_number(reader, item, "v", TPU_DIGEST_VERSION, TPU_DIGEST_VERSION);
 	TPU_DIGEST_NUMBERS(READ_SETTING)
-	for (; fallback->n_shapes < tpu_json_length(shapes) && fallback->n_shapes < TPU_MAX_FALLBACKS;
+	for (;
+	     fallback->n_shapes < tpu_json_length(shapes) && fallback->n_shapes < TPU_MAX_FALLBACKS;
 	     fallback->n_shapes++)
 		fallback->shapes[fallback->n_shapes] = tpu_read_shape(
 			reader, json_object_array_get_idx(shapes, fallback->n_shapes), "topology");
@@ -94,8 +96,9 @@ enum tpu_status tpu_digest_read(const struct json_object *item, struct tpu_confi
 				   &inventory->n_pods, sizeof(struct tpu_pod), read_pod);
 	inventory->cubes = read_all(reader, tpu_json_member(item, "cubes", json_type_array),
 				    &inventory->n_cubes, sizeof(struct tpu_cube), read_cube);
-	inventory->fixed = read_all(reader, tpu_json_member(item, "fixed", json_type_array),
-				    &inventory->n_fixed, sizeof(struct tpu_fixed_slice), read_fixed);
+	inventory->fixed =
+		read_all(reader, tpu_json_member(item, "fixed", json_type_array),
+			 &inventory->n_fixed, sizeof(struct tpu_fixed_slice), read_fixed);
 	read_hosts(reader, tpu_json_member(item, "hosts", json_type_array), inventory);
 	return reader->status;
 }

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "lib/client/node.h"
-#include "lib/node/fence/fence.h"
 #include "lib/model/config/config.h"
 #include "lib/model/config/slurm_conf.h"
 #include "lib/model/inventory/hostlist.h"
+#include "lib/node/fence/fence.h"
 
 #define MAX_HOSTS (1 << 20)
 

@@ -7,8 +7,8 @@
 #include "lib/base/clock.h"
 #include "lib/client/job.h"
 #include "lib/fabric/program.h"
-#include "lib/node/fence/fence.h"
 #include "lib/model/inventory/hostlist.h"
+#include "lib/node/fence/fence.h"
 
 #define NFT "/usr/sbin/nft"
 #define NFT_TIMEOUT_MS 10000

@@ -15,9 +15,12 @@ $(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpusli
 		$(BUILD)/obj/select_tpuslice/slurm/cons_tres.o
 	$(LINK_PLUGIN)
 
-.PHONY: bench bench-leak bench-status bench-watch
+.PHONY: bench bench-leak bench-memory bench-status bench-watch
 bench: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/scheduler.py $(ARGS)
+
+bench-memory: all $(SCALE_PROGRAMS)
+	$(BENCHMARK) tests/bench/memory.py $(ARGS)
 
 bench-leak: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/leak.py $(ARGS)

@@ -21,9 +21,7 @@ _CALLS = [*_MUTATIONS, ("DELETE", ""), ("GET", "/operations/"), ("GET", "")]
 
 
 class Mischief:
-    def __init__(
-        self, sandbox: Sandbox, ledger: Ledger, disk: Path | None
-    ) -> None:
+    def __init__(self, sandbox: Sandbox, ledger: Ledger, disk: Path | None) -> None:
         self._sandbox = sandbox
         self._emulator = sandbox.emulator
         self._ledger = ledger

@@ -54,6 +54,7 @@ enum tpu_status tpu_plugin_version(const char *path, uint32_t *version, struct t
 	elf_end(elf);
 	close(fd);
 	if (!found)
-		return tpu_fail(err, TPU_BAD_INPUT, "%s is not a Slurm plugin for this machine", path);
+		return tpu_fail(err, TPU_BAD_INPUT, "%s is not a Slurm plugin for this machine",
+				path);
 	return TPU_OK;
 }

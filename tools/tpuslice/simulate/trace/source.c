@@ -32,8 +32,8 @@ static enum tpu_status read_bytes(struct archive *archive, struct tpu_text *byte
 		tpu_text_append(bytes, block, length);
 		if (archive_filter_bytes(archive, 0) >> 20 >= MAX_MEBIBYTES ||
 		    bytes->length >> 20 >= MAX_MEBIBYTES)
-			return tpu_fail(err, TPU_BAD_INPUT, "larger than %d MiB; replay a part of it",
-					MAX_MEBIBYTES);
+			return tpu_fail(err, TPU_BAD_INPUT,
+					"larger than %d MiB; replay a part of it", MAX_MEBIBYTES);
 	}
 	return length < 0 ? fail_to_read(archive, err) : TPU_OK;
 }
@@ -72,7 +72,8 @@ static enum tpu_status read_members(struct archive *archive, const char *path,
 	bool found = false;
 	int result;
 
-	while ((result = archive_read_next_header(archive, &member)) == ARCHIVE_OK || result == ARCHIVE_WARN) {
+	while ((result = archive_read_next_header(archive, &member)) == ARCHIVE_OK ||
+	       result == ARCHIVE_WARN) {
 		bool is_plain = archive_format(archive) == ARCHIVE_FORMAT_RAW;
 		const char *name = is_plain ? path : archive_entry_pathname(member);
 		struct tpu_text bytes = { 0 };
@@ -82,7 +83,8 @@ static enum tpu_status read_members(struct archive *archive, const char *path,
 				  !is_named_like_trace(name)))
 			continue;
 		status = read_bytes(archive, &bytes, err);
-		if (status == TPU_OK && (status = read_text(name, &bytes, read, context, err)) && !is_plain)
+		if (status == TPU_OK && (status = read_text(name, &bytes, read, context, err)) &&
+		    !is_plain)
 			tpu_error_prefix(err, "%s", name);
 		tpu_text_clear(&bytes);
 		if (status != TPU_OK)
@@ -94,7 +96,8 @@ static enum tpu_status read_members(struct archive *archive, const char *path,
 	if (archive_format(archive) == ARCHIVE_FORMAT_EMPTY)
 		return tpu_fail(err, TPU_BAD_INPUT, "the file is empty");
 	return found ? TPU_OK
-		     : tpu_fail(err, TPU_BAD_INPUT, "the archive holds no .csv, .tsv, .swf or .json file");
+		     : tpu_fail(err, TPU_BAD_INPUT,
+				"the archive holds no .csv, .tsv, .swf or .json file");
 }
 
 enum tpu_status tpu_source_read(const char *path, tpu_source_reader *read, void *context,
