@@ -300,7 +300,7 @@ bool tpu_job_holds_hosts(const struct tpu_job *job)
 }
 
 /* Frees the message. Returns Slurm's code. */
-static int send_message(uint32_t id, char *message)
+static int send_message(uint32_t id, char *message, char *excluded)
 {
 	job_desc_msg_t update;
 	int result;
@@ -308,6 +308,7 @@ static int send_message(uint32_t id, char *message)
 	slurm_init_job_desc_msg(&update);
 	compat_job_id(&update) = id;
 	update.admin_comment = message;
+	update.exc_nodes = excluded;
 	result = slurm_update_job(&update);
 	free(message);
 	return result;
@@ -319,7 +320,8 @@ enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct
 
 	if (status != TPU_OK)
 		return status;
-	return tpu_rpc_status(send_message(id, tpu_patch_write(patch)), err, "update job %u", id);
+	return tpu_rpc_status(send_message(id, tpu_patch_write(patch), NULL), err, "update job %u",
+			      id);
 }
 
 enum tpu_status tpu_jobs_annotate(uint32_t carrier, const struct tpu_note *notes, size_t n_notes,
@@ -330,7 +332,8 @@ enum tpu_status tpu_jobs_annotate(uint32_t carrier, const struct tpu_note *notes
 
 	if (status != TPU_OK)
 		return status;
-	result = send_message(carrier, tpu_notes_write(notes, n_notes));
+	/* No such node exists, so a slurmctld without our plugin refuses, and stores nothing. */
+	result = send_message(carrier, tpu_notes_write(notes, n_notes), "tpuslice-notes");
 	if (result == SLURM_NO_CHANGE_IN_DATA || (result && errno == SLURM_NO_CHANGE_IN_DATA))
 		return TPU_OK;
 	return tpu_rpc_status(result, err, "tell why jobs wait");

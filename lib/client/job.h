@@ -93,7 +93,7 @@ bool tpu_job_holds_hosts(const struct tpu_job *job);
  */
 enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err);
 
-/* Likewise. carrier is any pending job that is not from scrontab. */
+/* Likewise. carrier is any pending TPU job that is not from scrontab. */
 enum tpu_status tpu_jobs_annotate(uint32_t carrier, const struct tpu_note *notes, size_t n_notes,
 				  struct tpu_error *err);
 

@@ -39,10 +39,8 @@ struct tpu_backend {
 				    int64_t deadline_ms, struct tpu_error *err);
 };
 
-extern const struct tpu_backend tpu_compute_backend;
-extern const struct tpu_backend tpu_static_backend;
-extern const struct tpu_backend tpu_exec_backend;
-extern const struct tpu_backend tpu_gke_backend;
+#define TPU_DECLARE_BACKEND(identifier, name) extern const struct tpu_backend tpu_##name##_backend;
+TPU_FABRIC_TABLE(TPU_DECLARE_BACKEND)
 
 /* From Google's names, such as "ACTIVATING". "INCOMPLETE" is unknown: its meaning varies. */
 enum tpu_slice_state tpu_slice_state_parse(const char *name);

@@ -11,12 +11,9 @@
 /* Even a form that ran out of time gets this long to find the cause, and as long to roll back. */
 #define GRACE_MS 5000
 
-static const struct tpu_backend *const backends[] = {
-	[TPU_FABRIC_COMPUTE] = &tpu_compute_backend,
-	[TPU_FABRIC_STATIC] = &tpu_static_backend,
-	[TPU_FABRIC_EXEC] = &tpu_exec_backend,
-	[TPU_FABRIC_GKE] = &tpu_gke_backend,
-};
+#define AS_BACKEND(identifier, name) &tpu_##name##_backend,
+
+static const struct tpu_backend *const backends[] = { TPU_FABRIC_TABLE(AS_BACKEND) };
 
 struct tpu_fabric {
 	const struct tpu_config *config;

@@ -186,8 +186,7 @@ int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char
 	tpu_occupancy_outdate();
 	if (!job->details)
 		return SLURM_SUCCESS;
-	if (update->admin_comment && (tpu_starts_with(update->admin_comment, TPU_PATCH_PREFIX) ||
-				      tpu_starts_with(update->admin_comment, TPU_NOTES_PREFIX)))
+	if (update->admin_comment && tpu_starts_with(update->admin_comment, TPU_PATCH_PREFIX))
 		return take_message(update, job, uid, message);
 	if (tpu_comment_is_request(update->comment) &&
 	    tpu_request_parse(&request, update->comment, &has_request, &err) != TPU_OK)

@@ -120,3 +120,16 @@ def test_dynamic_nodes_join_their_cube_as_they_are_created(own_sandbox):
     for names in ("new[08-15]", "new[00-07]"):
         sandbox.run("scontrol", "create", f"NodeName={names}", *node)
     assert re.search(r"new\[00-15\]", sandbox.run(*trial).stderr)
+
+
+def test_the_watcher_leaves_a_record_alone_while_the_submit_plugin_is_off(own_sandbox):
+    sandbox = own_sandbox(watch=False)
+    sandbox.drain("tpu0000")
+    job = sandbox.sbatch("--tpu-topology=4x4x4")
+    before = job["AdminComment"]
+    conf = sandbox.dir / "slurm.conf"
+    conf.write_text(conf.read_text() + "JobSubmitPlugins=all_partitions\n")
+    sandbox.restart("slurmctld")
+    result = sandbox.run("tpuslice", "watch", "--once", check=False)
+    assert "cannot tell why jobs wait" in result.stderr
+    assert job["AdminComment"] == before

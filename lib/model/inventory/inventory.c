@@ -7,12 +7,9 @@
 
 #define refuse(err, ...) tpu_fail((err), TPU_BAD_INPUT, __VA_ARGS__)
 
-const char *const tpu_fabric_names[TPU_FABRIC_KINDS] = {
-	[TPU_FABRIC_COMPUTE] = "compute",
-	[TPU_FABRIC_GKE] = "gke",
-	[TPU_FABRIC_STATIC] = "static",
-	[TPU_FABRIC_EXEC] = "exec",
-};
+#define AS_NAME(identifier, name) #name,
+
+const char *const tpu_fabric_names[TPU_FABRIC_KINDS] = { TPU_FABRIC_TABLE(AS_NAME) };
 
 struct host_query {
 	const struct tpu_host *hosts;

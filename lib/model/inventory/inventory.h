@@ -9,23 +9,12 @@
 
 #include <time.h>
 
+#include "lib/model/inventory/fabrics.h"
 #include "lib/model/shape/shape.h"
 
 #define TPU_NO_HOST UINT32_MAX
 #define TPU_MAX_CUBES 16384
 #define TPU_MAX_POD_CUBES 256 /* unless the pod is static */
-
-enum tpu_fabric_kind {
-	TPU_FABRIC_COMPUTE,
-	TPU_FABRIC_GKE,
-	TPU_FABRIC_STATIC,
-	TPU_FABRIC_EXEC,
-};
-
-#define TPU_FABRIC_KINDS (TPU_FABRIC_EXEC + 1)
-
-/* As written after Fabric=. */
-extern const char *const tpu_fabric_names[TPU_FABRIC_KINDS];
 
 struct tpu_host {
 	char *name;     /* Slurm's; NULL for an id that no host has */

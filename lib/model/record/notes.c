@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/text.h"
+#include "lib/model/record/patch.h"
 
 #define VERSION 1
 
@@ -12,12 +13,14 @@ enum tpu_status tpu_notes_read(const char *text, void (*take)(const struct tpu_n
 	struct tpu_reader reader = { .err = err };
 	struct json_object *body, *items;
 
-	if (!text || !tpu_starts_with(text, TPU_NOTES_PREFIX))
+	if (!text || !tpu_starts_with(text, TPU_PATCH_PREFIX))
 		return TPU_NOT_FOUND;
-	text += strlen(TPU_NOTES_PREFIX);
+	text += strlen(TPU_PATCH_PREFIX);
 	reader.status = tpu_json_parse(text, strlen(text), &body, err);
 	tpu_read_number(&reader, body, "v", VERSION, VERSION);
 	items = tpu_json_member(body, "notes", json_type_array);
+	if (reader.status == TPU_OK && !items)
+		reader.status = TPU_NOT_FOUND;
 	for (size_t i = 0; reader.status == TPU_OK && i < tpu_json_length(items); i++) {
 		const struct json_object *item = json_object_array_get_idx(items, i);
 		struct tpu_note note = { tpu_read_number(&reader, item, "job", 1, UINT32_MAX),
@@ -47,7 +50,7 @@ char *tpu_notes_write(const struct tpu_note *notes, size_t n_notes)
 		tpu_write_text(item, "reason", notes[i].reason);
 		tpu_claim_write(item, "clearing", &notes[i].clearing);
 	}
-	written = tpu_format(TPU_NOTES_PREFIX "%s", tpu_json_text(body));
+	written = tpu_format(TPU_PATCH_PREFIX "%s", tpu_json_text(body));
 	json_object_put(body);
 	return written;
 }

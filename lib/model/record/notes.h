@@ -1,12 +1,10 @@
 /*
- * What the watcher has worked out about pending jobs. Like a patch, it travels as the AdminComment
- * of an update, but one update carries the notes of many jobs.
+ * What the watcher has worked out about pending jobs. It travels as a patch does, but one update
+ * carries the notes of many jobs.
  */
 #pragma once
 
 #include "lib/model/record/claim.h"
-
-#define TPU_NOTES_PREFIX "tpuslice-notes:"
 
 /* How each SystemComment that tpuslice writes begins: a pending reason, or anything else. */
 #define TPU_REASON_START "needs "

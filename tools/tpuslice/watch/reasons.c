@@ -119,7 +119,8 @@ void tpu_watch_annotate(struct tpu_watcher *watcher, const struct tpu_snapshot *
 		pass.limits_matter |=
 			snapshot->board->cubes[cube].ending || snapshot->board->cubes[cube].closure;
 	for (size_t i = 0; i < jobs->count; i++)
-		if (jobs->items[i].state == TPU_JOB_PENDING && !jobs->items[i].cron)
+		if (jobs->items[i].state == TPU_JOB_PENDING && jobs->items[i].has_record &&
+		    !jobs->items[i].cron)
 			pass.carrier = jobs->items[i].id;
 	for (size_t i = 0; pass.carrier && i < jobs->count; i++)
 		if (jobs->items[i].state == TPU_JOB_PENDING && jobs->items[i].has_record)
