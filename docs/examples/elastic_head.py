@@ -69,7 +69,8 @@ def receive(attempt: Attempt) -> Share | None:
     with contextlib.suppress(EOFError, OSError):
         while attempt in present():
             if links[attempt].poll(POLL_SECONDS):
-                return links[attempt].recv()
+                share: Share = links[attempt].recv()
+                return share
     links.pop(attempt).close()
     return None
 

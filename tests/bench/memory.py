@@ -2,9 +2,10 @@
 
 import argparse
 
+from scheduler import first_jobs, jobs_that_fill
+
 from harness import wait_until
 from harness.stub_cluster import STOCK, TPUSLICE, StubCluster
-from scheduler import first_jobs, jobs_that_fill
 
 SCHEDULER = "batch_sched_delay=3,bf_interval=5,bf_max_time=5"
 

@@ -130,6 +130,6 @@ def test_the_watcher_leaves_a_record_alone_while_the_submit_plugin_is_off(own_sa
     conf = sandbox.dir / "slurm.conf"
     conf.write_text(conf.read_text() + "JobSubmitPlugins=all_partitions\n")
     sandbox.restart("slurmctld")
-    result = sandbox.run("tpuslice", "watch", "--once", check=False)
-    assert "cannot tell why jobs wait" in result.stderr
+    sandbox.run("tpuslice", "watch", "--once")
+    assert "tpuslice-notes" in sandbox.log()
     assert job["AdminComment"] == before

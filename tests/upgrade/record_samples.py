@@ -74,7 +74,10 @@ def submit(sandbox: Sandbox, *options: str) -> Job:
 
 
 def wait_for_phase(job: Job, phase: str) -> None:
-    wait_until(lambda: job.record.get("recovery", {}).get("phase") == phase, f"the phase {phase}")
+    def is_reached() -> bool:
+        return bool(job.record.get("recovery", {}).get("phase") == phase)
+
+    wait_until(is_reached, f"the phase {phase}")
 
 
 def run_jobs(sandbox: Sandbox) -> None:

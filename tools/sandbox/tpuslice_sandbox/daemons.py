@@ -1,7 +1,7 @@
 """Starts and stops a sandbox's daemons.
 
 Each daemon runs under a supervisor: a fork of this program that adopts whatever the daemon detaches
-(slurmstepd, tasks, scripts) and lives as long as any of them. A supervisor's descendants are therefore
+(slurmstepd, tasks, scripts) and lives as long as any of them. Its descendants are therefore
 exactly what its daemon started, without cgroups and without root.
 """
 
