@@ -43,6 +43,7 @@ struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *re
 		.has_steps = tpu_job_has_steps(job),
 		.prolog_running = job->details->prolog_running,
 		.prolog_reports = tpu_prolog_will_report(job),
+		.prolog_may_linger = tpu_slurm_has_several_prologs(),
 		.epilog_running = job->epilog_running,
 		.deforming = tpu_job_is_deforming(job, now),
 		.claim_until = record->claim.hosts ? record->claim.until : 0,

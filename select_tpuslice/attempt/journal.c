@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "select_tpuslice/attempt/facts.h"
+#include "select_tpuslice/slurm/jobs.h"
 
 /* Of struct journal, and part of its name: a slurmctld that is upgraded stops in good order. */
 #define FORMAT 1
@@ -66,11 +67,13 @@ void tpu_journal_open(void (*recall)(job_record_t *job))
 		      name);
 	for (uint32_t i = 0; journal && i < ENTRIES; i++) {
 		uint32_t job_id = journal->entries[i].job_id;
-		job_record_t *job =
-			job_id && is_first_of_its_job(i) ? find_job_record(job_id) : NULL;
 
-		if (job)
-			recall(job);
+		if (!job_id || !is_first_of_its_job(i))
+			continue;
+		if (find_job_record(job_id))
+			recall(find_job_record(job_id));
+		else
+			tpu_slurm_retire_job_id(job_id);
 	}
 }
 

@@ -2,6 +2,8 @@
 
 #include "src/slurmctld/state_save.h"
 
+#define MAX_UNSAVED_IDS 100000
+
 void tpu_slurm_set_admin_comment(job_record_t *job, char *text)
 {
 	xfree(job->admin_comment);
@@ -133,4 +135,12 @@ static int raise_restart_count(void *component, void *restart_count)
 void tpu_slurm_raise_restart_count(job_record_t *job, uint32_t restart_count)
 {
 	tpu_job_for_each_component(job, raise_restart_count, &restart_count);
+}
+
+void tpu_slurm_retire_job_id(uint32_t job_id)
+{
+	/* An id that is behind the sequence wraps around to a large difference. */
+	for (int i = 0; i < MAX_UNSAVED_IDS && job_id - get_next_job_id(true) < MAX_UNSAVED_IDS;
+	     i++)
+		get_next_job_id(false);
 }

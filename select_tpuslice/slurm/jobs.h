@@ -42,3 +42,9 @@ void tpu_slurm_forbid_requeue(job_record_t *job);
 /* These two act on all components of a heterogeneous job. */
 void tpu_slurm_set_begin_time(job_record_t *job, time_t begin);
 void tpu_slurm_raise_restart_count(job_record_t *job, uint32_t restart_count);
+
+/*
+ * At start-up, for the id of a job that was never saved. Its hosts may still run it, and would be
+ * drained ("Duplicate jobid") if another job came with that id.
+ */
+void tpu_slurm_retire_job_id(uint32_t job_id);

@@ -114,3 +114,6 @@ bool tpu_job_holds_hosts(const job_record_t *job);
  */
 job_record_t *tpu_job_leader(job_record_t *job);
 void tpu_job_for_each_component(job_record_t *job, ListForF call, void *argument);
+
+/* From 24.11: of several PrologSlurmctld, Slurm takes the end of the first for the end of all. */
+bool tpu_slurm_has_several_prologs(void);

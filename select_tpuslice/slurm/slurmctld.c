@@ -123,3 +123,12 @@ void tpu_job_for_each_component(job_record_t *job, ListForF call, void *argument
 	else
 		call(job, argument);
 }
+
+bool tpu_slurm_has_several_prologs(void)
+{
+#if TPU_SLURM_SINCE(24, 11)
+	return slurm_conf.prolog_slurmctld_cnt > 1;
+#else
+	return false;
+#endif
+}

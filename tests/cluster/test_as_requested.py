@@ -118,4 +118,4 @@ def test_a_het_job_with_a_cpu_head_keeps_its_output(sandbox):
     sandbox.fail(sandbox.job(f"{job}+1").hosts[0])
     job.wait_for_output("attempt 1").wait_completed()
     assert "attempt 0" in job.output
-    assert [log.read_text() for log in sandbox.work.glob("het?.log")] == ["step 0\nstep 1\n"]
+    assert [log.read_text() for log in sandbox.work.glob("het*.log")] == ["step 0\nstep 1\n"]

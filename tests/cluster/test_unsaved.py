@@ -130,3 +130,11 @@ def test_a_forgotten_recovery_takes_no_count_twice(sandbox):
     job.wait_completed()
     assert runs(sandbox) == ["0", "1", "2"]
     assert causes(job) == ["hardware", "forgotten", "completed"]
+
+
+def test_the_id_of_a_forgotten_job_that_had_started_is_not_given_out_again(sandbox):
+    with forgotten(sandbox):
+        lost = sandbox.sbatch("--tpu-topology=2x2x2", script=UNTIL_TOLD).wait_for_output("up")
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script="true").wait_completed()
+    assert int(job.id) > int(lost.id)
+    require_sound_hosts(sandbox)

@@ -57,7 +57,8 @@ static void try_program_survey(const struct json_object *reply)
 	require(config || tpu_config_parse("fuzz", CONFIG, &config, &err) == TPU_OK);
 	program.inventory = &config->inventory;
 	asked.pod = config->inventory.pods;
-	require(survey.cubes && tpu_slice_add_hosts(&asked, 0, config->inventory.cubes->present));
+	require(survey.cubes);
+	tpu_slice_add_hosts(&asked, 0, config->inventory.cubes->present);
 	if (tpu_exec_parse_survey(&program, &asked, reply, &survey, &err) != TPU_OK) {
 		require_message(&err);
 		require(!survey.n_slices && !survey.cubes[0].answered);

@@ -51,7 +51,7 @@ static void try_patch(const char *text)
 		return;
 	written = tpu_patch_write(&patch);
 	require(tpu_patch_read(written, &again, NULL) == TPU_OK);
-	require(again.restart_count == patch.restart_count && again.ending == patch.cause);
+	require(again.restart_count == patch.restart_count && again.cause == patch.cause);
 	free(written);
 }
 

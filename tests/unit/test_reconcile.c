@@ -65,7 +65,7 @@ START_TEST(only_an_own_slice_that_no_job_has_is_an_orphan)
 	struct tpu_jobs jobs = { &job, .count = 1 };
 	struct tpu_slice slice = { .hosts = &(uint32_t){ 0 }, .n_hosts = 1 };
 
-	strcpy(slice.owner, granted.name.text);
+	tpu_copy(slice.owner, sizeof(slice.owner), granted.name.text);
 	ck_assert(!tpu_slice_is_orphan(&site, &jobs, &slice));
 	job.state = TPU_JOB_COMPLETED;
 	ck_assert(tpu_slice_is_orphan(&site, &jobs, &slice));
@@ -80,7 +80,8 @@ START_TEST(only_an_own_slice_that_no_job_has_is_an_orphan)
 	ck_assert(!tpu_slice_is_orphan(&site, &jobs, &slice));
 
 	jobs.count = 0;
-	strcpy(slice.owner, tpu_owner_format("another", (struct tpu_owner){ .job_id = 7 }).text);
+	tpu_copy(slice.owner, sizeof(slice.owner),
+		 tpu_owner_format("another", (struct tpu_owner){ .job_id = 7 }).text);
 	ck_assert(!tpu_slice_is_orphan(&site, &jobs, &slice));
 	cluster_destroy(cluster);
 }

@@ -16,9 +16,9 @@
 		false, 0, 0                                                                        \
 	}
 
-static const struct tpu_config config = { .checkpoint_time_s = 60,
-					  .max_recoveries = 3,
-					  .progress_time_s = 600 };
+static const struct tpu_config config = {
+	.checkpoint_time_s = 60, .max_recoveries = 3, .progress_time_s = 600, .form_timeout_s = 300
+};
 
 struct outcome {
 	bool accepted;
@@ -211,8 +211,21 @@ START_TEST(only_a_failed_host_check_lifts_slurms_hold)
 }
 END_TEST
 
-TEST_SUITE("step", every_state_meets_every_event, every_phase_is_stored_and_read_back,
-	   a_cause_decides_the_warning_and_its_length,
+START_TEST(one_of_several_prologs_has_all_its_time_to_form)
+{
+	struct tpu_event timer = { .kind = TPU_EVENT_TIMER };
+	struct tpu_facts facts;
+	struct tpu_state state = state_in(TPU_PHASE_FORMING, &facts);
+
+	facts.prolog_may_linger = true;
+	ck_assert_uint_eq(tpu_step(&state, &timer, &facts, state.attempt.start + 300).actions, 0);
+	ck_assert_uint_eq(tpu_step(&state, &timer, &facts, state.attempt.start + 301).actions,
+			  DO(LOG) | DO(RUN_PROLOG));
+}
+END_TEST
+
+TEST_SUITE("step", one_of_several_prologs_has_all_its_time_to_form, every_state_meets_every_event,
+	   every_phase_is_stored_and_read_back, a_cause_decides_the_warning_and_its_length,
 	   a_fault_overtakes_a_move_but_not_a_spot_notice,
 	   a_detail_that_names_a_host_replaces_one_that_does_not,
 	   only_a_failed_host_check_lifts_slurms_hold)

@@ -14,8 +14,7 @@ struct tpu_mutation *tpu_mutations_add(struct tpu_mutations *mutations,
 				       const struct tpu_slice *slice, struct tpu_http_call call)
 {
 	struct tpu_mutation *items =
-		call.url ? tpu_resize(mutations->items, mutations->count + 1, sizeof(*items))
-			 : NULL;
+		tpu_resize(mutations->items, mutations->count + 1, sizeof(*items));
 
 	mutations->items = items;
 	items[mutations->count] = (struct tpu_mutation){ .slice = slice, .call = call };

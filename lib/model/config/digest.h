@@ -11,6 +11,7 @@
 
 /* CALL(member): the numeric settings that it carries. */
 #define TPU_DIGEST_NUMBERS(CALL)                                                                   \
+	CALL(form_timeout_s)                                                                       \
 	CALL(deform_timeout_s)                                                                     \
 	CALL(allow_plain_jobs)                                                                     \
 	CALL(default_health)                                                                       \

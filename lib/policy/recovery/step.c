@@ -243,12 +243,21 @@ static int64_t rerun_prolog(struct turn *turn)
 	return FORMING_POLL_MS;
 }
 
+static bool prolog_may_be_running(const struct turn *turn)
+{
+	time_t allowed_s =
+		(time_t)(turn->recovery->n_reruns + 1) * turn->facts->config->form_timeout_s;
+
+	return turn->facts->prolog_running ||
+	       (turn->facts->prolog_may_linger && turn->now <= turn->attempt->start + allowed_s);
+}
+
 static int64_t poll_forming(struct turn *turn)
 {
 	/* Slurm can turn back after BEGAN, and try again later. */
 	if (!turn->facts->holds_hosts)
 		return TPU_NO_TIMER;
-	if (!turn->facts->prolog_running)
+	if (!prolog_may_be_running(turn))
 		return turn->facts->prolog_reports ? rerun_prolog(turn) : confirm(turn);
 	if (!turn->facts->is_batch && turn->now >= turn->recovery->due) {
 		SAY(turn, "still forming %s on %s after %ld s",

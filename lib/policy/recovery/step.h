@@ -52,7 +52,8 @@ struct tpu_facts {
 	bool has_steps;
 	bool may_have_steps; /* with stepmgr, slurmctld does not know */
 	bool prolog_running;
-	bool prolog_reports; /* it will send FORMED */
+	bool prolog_reports;    /* it will send FORMED */
+	bool prolog_may_linger; /* after Slurm has counted it as ended */
 	bool epilog_running;
 	bool deforming;      /* the epilog is running, and not overdue */
 	bool missed_requeue; /* the script's end reached Slurm before our requeue */
