@@ -139,8 +139,11 @@ void tpu_slurm_raise_restart_count(job_record_t *job, uint32_t restart_count)
 
 void tpu_slurm_retire_job_id(uint32_t job_id)
 {
-	/* An id that is behind the sequence wraps around to a large difference. */
-	for (int i = 0; i < MAX_UNSAVED_IDS && job_id - get_next_job_id(true) < MAX_UNSAVED_IDS;
-	     i++)
-		get_next_job_id(false);
+	/*
+	 * Always takes one: Slurm passes over an id whose script is on disk, but is about to delete
+	 * that. Once the sequence is past the id, the difference wraps around.
+	 */
+	for (int i = 0; i < MAX_UNSAVED_IDS; i++)
+		if (job_id - get_next_job_id(false) > MAX_UNSAVED_IDS)
+			return;
 }
