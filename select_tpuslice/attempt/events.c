@@ -1,10 +1,12 @@
 #include "select_tpuslice/attempt/events.h"
 
+#include "lib/policy/recovery/sizes.h"
 #include "select_tpuslice/attempt/executor.h"
 #include "select_tpuslice/attempt/facts.h"
 #include "select_tpuslice/attempt/journal.h"
 #include "select_tpuslice/attempt/trial.h"
 #include "select_tpuslice/slurm/endings.h"
+#include "select_tpuslice/state/cluster.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/timer.h"
 
@@ -126,6 +128,15 @@ void tpu_attempt_recall(job_record_t *job)
 		tpu_slurm_mark_launched(job);
 	if (recalled.finished_by)
 		tpu_slurm_set_exit_code(tpu_job_leader(job), recalled.exit_code);
+	if (recalled.is_news && recalled.stray_hosts.length) {
+		tpu_slurm_abort_on(job, recalled.stray_hosts.data);
+		/* No other job is to start there while their epilogs run. */
+		tpu_claim_clear(&record.claim);
+		record.claim = (struct tpu_claim){ tpu_text_take(&recalled.stray_hosts),
+						   .until = tpu_recovery_claim_until(
+							   tpu_cluster()->config, time(NULL)) };
+	}
+	tpu_text_clear(&recalled.stray_hosts);
 	if (recalled.is_news)
 		tpu_attempt_execute(job, &record,
 				    &(struct tpu_event){ .kind = TPU_EVENT_RECALLED,

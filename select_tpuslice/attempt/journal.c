@@ -21,6 +21,7 @@ struct entry {
 	enum tpu_cause finished_by;
 	uint32_t exit_code;
 	struct tpu_attempt attempt;
+	char hosts[256]; /* the batch host alone if the list is longer */
 };
 
 static struct journal {
@@ -95,6 +96,8 @@ static void add(const job_record_t *job, const struct tpu_job_record *record, st
 	entry.array_task_id = job->array_task_id;
 	entry.written = time(NULL);
 	entry.attempt = *tpu_history_back(&record->history, 0);
+	if (!job->nodes || !tpu_copy(entry.hosts, sizeof(entry.hosts), job->nodes))
+		tpu_copy(entry.hosts, sizeof(entry.hosts), job->batch_host ? job->batch_host : "");
 	slot = &journal->entries[journal->n_written++ % ENTRIES];
 	slot->job_id = 0;
 	*slot = entry;
@@ -150,6 +153,10 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 			recalled.finished_by = entry->finished_by;
 			recalled.exit_code = entry->exit_code;
 		}
+		if (entry->launched &&
+		    (IS_JOB_PENDING(job) || entry->attempt.restart_count > job->restart_cnt))
+			tpu_text_printf(&recalled.stray_hosts, "%s%s",
+					recalled.stray_hosts.length ? "," : "", entry->hosts);
 		*(known ? known : tpu_history_add(history)) = entry->attempt;
 	}
 	return recalled;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "lib/base/text.h"
 #include "lib/model/record/job.h"
 #include "select_tpuslice/slurm/slurm.h"
 
@@ -23,6 +24,8 @@ struct tpu_recollection {
 	bool launched;              /* the attempt that Slurm knows of */
 	enum tpu_cause finished_by; /* TPU_CAUSE_NONE unless the job had finished for good */
 	uint32_t exit_code;
+	struct tpu_text
+		stray_hosts; /* of launches that Slurm knows nothing of; the caller clears it */
 };
 
 /* Brings the history up to date. Only from within recall. */

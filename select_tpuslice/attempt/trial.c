@@ -31,12 +31,17 @@ static void claim(struct tpu_job_record *record, bitstr_t *nodes, time_t attempt
 void tpu_trial_claim_survivors(job_record_t *job, struct tpu_job_record *record, time_t now)
 {
 	const struct tpu_node_map *map = tpu_cluster()->nodes;
+	const struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
 	uint32_t unit =
-		MIN(tpu_shape_hosts(record->grant.shape, record->chips_per_host), TPU_CUBE_HOSTS);
-	bitstr_t *survivors = bit_alloc(node_record_count);
+		MIN(tpu_shape_hosts(attempt->shape, record->chips_per_host), TPU_CUBE_HOSTS);
+	bitstr_t *survivors;
 
-	for (uint32_t cube = 0; unit && job->node_bitmap && cube < map->inventory->n_cubes;
-	     cube++) {
+	/* An attempt that Slurm never saved keeps the claim that the journal gave it. */
+	if (!job->node_bitmap || record->grant.restart_count != attempt->restart_count ||
+	    !record->grant.n_slices)
+		return;
+	survivors = bit_alloc(node_record_count);
+	for (uint32_t cube = 0; cube < map->inventory->n_cubes; cube++) {
 		uint16_t sound = tpu_cube_mask_of_nodes(map, cube, job->node_bitmap) &
 				 tpu_cube_mask_of_nodes(map, cube, avail_node_bitmap);
 

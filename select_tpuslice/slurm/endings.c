@@ -139,6 +139,16 @@ void tpu_slurm_set_exit_code(job_record_t *job, uint32_t exit_code)
 	job->exit_code = exit_code;
 }
 
+void tpu_slurm_abort_on(job_record_t *job, char *hosts)
+{
+	bitstr_t *nodes = NULL;
+
+	tpu_slurm_parse_nodes(hosts, &nodes);
+	if (nodes)
+		abort_job_on_nodes(job, nodes);
+	FREE_NULL_BITMAP(nodes);
+}
+
 /* As Slurm ends a job that can never start; job_complete would call it cancelled. */
 static int finish_pending(void *component, void *state)
 {

@@ -33,5 +33,11 @@ void tpu_slurm_correct_exclusive_counts(const job_record_t *job);
 void tpu_slurm_mark_launched(job_record_t *job);
 void tpu_slurm_set_exit_code(job_record_t *job, uint32_t exit_code);
 
+/*
+ * For a launch that Slurm had not saved. It aborts only what a node still runs, and a slurmd that
+ * was never told to end a job takes the next launch for a duplicate, and is drained.
+ */
+void tpu_slurm_abort_on(job_record_t *job, char *hosts);
+
 /* Gives a running or pending job that final state, with the exit code that it has. */
 void tpu_slurm_finish(job_record_t *leader, uint32_t state);

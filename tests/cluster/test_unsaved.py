@@ -80,6 +80,18 @@ def test_a_script_whose_start_was_forgotten_runs_again_under_a_new_count(sandbox
     require_sound_hosts(sandbox)
 
 
+def test_a_script_that_ends_while_slurmctld_is_down_leaves_no_duplicate(sandbox):
+    job = submit_blocked(sandbox, UNTIL_TOLD)
+    with forgotten(sandbox):
+        unblock(sandbox)
+        job.wait_for_output("up")
+        sandbox.stop_daemon("slurmctld")
+        (sandbox.work / "go").touch()
+    job.wait_completed()
+    assert runs(sandbox) == ["0", "1"]
+    require_sound_hosts(sandbox)
+
+
 def test_a_script_that_may_not_be_requeued_does_not_run_again(sandbox):
     job = submit_blocked(sandbox, f"{RUNS}; sleep infinity", "--no-requeue")
     with forgotten(sandbox):
