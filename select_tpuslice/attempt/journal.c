@@ -8,7 +8,7 @@
 #include "select_tpuslice/attempt/facts.h"
 #include "select_tpuslice/slurm/jobs.h"
 
-/* Of struct journal, and part of its name: a slurmctld that is upgraded stops in good order. */
+/* Of struct journal, and part of its name. The one of another format is left unread. */
 #define FORMAT 1
 /* An attempt takes about five. */
 #define ENTRIES 4096
@@ -29,10 +29,8 @@ static struct journal {
 	struct entry entries[ENTRIES];
 } * journal;
 
-static char name[64];
-
 /* Anyone can make a file in /dev/shm, so only one that is ours alone is believed. */
-static struct journal *map(void)
+static struct journal *map(const char *name)
 {
 	int fd = shm_open(name, O_RDWR | O_CREAT, 0600);
 	void *memory = MAP_FAILED;
@@ -48,43 +46,56 @@ static struct journal *map(void)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-static bool is_first_of_its_job(uint32_t index)
+/* Counted from the oldest. */
+static const struct entry *entry_at(uint32_t first, uint32_t index)
 {
-	for (uint32_t i = 0; i < index; i++)
-		if (journal->entries[i].job_id == journal->entries[index].job_id)
+	return &journal->entries[(first + index) % ENTRIES];
+}
+
+static bool is_last_of_its_job(uint32_t first, uint32_t index)
+{
+	for (uint32_t i = index + 1; i < ENTRIES; i++)
+		if (entry_at(first, i)->job_id == entry_at(first, index)->job_id)
 			return false;
 	return true;
 }
 
+static void replay(void (*recall)(job_record_t *job))
+{
+	/* A recall adds entries, so the jobs are listed first. */
+	uint32_t *job_ids = xcalloc(ENTRIES, sizeof(*job_ids));
+	uint32_t first = journal->n_written;
+
+	for (uint32_t i = 0; i < ENTRIES; i++) {
+		const struct entry *entry = entry_at(first, i);
+
+		if (!entry->job_id || !is_last_of_its_job(first, i))
+			continue;
+		if (find_job_record(entry->job_id))
+			job_ids[i] = entry->job_id;
+		else if (!entry->attempt.end)
+			tpu_slurm_retire_job_id(entry->job_id);
+	}
+	for (uint32_t i = 0; i < ENTRIES; i++)
+		if (job_ids[i])
+			recall(find_job_record(job_ids[i]));
+	xfree(job_ids);
+}
+
 void tpu_journal_open(void (*recall)(job_record_t *job))
 {
+	char name[64];
+
 	if (journal)
 		return;
 	snprintf(name, sizeof(name), "/tpuslice-%d-%016" PRIx64, FORMAT,
 		 tpu_hash(slurm_conf.state_save_location));
-	journal = map();
-	if (!journal)
+	journal = map(name);
+	if (journal)
+		replay(recall);
+	else
 		error("tpuslice: /dev/shm%s: %m; if slurmctld is killed, a job may run twice",
 		      name);
-	for (uint32_t i = 0; journal && i < ENTRIES; i++) {
-		uint32_t job_id = journal->entries[i].job_id;
-
-		if (!job_id || !is_first_of_its_job(i))
-			continue;
-		if (find_job_record(job_id))
-			recall(find_job_record(job_id));
-		else
-			tpu_slurm_retire_job_id(job_id);
-	}
-}
-
-void tpu_journal_close(void)
-{
-	if (!journal || !slurmctld_config.shutdown_time)
-		return;
-	shm_unlink(name);
-	munmap(journal, sizeof(*journal));
-	journal = NULL;
 }
 
 static void add(const job_record_t *job, const struct tpu_job_record *record, struct entry entry)
@@ -128,23 +139,26 @@ static bool is_about(const struct entry *entry, const job_record_t *job)
 
 static bool is_ahead(const struct tpu_attempt *attempt, const struct tpu_attempt *of)
 {
-	return (attempt->ready && !of->ready) || (attempt->cause && !of->cause) ||
+	return attempt->start > of->start || attempt->restart_count > of->restart_count ||
+	       (attempt->ready && !of->ready) || (attempt->cause && !of->cause) ||
 	       (attempt->end && !of->end);
 }
 
 struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_history *history)
 {
+	const struct tpu_attempt *latest = tpu_history_back(history, 0);
+	struct tpu_attempt saved = latest ? *latest : (struct tpu_attempt){ 0 };
 	struct tpu_recollection recalled = { 0 };
+	bool found = false;
 
 	for (uint32_t i = 0; i < ENTRIES; i++) {
-		const struct entry *entry = &journal->entries[(journal->n_written + i) % ENTRIES];
+		const struct entry *entry = entry_at(journal->n_written, i);
 		struct tpu_attempt *known;
 
 		if (!is_about(entry, job))
 			continue;
 		known = tpu_history_find(history, entry->attempt.restart_count);
-		recalled.is_news |=
-			!known || is_ahead(&entry->attempt, known) || entry->finished_by;
+		found = true;
 		recalled.launched |=
 			entry->launched && entry->attempt.restart_count == job->restart_cnt;
 		/* A finished job is revived only by a post-mortem, or for another attempt. */
@@ -159,5 +173,7 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 					recalled.stray_hosts.length ? "," : "", entry->hosts);
 		*(known ? known : tpu_history_add(history)) = entry->attempt;
 	}
+	recalled.is_news =
+		found && (recalled.finished_by || is_ahead(tpu_history_back(history, 0), &saved));
 	return recalled;
 }

@@ -12,9 +12,6 @@
 /* At start-up, with the jobs read: calls recall for each that an earlier slurmctld wrote about. */
 void tpu_journal_open(void (*recall)(job_record_t *job));
 
-/* When slurmctld stops in good order, and so has saved everything. */
-void tpu_journal_close(void);
-
 /* Both need only the job read lock. */
 void tpu_journal_add(job_record_t *job, const struct tpu_job_record *record);
 void tpu_journal_add_launch(const job_record_t *job, const struct tpu_job_record *record);

@@ -31,7 +31,6 @@ static void shut_down(void)
 {
 	tpu_allocations_clear();
 	tpu_job_cache_clear();
-	tpu_journal_close();
 	tpu_cluster_unload();
 }
 

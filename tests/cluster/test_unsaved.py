@@ -10,6 +10,7 @@ import time
 import pytest
 
 from harness import wait_until
+from tpuslice_sandbox.journal import journal_of
 
 RUNS = 'echo "${SLURM_RESTART_COUNT:-0}" >>runs; echo up'
 UNTIL_TOLD = f"{RUNS}; until [ -e go ]; do sleep 0.1; done"
@@ -150,3 +151,16 @@ def test_the_id_of_a_forgotten_job_that_had_started_is_not_given_out_again(sandb
     job = sandbox.sbatch("--tpu-topology=2x2x2", script="true").wait_completed()
     assert int(job.id) > int(lost.id)
     require_sound_hosts(sandbox)
+
+
+def test_the_journal_changes_nothing_that_was_saved_and_goes_with_the_sandbox(sandbox):
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script=UNTIL_TOLD).wait_for_output("up")
+    before = job["AdminComment"]
+    with forgotten(sandbox):
+        pass
+    assert job["AdminComment"] == before
+    assert "had not saved" not in sandbox.log()
+    journal = journal_of(sandbox.dir / "state")
+    assert journal.stat().st_mode & 0o777 == 0o600
+    sandbox.close()
+    assert not journal.exists()

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from tpuslice_sandbox import SandboxError
 from tpuslice_sandbox.cluster import HOSTS_PER_CUBE
 from tpuslice_sandbox.installation import Installation
+from tpuslice_sandbox.journal import journal_of
 from tpuslice_sandbox.ports import is_listening, reserve_ports
 from tpuslice_sandbox.slurm_config import daemon_address
 from tpuslice_sandbox.waiting import wait_until
@@ -104,6 +105,7 @@ class StubCluster:
             daemon.wait()
         for claim in self._ports.claims:
             claim.close()
+        journal_of(self.dir / "state").unlink(missing_ok=True)
         shutil.rmtree(self.dir, ignore_errors=True)
 
     def output(self, *argv: object, input: str = "") -> str:

@@ -7,6 +7,7 @@ from . import SandboxError
 from .cluster import CPU_HOSTS, hostlist
 from .daemons import Daemons
 from .emulator import Emulator
+from .journal import journal_of
 from .layout import Layout
 from .slurm_daemons import node_states
 from .waiting import wait_until
@@ -24,6 +25,7 @@ class Control:
 
     def down(self) -> None:
         self.daemons.kill_with_descendants()
+        journal_of(self.layout / "state").unlink(missing_ok=True)
 
     def fail(self, host: str, fault: str) -> None:
         self._require_host(host)
