@@ -1,12 +1,10 @@
 #include "select_tpuslice/attempt/events.h"
 
-#include "lib/policy/recovery/sizes.h"
 #include "select_tpuslice/attempt/executor.h"
 #include "select_tpuslice/attempt/facts.h"
 #include "select_tpuslice/attempt/journal.h"
 #include "select_tpuslice/attempt/trial.h"
 #include "select_tpuslice/slurm/endings.h"
-#include "select_tpuslice/state/cluster.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/timer.h"
 
@@ -133,8 +131,7 @@ void tpu_attempt_recall(job_record_t *job)
 		/* No other job is to start there while their epilogs run. */
 		tpu_claim_clear(&record.claim);
 		record.claim = (struct tpu_claim){ tpu_text_take(&recalled.stray_hosts),
-						   .until = tpu_recovery_claim_until(
-							   tpu_cluster()->config, time(NULL)) };
+						   .until = time(NULL) + TPU_UNSAVED_DELAY_S };
 	}
 	tpu_text_clear(&recalled.stray_hosts);
 	if (recalled.is_news)

@@ -15,8 +15,6 @@
 
 /* Above what any priority plugin computes. */
 #define FIRST_PRIORITY 0xffffff00
-/* Longer than any step that ends in TPU_DO_LIFT_DELAY should take. */
-#define UNSAVED_DELAY_S 120
 
 struct execution {
 	job_record_t *job;
@@ -89,7 +87,7 @@ static void apply(struct execution *self, enum tpu_action action)
 		break;
 	case TPU_DO_TAKE_COUNT:
 		tpu_slurm_raise_restart_count(job, attempt->restart_count);
-		tpu_slurm_set_begin_time(job, self->now + UNSAVED_DELAY_S);
+		tpu_slurm_set_begin_time(job, self->now + TPU_UNSAVED_DELAY_S);
 		break;
 	case TPU_DO_COUNT_RESTART:
 		tpu_slurm_raise_restart_count(job, attempt->restart_count + 1);

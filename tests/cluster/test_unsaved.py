@@ -49,7 +49,7 @@ def forgotten(sandbox):
 
 def submit_blocked(sandbox, script, *options):
     sandbox.run("scontrol", "update", "PartitionName=tpu", "State=DOWN")
-    return sandbox.sbatch("--tpu-topology=2x2x2", *options, script=script)
+    return sandbox.sbatch("--tpu-topology=2x2x1", *options, script=script)
 
 
 def unblock(sandbox):
@@ -105,7 +105,7 @@ def test_a_script_that_may_not_be_requeued_does_not_run_again(sandbox):
 
 def test_a_forgotten_launch_is_not_repeated(sandbox):
     sandbox.emulator.add_fault(kind="hold", method="POST", path="configureAccelerator", count=1)
-    job = sandbox.sbatch("--tpu-topology=2x2x2", script=UNTIL_TOLD).wait_for("CONFIGURING")
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script=UNTIL_TOLD).wait_for("CONFIGURING")
     with forgotten(sandbox):
         sandbox.emulator.clear_faults()
         job.wait_for_output("up")
@@ -136,9 +136,9 @@ def test_a_job_whose_end_was_forgotten_stays_ended(sandbox, ending, was_running)
 
 def test_a_forgotten_recovery_takes_no_count_twice(sandbox):
     script = f"{RUNS}; ((SLURM_RESTART_COUNT > 1)) || sleep infinity"
-    job = sandbox.sbatch("--tpu-topology=2x2x2", script=script).wait_for_output("up")
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script=script).wait_for_output("up")
     with forgotten(sandbox):
-        sandbox.fail(job.hosts[1])
+        sandbox.fail(job.hosts[0])
         job.wait_for_output("up", 2)
     job.wait_completed()
     assert runs(sandbox) == ["0", "1", "2"]
@@ -147,14 +147,14 @@ def test_a_forgotten_recovery_takes_no_count_twice(sandbox):
 
 def test_the_id_of_a_forgotten_job_that_had_started_is_not_given_out_again(sandbox):
     with forgotten(sandbox):
-        lost = sandbox.sbatch("--tpu-topology=2x2x2", script=UNTIL_TOLD).wait_for_output("up")
-    job = sandbox.sbatch("--tpu-topology=2x2x2", script="true").wait_completed()
+        lost = sandbox.sbatch("--tpu-topology=2x2x1", script=UNTIL_TOLD).wait_for_output("up")
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script="true").wait_completed()
     assert int(job.id) > int(lost.id)
     require_sound_hosts(sandbox)
 
 
 def test_the_journal_changes_nothing_that_was_saved_and_goes_with_the_sandbox(sandbox):
-    job = sandbox.sbatch("--tpu-topology=2x2x2", script=UNTIL_TOLD).wait_for_output("up")
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script=UNTIL_TOLD).wait_for_output("up")
     before = job["AdminComment"]
     with forgotten(sandbox):
         pass

@@ -83,6 +83,7 @@ static struct tpu_state state_in(enum tpu_phase phase, struct tpu_facts *facts)
 	else if (phase != TPU_PHASE_RUNNING && phase != TPU_PHASE_WAITING)
 		state.recovery.due = phase == TPU_PHASE_WARNING ? NOW + 20 : NOW - 5;
 	state.attempt.end = live ? 0 : 990;
+	state.recovery.told = phase == TPU_PHASE_CLEANUP ? 990 : 0;
 	return state;
 }
 
@@ -203,8 +204,12 @@ START_TEST(only_a_failed_host_check_lifts_slurms_hold)
 
 		state_in(TPU_PHASE_CLEANUP, &facts);
 		step = tpu_step(&state, &ended, &facts, NOW);
-		step = tpu_step(&step.next, &(struct tpu_event){ .kind = TPU_EVENT_TIMER }, &facts,
-				NOW + 1);
+		for (time_t now = NOW + 1; now <= NOW + 2; now++) {
+			/* The hosts may have been told in this second. */
+			ck_assert_int_eq(step.next.recovery.phase, TPU_PHASE_CLEANUP);
+			step = tpu_step(&step.next, &(struct tpu_event){ .kind = TPU_EVENT_TIMER },
+					&facts, now);
+		}
 		ck_assert_int_eq(step.next.recovery.phase, TPU_PHASE_WAITING);
 		ck_assert_int_eq(tpu_step_does(&step, TPU_DO_RELEASE), failed);
 	}
@@ -224,7 +229,22 @@ START_TEST(one_of_several_prologs_has_all_its_time_to_form)
 }
 END_TEST
 
-TEST_SUITE("step", one_of_several_prologs_has_all_its_time_to_form, every_state_meets_every_event,
+START_TEST(a_forgotten_step_of_several_hosts_has_time_to_die)
+{
+	struct tpu_event recalled = { .kind = TPU_EVENT_RECALLED };
+	struct tpu_facts facts;
+	struct tpu_state state = state_in(TPU_PHASE_IDLE, &facts);
+
+	state.attempt = (struct tpu_attempt){ .n_slices = 1, .ready = NOW - 2 };
+	tpu_shape_parse("2x2x1", &state.attempt.shape, NULL);
+	ck_assert_int_eq(tpu_step(&state, &recalled, &facts, NOW).next.recovery.due, NOW + 10);
+	state.attempt.n_slices = 2;
+	ck_assert_int_eq(tpu_step(&state, &recalled, &facts, NOW).next.recovery.due, NOW + 80);
+}
+END_TEST
+
+TEST_SUITE("step", a_forgotten_step_of_several_hosts_has_time_to_die,
+	   one_of_several_prologs_has_all_its_time_to_form, every_state_meets_every_event,
 	   every_phase_is_stored_and_read_back, a_cause_decides_the_warning_and_its_length,
 	   a_fault_overtakes_a_move_but_not_a_spot_notice,
 	   a_detail_that_names_a_host_replaces_one_that_does_not,

@@ -50,6 +50,7 @@ struct tpu_recovery {
 	enum tpu_phase phase;
 	enum tpu_warning warning;
 	time_t due;
+	time_t told;             /* by when the hosts had been told to end the attempt */
 	bool host_check_failed;  /* so Slurm has held the job, which is not to blame */
 	uint32_t n_reruns;       /* of this attempt's prolog */
 	uint32_t n_in_a_row;     /* faults since the job last made progress */

@@ -17,6 +17,11 @@
 #define SLOW_CLEANUP_S 10
 /* For the hosts to register with a new slurmctld, which then ends what it has forgotten. */
 #define REGISTRATION_S 10
+/*
+ * An aborted step of several hosts can wait a minute for those of them that have gone. Until it
+ * ends, slurmd kills whatever has the job's id, and that would be the next attempt.
+ */
+#define ABORT_S 80
 
 #define FORMING_POLL_MS 1000
 #define ENDING_POLL_MS 200
@@ -333,8 +338,9 @@ static bool launch_would_be_refused(const struct turn *turn)
 {
 	time_t cleaned_up = turn->facts->cleaned_up;
 
-	return turn->now <=
-	       (cleaned_up - turn->attempt->end > SLOW_CLEANUP_S ? cleaned_up : turn->attempt->end);
+	return turn->now <= (cleaned_up - turn->attempt->end > SLOW_CLEANUP_S
+				     ? cleaned_up
+				     : turn->recovery->told);
 }
 
 static int64_t queue_again(struct turn *turn)
@@ -368,6 +374,9 @@ static int64_t poll_cleanup(struct turn *turn)
 	const struct tpu_facts *facts = turn->facts;
 	bool overdue = turn->recovery->due && turn->now >= turn->recovery->due;
 
+	/* Slurm dates its message after ENDED, perhaps in the next second, but before this. */
+	if (!turn->recovery->told)
+		turn->recovery->told = turn->now;
 	if (facts->missed_requeue && turn->recovery->due) {
 		act(turn, TPU_DO_REQUEUE);
 		/* If Slurm keeps refusing, the job is given up. */
@@ -424,6 +433,9 @@ static int64_t recall(struct turn *turn)
 {
 	struct tpu_attempt *attempt = turn->attempt;
 	bool finished = turn->event->slurms_cause;
+	bool may_have_wide_steps =
+		attempt->ready && !(turn->facts->holds_hosts && turn->facts->knows_attempt) &&
+		attempt->n_slices * tpu_shape_chips(attempt->shape) > TPU_HOST_CHIPS;
 
 	if (!finished && !attempt->end && turn->facts->holds_hosts && turn->facts->knows_attempt) {
 		struct tpu_attempt known = *attempt;
@@ -441,7 +453,8 @@ static int64_t recall(struct turn *turn)
 		attempt->end = turn->now;
 	enter(turn, TPU_PHASE_UNSAVED);
 	/* No due time marks a job that has finished. */
-	turn->recovery->due = finished ? 0 : turn->now + REGISTRATION_S;
+	turn->recovery->due =
+		finished ? 0 : turn->now + (may_have_wide_steps ? ABORT_S : REGISTRATION_S);
 	SAY(turn, "slurmctld had not saved attempt %u: %s", attempt->restart_count,
 	    tpu_attempt_why(attempt));
 	act(turn, TPU_DO_TAKE_COUNT);

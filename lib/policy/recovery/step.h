@@ -8,6 +8,8 @@
 #include "lib/model/record/history.h"
 
 #define TPU_NO_TIMER (-1)
+/* Longer than a job stays in TPU_PHASE_UNSAVED. */
+#define TPU_UNSAVED_DELAY_S 120
 
 /* The parts of a job's record that a step reads and changes. */
 struct tpu_state {
