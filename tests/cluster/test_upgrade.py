@@ -72,6 +72,13 @@ def phase(job):
     return job.record.get("recovery", {}).get("phase")
 
 
+def fail_between_surveys(sandbox, *fault):
+    """The released watcher can read a host just before it breaks, and restart the job on it."""
+    sandbox.stop_daemon("watch")
+    sandbox.fail(*fault)
+    sandbox.start_daemon("watch")
+
+
 def fill(sandbox):
     """A job in each state. Hosts come into service one job at a time, so that none can move."""
     sandbox.drain("tpu[0000-0015]")
@@ -83,7 +90,7 @@ def fill(sandbox):
         return jobs[name]
 
     warned = submit("warned", "tpu[0000-0001]", "2x2x2", "--tpu-fallback=auto", "--tpu-regrow")
-    sandbox.fail(wait_for_tasks(warned)[0])
+    fail_between_surveys(sandbox, wait_for_tasks(warned)[0])
     wait_for_tasks(warned, attempt=1)
     sandbox.repair("tpu0000")
     warned.wait_for_output("warned\n")
@@ -98,14 +105,14 @@ def fill(sandbox):
     members(jobs["head"], "--wait-for=2")
 
     held = submit("held", "tpu0008", "2x2x1")
-    sandbox.fail(wait_for_tasks(held)[0])
+    fail_between_surveys(sandbox, wait_for_tasks(held)[0])
     wait_until(lambda: phase(held) == "waiting", "a requeue")
     sandbox.repair("tpu0008")
-    sandbox.fail(wait_for_tasks(held, attempt=1)[0])
+    fail_between_surveys(sandbox, wait_for_tasks(held, attempt=1)[0])
     wait_until(lambda: state(held) == "HELD", "the job to be held")
 
     recovering = submit("recovering", "tpu[0012-0015]", "2x2x4", "--tpu-fallback=none")
-    sandbox.fail(wait_for_tasks(recovering)[0])
+    fail_between_surveys(sandbox, wait_for_tasks(recovering)[0])
     wait_until(lambda: phase(recovering) == "waiting", "a requeue")
     sandbox.drain("tpu[0013-0015]")
 

@@ -26,20 +26,23 @@ static void choose_cubes(struct tpu_watcher *watcher)
 					     tpu_now_ms(), tables->chosen);
 }
 
-static bool choose_also(struct tpu_tables *tables, uint32_t cube)
+static void choose_also(struct tpu_tables *tables, uint32_t cube)
 {
 	for (size_t i = 0; i < tables->n_chosen; i++)
 		if (tables->chosen[i] == cube)
-			return false;
+			return;
 	tables->chosen[tables->n_chosen++] = cube;
-	return true;
 }
 
-/* A job must not restart before the host that broke its slice is drained, in whichever cube. */
+/*
+ * A job must not restart before the host that broke its slice is drained. That host may be in a
+ * cube that was not asked, or have been read a moment before it broke. Returns whether to survey
+ * again.
+ */
 static bool choose_cubes_of_failed_slices(struct tpu_watcher *watcher,
 					  const struct tpu_survey *survey)
 {
-	bool added = false;
+	bool found = false;
 
 	for (size_t i = 0; i < survey->n_slices; i++) {
 		const struct tpu_seen_slice *seen = &survey->slices[i];
@@ -48,13 +51,16 @@ static bool choose_cubes_of_failed_slices(struct tpu_watcher *watcher,
 		     j++) {
 			const struct tpu_granted *granted = &watcher->granted[j];
 
-			if (tpu_grant_names(&watcher->jobs.items[j].record.grant,
-					    seen->slice.owner))
-				for (size_t k = 0; k < granted->n_cubes; k++)
-					added |= choose_also(&watcher->tables, granted->cubes[k]);
+			if (!granted->n_cubes ||
+			    !tpu_grant_names(&watcher->jobs.items[j].record.grant,
+					     seen->slice.owner))
+				continue;
+			found = true;
+			for (size_t k = 0; k < granted->n_cubes; k++)
+				choose_also(&watcher->tables, granted->cubes[k]);
 		}
 	}
-	return added;
+	return found;
 }
 
 static bool all_cubes_answer(const struct tpu_watcher *watcher)
