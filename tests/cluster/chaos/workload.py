@@ -28,7 +28,13 @@ def job_script(sandbox: Sandbox, seconds: float, exit_status: int = 0) -> str:
     return f"""
         export JOB_RUN=$(date +%s.%N)
         touch "runs/$SLURM_JOB_NAME+${{SLURM_RESTART_COUNT:-0}}+$JOB_RUN"
-        JOB_HOSTS=$(scontrol show hostnames | xargs) srun {task} && exit {exit_status}"""
+        export JOB_HOSTS=$(scontrol show hostnames | xargs)
+        # srun gives up if slurmctld is killed while it answers; a careful script asks again.
+        until errors=$(srun --overlap {task} 2>&1); do
+            echo "$errors"
+            grep -qE 'Unable to (confirm|create).*Zero Bytes' <<<"$errors" || exit 1
+        done
+        exit {exit_status}"""
 
 
 class Workload:

@@ -25,7 +25,7 @@ static enum tpu_status start_step(struct tpu_child *step, uint32_t job_id, const
 			tpu_text_peek(variables), job_id);
 	tpu_text_shell_word(&line, " --nodelist=", hosts);
 	tpu_text_printf(&line, "%s /bin/sh -c '[ \"$" TPU_FENCED_VARIABLE "\" ]'",
-			strpbrk(hosts, "[,") ? "" : " --nodes=1");
+			hosts && strpbrk(hosts, "[,") ? "" : " --nodes=1");
 	step->name = "srun";
 	status =
 		tpu_child_start(step, (char *[]){ "/bin/sh", "-c", line.data, NULL }, SIGTERM, err);
@@ -43,7 +43,6 @@ static void add_tag(struct tpu_text *variables, const char *ports)
 static enum tpu_status fence_head(struct tpu_fences *fences, const struct tpu_slice_order *order,
 				  struct tpu_error *err)
 {
-	const char *node = getenv("SLURMD_NODENAME");
 	const struct tpu_elastic_options *options = order->options;
 	struct tpu_text variables = { 0 };
 
@@ -51,7 +50,8 @@ static enum tpu_status fence_head(struct tpu_fences *fences, const struct tpu_sl
 	tpu_text_shell_word(&variables, " " TPU_FENCE_PORTS_VARIABLE "=", options->head_ports);
 	tpu_text_printf(&variables, " " TPU_FENCE_PEERS_VARIABLE "=, " TPU_FENCE_VARIABLE "=%s",
 			options->other_ports);
-	if (start_step(&fences->head.step, order->head->id, node ? node : "", &variables, err))
+	if (start_step(&fences->head.step, order->head->id, getenv("SLURMD_NODENAME"), &variables,
+		       err))
 		return err->code;
 	while (tpu_child_runs(&fences->head.step))
 		tpu_sleep_ms(STEP_CHECK_MS);
