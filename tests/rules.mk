@@ -76,7 +76,9 @@ test-installed:
 	$(PYTEST) -m installed
 
 .PHONY: test-backfill-plan
-test-backfill-plan: test-programs
+test-backfill-plan:
+	@$(SETUP) test
+	@$(MAKE) $(REMAKE_FLAGS) test-programs
 	$(PYTEST) tests/cluster/test_backfill_plan.py
 
 test-debian13: dist
