@@ -21,14 +21,20 @@ static bool open_attempt(const job_record_t *job, struct tpu_job_record *record)
 
 bool tpu_attempt_is_forming(const job_record_t *job)
 {
+	const struct tpu_attempt *attempt;
 	struct tpu_job_record record;
 	bool forming;
 
-	/* Not through the cache, which is for holders of the write lock. */
-	if (!IS_JOB_CONFIGURING(job) || !tpu_prolog_will_report(job) || !open_attempt(job, &record))
+	/*
+	 * Not through the cache, which is for holders of the write lock, nor tpu_attempt_open: the
+	 * job must also wait while there is no configuration.
+	 */
+	if (!IS_JOB_CONFIGURING(job) || !tpu_prolog_will_report(job) ||
+	    tpu_job_record_read(job->admin_comment, &record, NULL) != TPU_OK)
 		return false;
+	attempt = tpu_history_back(&record.history, 0);
 	/* A slurmctld that is shutting down would mark the job as started and drop its launch. */
-	forming = !tpu_history_back(&record.history, 0)->ready || slurmctld_config.shutdown_time;
+	forming = attempt && (!attempt->ready || slurmctld_config.shutdown_time);
 	if (!forming && !job->details->prolog_running)
 		tpu_journal_add_launch(job, &record);
 	tpu_job_record_clear(&record);
