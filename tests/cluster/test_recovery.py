@@ -159,9 +159,9 @@ def test_one_task_of_an_array_and_a_whole_heterogeneous_job_restart(sandbox):
 
 
 def test_a_host_that_is_found_broken_later_replaces_a_slice_that_failed(sandbox):
-    job = sandbox.sbatch(
-        "--tpu-topology=2x2x2", "--nodelist=tpu[0000-0001]", script=script(until=9)
-    )
+    # No deaf tasks in the restart: those that a cancel meets while they launch live for KillWait.
+    work = script(then="sleep infinity")
+    job = sandbox.sbatch("--tpu-topology=2x2x2", "--nodelist=tpu[0000-0001]", script=work)
     wait_for_tasks(job)
     by_hand(sandbox, "deform", slice_of(sandbox.slices()[0]["owner"], "2x2x2"))
     wait_until(lambda: len(attempts(job)) == 2, "the restart")

@@ -387,6 +387,8 @@ static int64_t poll_cleanup(struct turn *turn)
 	if (facts->completing && overdue) {
 		turn->recovery->due = 0;
 		act(turn, TPU_DO_KILL_SCRIPT);
+		/* A task that was still being launched has missed the first kill. */
+		act(turn, TPU_DO_KILL_STEPS);
 	}
 	if (!facts->pending && (!facts->completing || !turn->recovery->due)) {
 		leave_recovery(turn, TPU_PHASE_IDLE);
