@@ -358,7 +358,50 @@ def test_a_fault_fails_its_slice_for_good(api, emulator, state, instances, statu
     assert api.states() == {"hit": "FAILED", "spared": "ACTIVE", "big": "FAILED"}
     assert "FAILED" in api.activate(0, "2x2x2", "hit")
     emulator.configure(deform_seconds=NEVER)
-    assert [api.detach(1), api.detach(2), api.members("big")] == [None, None, []]
+    assert [api.detach(1), api.detach(2), api.members("big")] == [None, None, ["c1", "c2"]]
+
+
+def test_a_lagging_fabric_shows_a_fault_late_and_its_repair_as_late(api, emulator):
+    api.activate(0, "2x2x2", "hit")
+    emulator.configure(lag_seconds=NEVER)
+    emulator.set_host("tpu0001", "chip")
+    assert [(each["state"], each["broken"]) for each in emulator.slices()] == [("ACTIVE", True)]
+    assert api.partition(0, "2x2x2")["acceleratorTopologyHealth"] == "HEALTHY"
+
+    emulator.configure(lag_seconds=0.1)
+    emulator.set_host("tpu0001", "hbm")
+    emulator.set_host("tpu0001", "healthy")
+    wait_until(lambda: api.states() == {"hit": "FAILED"}, "the fault to show")
+    wait_until(lambda: api.partition(0, "2x2x2")["acceleratorTopologyHealth"] == "HEALTHY", "it")
+
+
+def test_a_link_between_hosts_shows_on_the_whole_cube_alone(api, emulator):
+    api.activate(0, "2x4x4", "half")
+    api.form("whole", "4x4x4", [1])
+    for host in ("tpu0001", "tpu0017"):
+        emulator.set_host(host, "cube-link")
+    assert api.states() == {"half": "ACTIVE", "whole": "FAILED"}
+    unwell = [p for p in api.partitions(0).values() if p["acceleratorTopologyHealth"] != "HEALTHY"]
+    assert [partition["acceleratorTopology"] for partition in unwell] == ["4x4x4"]
+
+
+def test_reads_past_the_quota_are_refused_and_changes_are_not(api, emulator):
+    emulator.configure(read_quota=2, quota_seconds=1e9)
+    replies = [api.send("GET", f"{GROUPS}/c0") for _ in range(3)]
+    assert [status for status, _ in replies] == [200, 200, 403]
+    assert replies[2][1]["error"]["errors"][0]["reason"] == "rateLimitExceeded"
+    assert api.send("PATCH", f"{GROUPS}/c0", {"multiMig": None})[0] == 200
+    assert emulator.events()["refused_reads"] == 1
+    emulator.configure(quota_seconds=0.001)
+    wait_until(lambda: api.send("GET", f"{GROUPS}/c0")[0] == 200, "the quota to refill")
+
+
+def test_odd_replies_are_empty_partial_or_an_error(api, emulator):
+    emulator.configure(odd_share=0.5, seed=1)
+    path = f"{GROUPS}/c0/getAvailableAcceleratorTopologies"
+    replies = [api.send("GET", path) for _ in range(60)]
+    seen = {(status, len(body.get("acceleratorTopologiesInfo", ()))) for status, body in replies}
+    assert seen == {(200, 31), (200, 15), (200, 0), (503, 0)}
 
 
 def test_forming_on_bad_hosts_fails(api, emulator):

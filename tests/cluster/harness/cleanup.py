@@ -11,6 +11,10 @@ from .sandbox import Sandbox
 _LOG_TAIL_LINES = 40
 _IN_EVERY_LOG = re.compile(r"pmix|state (save )?file|Zero Bytes were transmitted")
 _DEFORM_DEADLINE_SECONDS = 90
+_RESET_SETTINGS = (
+    *("form_seconds", "deform_seconds", "lag_seconds", "report_seconds", "notice_seconds"),
+    *("read_quota", "odd_share", "latency_ms"),
+)
 
 
 class Cleanup:
@@ -27,7 +31,7 @@ class Cleanup:
         self._restart_stopped_daemons()
         if self._has_emulator:
             sandbox.emulator.clear_faults()
-            sandbox.emulator.configure(form_seconds=0, deform_seconds=0, latency_ms=0)
+            sandbox.emulator.configure(**dict.fromkeys(_RESET_SETTINGS, 0))
         sandbox.cancel_all()
         try:
             if self._has_emulator and not may_keep_slices:

@@ -24,14 +24,16 @@ static json_object *publish(bool accepted)
 
 /* Returns the new entry's empty list of hosts. */
 static json_object *add_slice(json_object *slices, const char *owner, const char *topology,
-			      enum wiring_state state)
+			      enum wiring_state state, bool is_broken)
 {
 	json_object *hosts = json_object_new_array();
 
-	json_object_array_add(slices, OBJECT({ "owner", json_object_new_string(owner) },
-					     { "topology", text(topology) },
-					     { "state", text(wiring_state_name(state)) },
-					     { "hosts", hosts }));
+	json_object_array_add(slices,
+			      OBJECT({ "owner", json_object_new_string(owner) },
+				     { "topology", text(topology) },
+				     { "state", text(wiring_state_name(state)) },
+				     { "broken", is_broken ? json_object_new_boolean(true) : NULL },
+				     { "hosts", hosts }));
 	return hosts;
 }
 
@@ -49,15 +51,20 @@ static void add_subslice(json_object *slices, const struct partition *partition)
 
 	if (owner)
 		add_hosts(add_slice(slices, owner, wiring->topology,
-				    formed ? wiring->state : WIRING_ACTIVATING),
+				    formed ? wiring->state : WIRING_ACTIVATING,
+				    partition_is_broken(partition)),
 			  partition);
 }
 
 static void add_superslice(json_object *slices, const struct multi_mig *multi_mig)
 {
 	const struct wiring *wiring = &multi_mig->wiring;
-	json_object *hosts = add_slice(slices, wiring->owner, wiring->topology, wiring->state);
+	bool is_broken = false;
+	json_object *hosts;
 
+	for (int i = 0; i < multi_mig->n_members; i++)
+		is_broken |= partition_is_broken(multi_mig->members[i]->partitions);
+	hosts = add_slice(slices, wiring->owner, wiring->topology, wiring->state, is_broken);
 	/* In the world's order, not the order in which parallel attaches happened to arrive. */
 	FOR_EACH(struct cube, cube, multi_mig->world->cubes)
 		if (cube->multi_mig == multi_mig)
@@ -74,7 +81,7 @@ static json_object *list_slices(struct call *call)
 		add_superslice(slices, multi_mig);
 	FOR_EACH(struct policy, policy, call->world->policies)
 		if (policy->n_users == 0)
-			add_slice(slices, policy->name, policy->topology, WIRING_INCOMPLETE);
+			add_slice(slices, policy->name, policy->topology, WIRING_INCOMPLETE, false);
 	return slices;
 }
 
@@ -129,21 +136,31 @@ static json_object *change_cube(struct call *call)
 
 static json_object *change_settings(struct call *call)
 {
-	struct world *world = call->world;
-	double form_seconds = world->form_seconds;
-	double deform_seconds = world->deform_seconds;
-	double latency_ms = world->latency_ms;
-	double page_size = world->page_size;
+	struct world changed = *call->world;
+	double notice_seconds = 0;
+	const struct {
+		const char *name;
+		double *value;
+	} settings[] = {
+		{ "form_seconds", &changed.form_seconds },
+		{ "deform_seconds", &changed.deform_seconds },
+		{ "lag_seconds", &changed.lag_seconds },
+		{ "report_seconds", &changed.report_seconds },
+		{ "notice_seconds", &notice_seconds },
+		{ "read_quota", &changed.read_quota },
+		{ "quota_seconds", &changed.quota_seconds },
+		{ "odd_share", &changed.odd_share },
+		{ "seed", &changed.seed },
+		{ "latency_ms", &changed.latency_ms },
+		{ "page_size", &changed.page_size },
+	};
 
-	if (!read_amount(call, "form_seconds", &form_seconds) ||
-	    !read_amount(call, "deform_seconds", &deform_seconds) ||
-	    !read_amount(call, "latency_ms", &latency_ms) ||
-	    !read_amount(call, "page_size", &page_size))
-		return NULL;
-	world->form_seconds = form_seconds;
-	world->deform_seconds = deform_seconds;
-	world->latency_ms = (int)latency_ms;
-	world->page_size = (int)page_size;
+	for (size_t i = 0; i < TPU_COUNT(settings); i++)
+		if (!read_amount(call, settings[i].name, settings[i].value))
+			return NULL;
+	if (get(call->body, "notice_seconds"))
+		changed.notice_time = notice_seconds > 0 ? clock_now() + notice_seconds : 0;
+	*call->world = changed;
 	return acknowledge(true);
 }
 

@@ -160,7 +160,7 @@ static void serve_until_signalled(struct server *server, const struct files *fil
 
 int main(int argc, char **argv)
 {
-	static struct world world;
+	static struct world world = { .quota_seconds = 60 };
 	struct server server = { .world = &world };
 	struct files files = { 0 };
 	char *token;

@@ -3,11 +3,13 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "tools/sandbox/emulator/base/journal.h"
 #include "tools/sandbox/emulator/base/values.h"
 #include "tools/sandbox/emulator/compute/api.h"
 #include "tools/sandbox/emulator/control.h"
+#include "tools/sandbox/emulator/http/lies.h"
 #include "tools/sandbox/emulator/http/reply.h"
 
 enum {
@@ -93,6 +95,25 @@ static void record(FILE *file, const struct call *call, int status, json_object 
 	json_object_put(line);
 }
 
+/* The quota is not a rate: it refills whole, when the next period begins. */
+static bool pay_for_read(struct call *call)
+{
+	static int64_t period, n_reads;
+	const struct world *world = call->world;
+	int64_t current = (int64_t)(clock_now() / MAX(world->quota_seconds, 0.001));
+
+	if (world->read_quota == 0 ||
+	    (strcmp(call->method, "GET") != 0 && !strstr(call->path, "/listManagedInstances")))
+		return true;
+	n_reads = current == period ? n_reads + 1 : 1;
+	period = current;
+	if ((double)n_reads <= world->read_quota)
+		return true;
+	journal_count_refused_read();
+	return refuse(&call->refusal, REFUSED_OVER_QUOTA,
+		      "Quota exceeded for quota metric 'Read requests'");
+}
+
 static json_object *call_compute(struct call *call, struct fault *fault)
 {
 	double arrival = clock_now() + call->world->latency_ms / 1e3;
@@ -100,9 +121,11 @@ static json_object *call_compute(struct call *call, struct fault *fault)
 	journal_count_request();
 	while (clock_wait(arrival))
 		continue;
+	if (!pay_for_read(call))
+		return NULL;
 	*fault = fault_for_reply(call);
 	if (fault->kind != FAULT_STATUS)
-		return compute_handle(call);
+		return lie(compute_handle(call), fault);
 	call->refusal = fault->refusal;
 	return NULL;
 }

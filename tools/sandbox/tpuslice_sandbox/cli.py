@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import SandboxError
+from . import SandboxError, realism
 from .cluster import DEFAULT_HOST_FORMAT, hostlist
 from .control import FAULTS, Control
 from .emulator import Emulator
@@ -54,6 +54,8 @@ def main(prefix: Path, slurm_prefix: Path, version: str) -> int:
 
 
 def _up(installation: Installation, layout: Layout, arguments: argparse.Namespace) -> None:
+    given = {name: getattr(arguments, name) for name in realism.OPTIONS if name in arguments}
+    arguments.fabric_settings = realism.emulator_settings(arguments.realistic, given)
     fields = dataclasses.fields(Options)
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields})
     plan = up(installation, layout, options)
@@ -121,9 +123,18 @@ def _add_up_options(command: argparse.ArgumentParser) -> None:
         add(name, type=_list_of(choices), default=choices[:1], metavar="NAME", help=summary)
     summary = "for --fabric static: the shapes that a pod is cut into; the last repeats (cubes)"
     add("--fixed-slices", type=_shapes, default=[], metavar="SHAPE,...", help=summary)
-    for verb in ("form", "deform"):
-        summary = f"how long a slice takes to {verb} (0)"
-        add(f"--{verb}-seconds", type=_seconds, default=0, metavar="S", help=summary)
+    summary = "Google's times, divided by SCALE, with its quota, standing notice and odd replies"
+    add("--realistic", type=_scale, nargs="?", const=1, metavar="SCALE", help=summary)
+    for name, metavar, summary in (
+        ("--form-seconds", "S", "how long a slice takes to form (0)"),
+        ("--deform-seconds", "S", "how long a slice takes to deform (0)"),
+        ("--lag-seconds", "S", "how much later the fabric shows a fault (0)"),
+        ("--read-quota", "N", "reads a minute (no limit)"),
+        ("--notice-days", "DAYS", "announce maintenance of every host, that far ahead (none)"),
+        ("--odd-share", "SHARE", "of the replies, that are empty, partial or an error (0)"),
+        ("--seed", "N", "of the odd replies (0)"),
+    ):
+        add(name, type=_amount, default=argparse.SUPPRESS, metavar=metavar, help=summary)
     for name, summary in (
         ("--slurm-conf", "add or replace a line of slurm.conf"),
         ("--node-conf", "add a setting to the TPU hosts' line in slurm.conf"),
@@ -147,13 +158,19 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _seconds(text: str) -> float:
+def _amount(text: str) -> float:
     try:
         if 0 <= float(text) < math.inf:
             return float(text)
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text} is not a number of seconds")
+    raise argparse.ArgumentTypeError(f"{text} is not a number of 0 or more")
+
+
+def _scale(text: str) -> float:
+    if not _amount(text):
+        raise argparse.ArgumentTypeError("the scale must be more than 0")
+    return float(text)
 
 
 def _shapes(text: str) -> list[str]:

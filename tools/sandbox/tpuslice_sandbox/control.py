@@ -12,7 +12,7 @@ from .layout import Layout
 from .slurm_daemons import node_states
 from .waiting import wait_until
 
-FAULTS = ("chip", "hbm", "link", "stopped", "missing", "maintenance", "preempting")
+FAULTS = ("chip", "hbm", "link", "cube-link", "stopped", "missing", "maintenance", "preempting")
 _SAVE_SECONDS = 0.5
 _SAVE_INTERVAL_SECONDS = 7
 

@@ -47,7 +47,7 @@ class Emulator:
         return list(self.request("GET", "/emulator/slices"))
 
     def events(self) -> dict[str, Any]:
-        """Its record: "events", "violations" and the count of "requests"."""
+        """Its record: "events", "violations", and the counts of "requests" and "refused_reads"."""
         return dict(self.request("GET", "/emulator/events"))
 
     def set_host(self, host: str, state: str, **details: object) -> None:
@@ -68,7 +68,7 @@ class Emulator:
 
 
 def start_emulator(plan: Plan, daemons: Daemons) -> Emulator:
-    layout, options = plan.layout, plan.options
+    layout = plan.layout
     world, port_file = layout / "emulator/world.json", layout / _PORT_FILE
     world.write_text(json.dumps(_world(plan), indent=1))
     write_lines(layout.token, [secrets.token_hex(24)], mode=0o600)
@@ -79,7 +79,6 @@ def start_emulator(plan: Plan, daemons: Daemons) -> Emulator:
             "tpuslice-emulator",
             *("--world", world, "--token-file", layout.token),
             *("--port", next(plan.spare_ports), "--port-file", port_file),
-            *("--form-seconds", options.form_seconds, "--deform-seconds", options.deform_seconds),
         )
     )
 
@@ -88,7 +87,9 @@ def start_emulator(plan: Plan, daemons: Daemons) -> Emulator:
         return port_file.exists() and port_file.stat().st_size > 0
 
     wait_until(is_listening, "the emulator")
-    return Emulator(layout)
+    emulator = Emulator(layout)
+    emulator.configure(**plan.options.fabric_settings)
+    return emulator
 
 
 def _world(plan: Plan) -> dict[str, object]:

@@ -26,8 +26,7 @@ class Options:
     generation: list[str]
     fabric: list[str]
     fixed_slices: list[str]
-    form_seconds: float
-    deform_seconds: float
+    fabric_settings: dict[str, float]  # of the emulator, from several options
     host_format: str
     slurm_conf: list[str]
     node_conf: list[str]

@@ -16,6 +16,7 @@ enum {
 static json_object *events;
 static json_object *violations;
 static int64_t n_requests;
+static int64_t n_refused_reads;
 static int64_t n_events;
 static int64_t n_followed = INT64_MAX;
 
@@ -53,11 +54,17 @@ void journal_count_request(void)
 	n_requests++;
 }
 
+void journal_count_refused_read(void)
+{
+	n_refused_reads++;
+}
+
 json_object *journal_report(void)
 {
 	return OBJECT({ "events", json_object_get(entries(&events)) },
 		      { "violations", json_object_get(entries(&violations)) },
-		      { "requests", json_object_new_int64(n_requests) });
+		      { "requests", json_object_new_int64(n_requests) },
+		      { "refused_reads", json_object_new_int64(n_refused_reads) });
 }
 
 json_object *journal_follow(int64_t n_seen)

@@ -7,6 +7,7 @@
 void journal_event(const char *kind, json_object *event);
 void journal_violation(const char *format, ...) TPU_PRINTF(1);
 void journal_count_request(void);
+void journal_count_refused_read(void);
 /* A new reference, which shares its arrays with the journal: release it under the lock. */
 json_object *journal_report(void);
 

@@ -11,6 +11,7 @@ static const struct refusal causes[] = {
 	[REFUSED_NOT_FOUND] = { 404, "notFound", "RESOURCE_NOT_FOUND", "" },
 	[REFUSED_EXISTS] = { 409, "alreadyExists", "RESOURCE_ALREADY_EXISTS", "" },
 	[REFUSED_NOT_READY] = { 412, "conditionNotMet", "CONDITION_NOT_MET", "" },
+	[REFUSED_OVER_QUOTA] = { 403, "rateLimitExceeded", "RATE_LIMIT_EXCEEDED", "" },
 };
 
 bool refuse(struct refusal *refusal, enum refusal_cause cause, const char *format, ...)

@@ -12,6 +12,7 @@ enum refusal_cause {
 	REFUSED_NOT_FOUND,
 	REFUSED_EXISTS,
 	REFUSED_NOT_READY,
+	REFUSED_OVER_QUOTA,
 };
 
 struct refusal {

@@ -28,5 +28,8 @@ const char *linked_name(const struct world *world, const char *link, const char 
 json_object *resource(json_object *fields, const char *kind, const char *name,
 		      json_object *self_link);
 json_object *resource_id(const char *kind, const char *name);
+/* Upcoming maintenance. With no start it is a repair; with no reason, an update. */
+json_object *render_window(const char *reason, double start);
+
 /* {"errors": [...]}, as operations and failed slices carry it. */
 json_object *error_list(const char *code, const char *message);

@@ -167,7 +167,7 @@ static bool apply_patch(struct operation *operation)
 	if (!multi_mig_detach(cube, &operation->error))
 		return false;
 	if (cube->multi_mig)
-		operation->seconds = operation->world->deform_seconds / 2;
+		operation->seconds = operation->world->deform_seconds / (cube->is_leaving ? 1 : 2);
 	return true;
 }
 

@@ -28,19 +28,24 @@ static json_object *render_scheduling(const struct host *host)
 	return end ? OBJECT({ "terminationTimestamp", end }) : NULL;
 }
 
+json_object *render_window(const char *reason, double start)
+{
+	bool planned = start > 0;
+
+	return OBJECT({ "type", text(planned ? "SCHEDULED" : "UNSCHEDULED") },
+		      { "maintenanceStatus", text("PENDING") },
+		      { "maintenanceReasons", array_of(text(reason ? reason : "PLANNED_UPDATE")) },
+		      { "windowStartTime", timestamp(start) },
+		      { "windowEndTime",
+			planned ? timestamp(start + MAINTENANCE_WINDOW_SECONDS) : NULL });
+}
+
 static json_object *render_maintenance(const struct host *host)
 {
 	const char *reason = host->condition->maintenance_reason;
-	bool planned = host->deadline > 0;
+	double start = host_maintenance_time(host);
 
-	if (!reason)
-		return NULL;
-	return OBJECT({ "type", text(planned ? "SCHEDULED" : "UNSCHEDULED") },
-		      { "maintenanceStatus", text("PENDING") },
-		      { "maintenanceReasons", array_of(text(reason)) },
-		      { "windowStartTime", timestamp(host->deadline) },
-		      { "windowEndTime",
-			planned ? timestamp(host->deadline + MAINTENANCE_WINDOW_SECONDS) : NULL });
+	return reason || start > 0 ? render_window(reason, start) : NULL;
 }
 
 static json_object *render_place(const struct host *host)
@@ -148,6 +153,7 @@ static bool apply_report(struct operation *operation)
 	struct host *host = lookup(operation->world->instances, operation->target);
 	const struct condition *condition = reported_condition(operation);
 
+	operation->seconds = operation->world->report_seconds;
 	/* Planning a repair does not mend a host. */
 	if (condition->breaks_slices || !host->condition->fault_code)
 		host_set_condition(host, condition, condition->notice_seconds);

@@ -52,8 +52,8 @@ static bool read_query(struct call *call, uint64_t *first_rank, size_t *page_siz
 			      "Invalid value for field 'maxResults'. Must be from 0 to %d",
 			      MAX_RESULTS);
 	*page_size = limit ? limit : MAX_RESULTS;
-	if (call->world->page_size > 0 && (size_t)call->world->page_size < *page_size)
-		*page_size = call->world->page_size;
+	if (call->world->page_size >= 1 && (size_t)call->world->page_size < *page_size)
+		*page_size = (size_t)call->world->page_size;
 	*first_rank = strtoull(token, &end, 16);
 	if (*token && strcmp(end, TOKEN_SUFFIX) != 0)
 		return refuse(&call->refusal, REFUSED_INVALID,

@@ -11,7 +11,9 @@
 struct census {
 	int n_instances;
 	int n_broken;
+	int n_broken_links;
 	int n_awaiting_maintenance;
+	double maintenance_time; /* the earliest; 0 for none */
 };
 
 static struct census count_hosts(const struct cube *cube)
@@ -19,9 +21,15 @@ static struct census count_hosts(const struct cube *cube)
 	struct census census = { 0 };
 
 	for (const struct host *host = cube->hosts; host < cube->hosts + HOSTS_PER_CUBE; host++) {
+		const struct condition *condition = host->condition;
+		double start = host_maintenance_time(host);
+
 		census.n_instances += host_has_instance(host);
-		census.n_broken += host->condition->breaks_slices;
-		census.n_awaiting_maintenance += host->condition->maintenance_reason != NULL;
+		census.n_broken += condition->breaks_slices && !condition->between_hosts;
+		census.n_broken_links += condition->between_hosts;
+		census.n_awaiting_maintenance += condition->maintenance_reason || start > 0;
+		if (start > 0 && (census.maintenance_time == 0 || start < census.maintenance_time))
+			census.maintenance_time = start;
 	}
 	return census;
 }
@@ -41,14 +49,17 @@ static json_object *render_sub_block(const struct world *world, const void *item
 {
 	const struct cube *cube = item;
 	struct census census = count_hosts(cube);
-	bool degraded = census.n_broken || cube->degraded;
+	bool degraded = census.n_broken || census.n_broken_links || cube->degraded;
 	json_object *health =
 		OBJECT({ "healthStatus", text(degraded ? "DEGRADED" : "HEALTHY") },
 		       { "healthyHostCount", nonzero(HOSTS_PER_CUBE - census.n_broken) },
 		       { "degradedHostCount", nonzero(census.n_broken) },
-		       { "degradedInfraCount", nonzero(cube->degraded) });
+		       { "degradedInfraCount", nonzero(cube->degraded + census.n_broken_links) });
 	json_object *maintenance =
-		OBJECT({ "maintenancePendingCount", nonzero(census.n_awaiting_maintenance) });
+		OBJECT({ "maintenancePendingCount", nonzero(census.n_awaiting_maintenance) },
+		       { "upcomingGroupMaintenance",
+			 census.maintenance_time > 0 ? render_window(NULL, census.maintenance_time)
+						     : NULL });
 	json_object *fields =
 		OBJECT({ "status", text("READY") }, { "count", nonzero(HOSTS_PER_CUBE) },
 		       { "inUseHostCount", nonzero(census.n_instances) },

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "lib/base/random.h"
 #include "tools/sandbox/emulator/base/journal.h"
 #include "tools/sandbox/emulator/base/values.h"
 
@@ -19,13 +20,11 @@ struct rule {
 static STAILQ_HEAD(, rule) rules = STAILQ_HEAD_INITIALIZER(rules);
 
 static const char *const kind_names[] = {
-	[FAULT_STATUS] = "status",
-	[FAULT_LOST_REPLY] = "lost-reply",
-	[FAULT_GARBLED] = "garbled",
-	[FAULT_TRUNCATED] = "truncated",
-	[FAULT_OVERSIZED] = "oversized",
-	[FAULT_ENDLESS] = "endless",
-	[FAULT_OPERATION_ERROR] = "operation-error",
+	[FAULT_STATUS] = "status",       [FAULT_LOST_REPLY] = "lost-reply",
+	[FAULT_GARBLED] = "garbled",     [FAULT_TRUNCATED] = "truncated",
+	[FAULT_OVERSIZED] = "oversized", [FAULT_ENDLESS] = "endless",
+	[FAULT_EMPTY] = "empty",         [FAULT_PARTIAL] = "partial",
+	[FAULT_SWOLLEN] = "swollen",     [FAULT_OPERATION_ERROR] = "operation-error",
 	[FAULT_HOLD] = "hold",
 };
 
@@ -64,6 +63,7 @@ bool faults_add(json_object *rule, struct refusal *refusal)
 	added->n_left = get(rule, "count") ? json_object_get_int(get(rule, "count")) : 1;
 	added->fault.kind = kind;
 	added->fault.retry_after_seconds = json_object_get_int(get(rule, "retry_after"));
+	added->fault.n_bytes = json_object_get_int(get(rule, "bytes"));
 	describe_error(rule, (int)status, &added->fault.refusal);
 	STAILQ_INSERT_TAIL(&rules, added, link);
 	return true;
@@ -89,6 +89,30 @@ static bool matches(const struct rule *rule, const struct call *call)
 	       strstr(call->body_text, get_text(rule->match, "body"));
 }
 
+static struct fault noted(struct fault fault, const struct call *call)
+{
+	journal_event("fault",
+		      OBJECT({ "fault", text(kind_names[fault.kind]) },
+			     { "method", text(call->method) }, { "path", text(call->path) }));
+	return fault;
+}
+
+/* What befalls a request that no rule matches. The seed fixes the order of the draws. */
+static struct fault draw(const struct call *call, bool for_operation)
+{
+	static const enum fault_kind of_reads[] = { FAULT_STATUS, FAULT_EMPTY, FAULT_PARTIAL };
+	static uint64_t n_draws;
+	struct tpu_random dice = { (uint64_t)call->world->seed << 32 ^ n_draws++ };
+	struct fault fault = { .kind = for_operation ? FAULT_OPERATION_ERROR : FAULT_STATUS };
+
+	if (tpu_random_below(&dice, 1000000) >= call->world->odd_share * 1000000)
+		return (struct fault){ .kind = FAULT_NONE };
+	if (strcmp(call->method, "GET") == 0)
+		fault.kind = of_reads[tpu_random_below(&dice, TPU_COUNT(of_reads))];
+	describe_error(NULL, 503, &fault.refusal);
+	return noted(fault, call);
+}
+
 static struct fault take(const struct call *call, bool for_operation)
 {
 	for (struct rule *rule = STAILQ_FIRST(&rules); rule; rule = STAILQ_NEXT(rule, link)) {
@@ -101,12 +125,9 @@ static struct fault take(const struct call *call, bool for_operation)
 		}
 		if (rule->n_left > 0)
 			rule->n_left--;
-		journal_event("fault", OBJECT({ "fault", text(kind_names[rule->fault.kind]) },
-					      { "method", text(call->method) },
-					      { "path", text(call->path) }));
-		return rule->fault;
+		return noted(rule->fault, call);
 	}
-	return (struct fault){ .kind = FAULT_NONE };
+	return draw(call, for_operation);
 }
 
 struct fault fault_for_reply(const struct call *call)

@@ -12,6 +12,9 @@ enum fault_kind {
 	FAULT_TRUNCATED,
 	FAULT_OVERSIZED,
 	FAULT_ENDLESS,
+	FAULT_EMPTY,
+	FAULT_PARTIAL,
+	FAULT_SWOLLEN,
 	/* These act on a new operation. */
 	FAULT_OPERATION_ERROR,
 	FAULT_HOLD,
@@ -21,6 +24,7 @@ struct fault {
 	enum fault_kind kind;
 	struct refusal refusal; /* for FAULT_STATUS and FAULT_OPERATION_ERROR */
 	int retry_after_seconds;
+	int n_bytes; /* of a FAULT_SWOLLEN */
 };
 
 bool faults_add(json_object *rule, struct refusal *refusal);

@@ -1,5 +1,6 @@
 #include "tools/sandbox/emulator/model/health.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "tools/sandbox/emulator/base/journal.h"
@@ -8,17 +9,32 @@
 
 /* Statuses and maintenance reasons are Google's. It publishes no fault codes: these are ours. */
 static const struct condition conditions[] = {
-	{ "healthy", "RUNNING", NULL, NULL, false, NULL, 0 },
-	{ "chip", "RUNNING", "TPU_CHIP_ERROR", "has a faulty TPU chip", true, "FAILURE_TPU", 0 },
+	{ "healthy", .instance_status = "RUNNING" },
+	{ "chip", "RUNNING", "TPU_CHIP_ERROR", "has a faulty TPU chip", true,
+	  .maintenance_reason = "FAILURE_TPU" },
 	{ "hbm", "RUNNING", "TPU_HBM_ERROR", "has an uncorrectable HBM error", true,
-	  "FAILURE_MEMORY", 0 },
-	{ "link", "RUNNING", "ICI_LINK_ERROR", "has an ICI link down", true, "FAILURE_NETWORK", 0 },
-	{ "stopped", "TERMINATED", "INSTANCE_NOT_RUNNING", "is not running", true, NULL, 0 },
-	{ "repairing", "REPAIRING", "INSTANCE_NOT_RUNNING", "is under repair", true, NULL, 0 },
-	{ "missing", NULL, "INSTANCE_MISSING", "is missing", true, NULL, 0 },
-	{ "maintenance", "RUNNING", NULL, NULL, false, "PLANNED_UPDATE", 3600 },
-	{ "preempting", "PENDING_STOP", "INSTANCE_NOT_RUNNING", "is being preempted", false, NULL,
-	  30 },
+	  .maintenance_reason = "FAILURE_MEMORY" },
+	{ "link", "RUNNING", "ICI_LINK_ERROR", "has an ICI link down", true,
+	  .maintenance_reason = "FAILURE_NETWORK" },
+	{ "cube-link", "RUNNING", "ICI_LINK_ERROR", "has lost its link to another host", true,
+	  .between_hosts = true },
+	{ "stopped", "TERMINATED", "INSTANCE_NOT_RUNNING", "is not running",
+	  .breaks_slices = true },
+	{ "repairing", "REPAIRING", "INSTANCE_NOT_RUNNING", "is under repair",
+	  .breaks_slices = true },
+	{ "missing", NULL, "INSTANCE_MISSING", "is missing", .breaks_slices = true },
+	{ "maintenance", "RUNNING", .maintenance_reason = "PLANNED_UPDATE",
+	  .notice_seconds = 3600 },
+	{ "preempting", "PENDING_STOP", "INSTANCE_NOT_RUNNING", "is being preempted",
+	  .notice_seconds = 30 },
+};
+
+/* A change of a host that the API does not show yet. */
+struct change {
+	struct host *host;
+	const struct condition *condition;
+	unsigned number;
+	struct timer timer;
 };
 
 const struct condition *condition_named(const char *name)
@@ -36,7 +52,12 @@ struct partition *host_partition(const struct host *host)
 	return &cube->partitions[PARTITIONS_PER_CUBE - HOSTS_PER_CUBE + (host - cube->hosts)];
 }
 
-void host_set_condition(struct host *host, const struct condition *condition, double notice_seconds)
+static bool reaches(const struct condition *condition, const struct partition *partition)
+{
+	return !condition->between_hosts || !partition->parent;
+}
+
+static void show(struct host *host, const struct condition *condition, double notice_seconds)
 {
 	host->condition = condition;
 	host->deadline = condition->notice_seconds > 0 ? clock_now() + notice_seconds : 0;
@@ -44,10 +65,57 @@ void host_set_condition(struct host *host, const struct condition *condition, do
 		      OBJECT({ "host", text(host->name) }, { "cube", text(host->cube->name) },
 			     { "state", text(condition->name) }));
 	for (struct partition *above = host_partition(host); above; above = above->parent)
-		if (condition->breaks_slices && wiring_is_usable(&above->wiring))
+		if (condition->breaks_slices && reaches(condition, above) &&
+		    wiring_is_usable(&above->wiring))
 			wiring_fail(&above->wiring, host);
 	if (host->cube->multi_mig)
 		multi_mig_review(host->cube->multi_mig);
+}
+
+static void show_late(void *subject)
+{
+	struct change *change = subject;
+
+	if (change->number > change->host->shown_change) {
+		change->host->shown_change = change->number;
+		show(change->host, change->condition, 0);
+	}
+	free(change);
+}
+
+void host_set_condition(struct host *host, const struct condition *condition, double notice_seconds)
+{
+	double lag_seconds = host->cube->pod->world->lag_seconds;
+	struct change *change;
+
+	host->truth = condition;
+	host->n_changes++;
+	if (lag_seconds == 0 || condition->notice_seconds > 0) {
+		host->shown_change = host->n_changes;
+		show(host, condition, notice_seconds);
+		return;
+	}
+	change = allocate(1, sizeof(*change));
+	*change = (struct change){ host, condition, .number = host->n_changes };
+	timer_start(&change->timer, lag_seconds, show_late, change);
+}
+
+bool partition_is_broken(const struct partition *partition)
+{
+	for (const struct host *host = partition->hosts;
+	     host < partition->hosts + partition->n_hosts; host++)
+		if (host->truth && host->truth->breaks_slices && reaches(host->truth, partition))
+			return true;
+	return false;
+}
+
+double host_maintenance_time(const struct host *host)
+{
+	double standing = host->cube->pod->world->notice_time;
+
+	if (!host->condition->maintenance_reason)
+		return standing;
+	return host->deadline;
 }
 
 bool host_replace_instance(struct host *host, const char *instance, struct refusal *refusal)
@@ -91,7 +159,8 @@ const struct host *partition_culprit(const struct partition *partition, bool alr
 	for (int i = 0; i < partition->n_hosts; i++) {
 		const struct condition *condition = partition->hosts[i].condition;
 
-		if (already_formed ? condition->breaks_slices : condition->fault_code != NULL)
+		if (reaches(condition, partition) &&
+		    (already_formed ? condition->breaks_slices : condition->fault_code != NULL))
 			return &partition->hosts[i];
 	}
 	return NULL;

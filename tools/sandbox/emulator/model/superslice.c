@@ -175,6 +175,7 @@ static void leave(void *subject)
 	multi_mig->n_members = kept;
 	multi_mig->pivot = NULL;
 	cube->multi_mig = NULL;
+	cube->is_leaving = false;
 	wiring_enter(&multi_mig->wiring, WIRING_INCOMPLETE);
 }
 
@@ -182,13 +183,18 @@ bool multi_mig_detach(struct cube *cube, struct refusal *refusal)
 {
 	struct multi_mig *multi_mig = cube->multi_mig;
 
-	if (!multi_mig || multi_mig->pivot == cube)
+	if (!multi_mig || multi_mig->pivot == cube || cube->is_leaving)
 		return true;
 	if (multi_mig->pivot) {
 		journal_violation("%s was detached from %s before the pivot %s had left",
 				  cube->name, multi_mig->wiring.owner, multi_mig->pivot->name);
 		return refuse(refusal, REFUSED_NOT_READY, "Multi-MIG '%s' is being deactivated",
 			      multi_mig->wiring.owner);
+	}
+	if (multi_mig->wiring.state == WIRING_FAILED && multi_mig->world->deform_seconds > 0) {
+		cube->is_leaving = true;
+		timer_start(&cube->leaving, multi_mig->world->deform_seconds, leave, cube);
+		return true;
 	}
 	if (multi_mig->wiring.state == WIRING_INCOMPLETE ||
 	    multi_mig->wiring.state == WIRING_FAILED) {

@@ -22,12 +22,15 @@ struct condition {
 	bool breaks_slices; /* those that are formed already, too */
 	const char *maintenance_reason;
 	double notice_seconds; /* nonzero for what is announced ahead */
+	bool between_hosts;    /* only the whole cube's partition has the broken part */
 };
 
 struct host {
 	char name[NAME_SIZE]; /* empty if the cube never had this host */
 	char instance[NAME_SIZE];
-	const struct condition *condition;
+	const struct condition *condition; /* as the API shows it */
+	const struct condition *truth;     /* NULL until the first change */
+	unsigned n_changes, shown_change;
 	double deadline; /* of an announced condition */
 	struct cube *cube;
 };
@@ -46,6 +49,8 @@ struct cube {
 	struct pod *pod;
 	bool degraded;
 	struct multi_mig *multi_mig;
+	bool is_leaving; /* a multi-MIG that has failed */
+	struct timer leaving;
 	struct host hosts[HOSTS_PER_CUBE];
 	struct partition partitions[PARTITIONS_PER_CUBE]; /* a heap: the whole cube comes first */
 };
@@ -72,8 +77,15 @@ struct world {
 	char region[NAME_SIZE];
 	double form_seconds;
 	double deform_seconds;
-	int latency_ms;
-	int page_size;
+	double lag_seconds;    /* until the API shows a fault or its repair */
+	double report_seconds; /* that reportHostAsFaulty runs */
+	double notice_time;    /* of the maintenance that every host awaits; 0 for none */
+	double read_quota;     /* in each period of quota_seconds; 0 for no limit */
+	double quota_seconds;
+	double odd_share; /* of the replies, which are empty, partial or a passing error */
+	double seed;      /* of those */
+	double latency_ms;
+	double page_size;
 	struct pod *pods;
 	size_t n_pods;
 	/* By name; partitions by id. */
