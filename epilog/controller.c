@@ -1,42 +1,80 @@
 /*
- * EpilogSlurmctld: deforms a job's slices, first asking the fabric whether a failed job was to
- * blame. What it leaves behind is cleared by the watcher, or by the next prolog on those hosts.
+ * EpilogSlurmctld: deforms a job's slices, and asks the fabric whether a failure was the
+ * hardware's. What it leaves behind is cleared by the watcher, or by the next prolog on those
+ * hosts.
  */
 #include <stdlib.h>
 
 #include "lib/base/clock.h"
-#include "lib/reconcile/fault.h"
+#include "lib/client/step.h"
 #include "lib/reconcile/ledger.h"
+#include "lib/reconcile/post_mortem.h"
 #include "lib/reconcile/script.h"
 
-static bool ended_unexplained(const struct tpu_job *job)
-{
-	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+#define STEPS_MS 2000
+#define STEPS_POLL_MS 20
 
-	return job->state == TPU_JOB_FAILED &&
-	       !(attempt && tpu_cause_is(attempt->cause, TPU_RESTARTS));
+/* A step's status can reach slurmctld after that of the script, which may have ignored it. */
+static void await_steps(struct tpu_job *job)
+{
+	int64_t deadline_ms = tpu_now_ms() + STEPS_MS;
+	struct tpu_job fresh;
+
+	if (job->state != TPU_JOB_COMPLETED || !job->batch || job->step_failed)
+		return;
+	while (tpu_job_has_open_step(job->id) && tpu_now_ms() < deadline_ms)
+		tpu_sleep_ms(STEPS_POLL_MS);
+	if (tpu_job_load(job->id, &fresh, NULL) == TPU_OK)
+		job->step_failed = fresh.step_failed;
+	tpu_job_clear(&fresh);
 }
 
 static enum tpu_status release_slices(const struct tpu_site *site, const struct tpu_job *job,
-				      struct tpu_error *err)
+				      const struct tpu_granted *granted, struct tpu_error *err)
 {
+	int64_t start_ms = tpu_now_ms();
+	size_t n_deformed;
+	enum tpu_status status = tpu_slices_release(site, job, granted, &n_deformed, err);
+
+	if (status != TPU_OK || n_deformed)
+		tpu_ledger_count_deform(site, job, status, tpu_now_ms() - start_ms);
+	return status;
+}
+
+static enum tpu_status run_sites_epilog(const struct tpu_script *script, enum tpu_status status,
+					struct tpu_error *err)
+{
+	const struct tpu_config *config = script->site.config;
+
+	if (config && tpu_script_chain(script, config->chain_epilog_slurmctld) != 0 &&
+	    status == TPU_OK)
+		return tpu_fail(err, TPU_IO, "the site's epilog failed");
+	return status;
+}
+
+static enum tpu_status end_attempt(struct tpu_script *script, struct tpu_error *err)
+{
+	const struct tpu_site *site = &script->site;
+	struct tpu_job *job = &script->job;
 	struct tpu_granted granted;
 	enum tpu_status status =
 		tpu_granted_resolve(&site->config->inventory, &job->record.grant, &granted, err);
+	bool is_open;
 
-	if (status == TPU_OK && ended_unexplained(job))
-		tpu_faults_post_mortem(site, job, &granted);
-	tpu_ledger_count_end(site, job);
-	if (status == TPU_OK) {
-		int64_t start_ms = tpu_now_ms();
-		size_t n_deformed;
-
-		status = tpu_slices_release(site, job, &granted, &n_deformed, err);
-		if (status != TPU_OK || n_deformed)
-			tpu_ledger_count_deform(site, job, status, tpu_now_ms() - start_ms);
-	}
+	await_steps(job);
+	is_open = status == TPU_OK && tpu_post_mortem_is_due(job) &&
+		  !tpu_post_mortem_slices(site, job, &granted);
+	if (!is_open)
+		tpu_ledger_count_end(site, job);
+	if (status == TPU_OK)
+		status = release_slices(site, job, &granted, err);
 	if (status != TPU_OK)
 		tpu_site_log(site, job->id, "cannot deform: %s", err->text);
+	status = run_sites_epilog(script, status, err);
+	if (is_open) {
+		tpu_post_mortem_hosts(site, job, &granted);
+		tpu_ledger_count_end(site, job);
+	}
 	tpu_granted_clear(&granted);
 	return status;
 }
@@ -49,11 +87,9 @@ int main(void)
 
 	/* An epilog that outlived its slurmctld may find the next attempt running. */
 	if (status == TPU_OK && script.has_slices && !tpu_job_holds_hosts(&script.job))
-		status = release_slices(&script.site, &script.job, &err);
-	if (script.site.config &&
-	    tpu_script_chain(&script, script.site.config->chain_epilog_slurmctld) != 0 &&
-	    status == TPU_OK)
-		status = tpu_fail(&err, TPU_IO, "the site's epilog failed");
+		status = end_attempt(&script, &err);
+	else
+		status = run_sites_epilog(&script, status, &err);
 	tpu_script_close(&script);
 	return status == TPU_OK ? EXIT_SUCCESS : tpu_script_fail(&err);
 }

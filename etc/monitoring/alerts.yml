@@ -17,11 +17,23 @@ groups:
           summary: The watcher is not running, so broken slices go unnoticed. Start tpuslice-watch.
 
       - alert: TpusliceWatcherTrouble
-        expr: tpuslice_watcher_trouble == 1
+        expr: tpuslice_watcher_trouble{subject!="brake"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: The watcher has trouble with the {{ $labels.subject }}. Run tpuslice check.
+
+      - alert: TpusliceBrakeOn
+        expr: tpuslice_watcher_trouble{subject="brake"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The fabric reports more faults than MaxAutoDrain, and the watcher acts on none. Run tpuslice check.
+
+      - alert: TpusliceVmReplaced
+        expr: tpuslice_hosts_out{cause="replaced VM"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A host of pod {{ $labels.tpu_pod }} has another VM now. Run tpuslice discover.
 
       - alert: TpusliceFormingFails
         expr: increase(tpuslice_attempts_total{cause="forming"}[30m]) >= 3

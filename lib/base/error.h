@@ -14,7 +14,8 @@ enum tpu_status {
 	TPU_CONFLICT, /* someone else holds it */
 	TPU_HARDWARE, /* the fabric blames particular hosts */
 	TPU_TIMEOUT,
-	TPU_IO, /* a file, Slurm or the fabric failed or did not answer */
+	TPU_IO,          /* a file, Slurm or the fabric failed or did not answer */
+	TPU_UNAVAILABLE, /* the fabric is down, over quota or refuses our token: nobody's fault */
 };
 
 #define TPU_ERROR_MAX 512

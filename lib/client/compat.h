@@ -26,10 +26,12 @@ char *slurm_job_reason_string(enum job_state_reason reason);
 #define compat_job(id)                                                                             \
 	((slurm_step_id_t){ .job_id = (id), .step_het_comp = NO_VAL, .step_id = NO_VAL })
 #define compat_job_id(job) ((job)->step_id.job_id)
+#define compat_load_steps(id, steps) slurm_get_job_steps(&compat_job(id), steps, SHOW_ALL)
 #define compat_free_conf slurm_free_conf
 #else
 #define compat_job(id) (id)
 #define compat_job_id(job) ((job)->job_id)
+#define compat_load_steps(id, steps) slurm_get_job_steps(0, id, NO_VAL, steps, SHOW_ALL)
 #define compat_free_conf slurm_free_ctl_conf
 #endif
 

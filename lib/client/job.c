@@ -62,6 +62,7 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.batch = info->batch_flag,
 		.requeue = info->batch_flag && info->requeue,
 		.cron = info->bitflags & CRON_JOB,
+		.step_failed = info->derived_ec,
 		.dependent = info->bitflags & JOB_DEPENDENT,
 		.unhindered = is_unhindered(info->state_reason),
 		.has_reservation = info->resv_name && *info->resv_name,
@@ -242,16 +243,11 @@ static enum tpu_status load_since(time_t since, bool only_own, struct tpu_jobs *
 		return status;
 	jobs->update_time = all->last_update;
 	jobs->items = tpu_alloc(all->record_count, sizeof(*jobs->items));
-	for (; status == TPU_OK && jobs->count < all->record_count; jobs->count++) {
+	for (; jobs->count < all->record_count; jobs->count++)
 		copy_job(&all->job_array[jobs->count], &jobs->items[jobs->count]);
-		status = TPU_OK;
-	}
 	compat_free_jobs(all);
-	if (status == TPU_OK)
-		qsort(jobs->items, jobs->count, sizeof(*jobs->items), compare_ids);
-	else
-		tpu_jobs_clear(jobs);
-	return status;
+	qsort(jobs->items, jobs->count, sizeof(*jobs->items), compare_ids);
+	return TPU_OK;
 }
 
 enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err)

@@ -33,8 +33,9 @@ struct tpu_job {
 	bool completing;  /* also when pending, after a requeue */
 	bool preempted;   /* or told to go, and in its grace time */
 	bool batch;
-	bool requeue; /* a batch job that allows it */
-	bool cron;    /* from scrontab */
+	bool requeue;     /* a batch job that allows it */
+	bool cron;        /* from scrontab */
+	bool step_failed; /* in its latest attempt */
 	bool dependent;
 	bool unhindered; /* by a limit, a licence or anything else but other jobs and hosts */
 	bool has_reservation;
@@ -93,7 +94,7 @@ bool tpu_job_holds_hosts(const struct tpu_job *job);
  */
 enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err);
 
-/* Likewise. carrier is any pending TPU job that is not from scrontab. */
+/* Likewise. carrier is any pending or forming TPU job that is not from scrontab. */
 enum tpu_status tpu_jobs_annotate(uint32_t carrier, const struct tpu_note *notes, size_t n_notes,
 				  struct tpu_error *err);
 

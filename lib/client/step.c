@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/client/compat.h"
 #include "lib/client/controller.h"
 #include "lib/client/rpc.h"
 #include "lib/model/inventory/hostlist.h"
@@ -39,4 +40,18 @@ enum tpu_status tpu_step_first_host(uint32_t job_id, uint32_t step_id, char **ho
 		*host = tpu_strdup(hosts.items[node]);
 	tpu_names_clear(&hosts);
 	return status;
+}
+
+bool tpu_job_has_open_step(uint32_t job_id)
+{
+	job_step_info_response_msg_t *steps = NULL;
+	bool found = false;
+
+	if (tpu_slurm_init(NULL) != TPU_OK || compat_load_steps(job_id, &steps) != SLURM_SUCCESS ||
+	    !steps)
+		return false;
+	for (uint32_t i = 0; i < steps->job_step_count; i++)
+		found |= steps->job_steps[i].step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID;
+	slurm_free_job_step_info_response_msg(steps);
+	return found;
 }

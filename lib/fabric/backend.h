@@ -15,7 +15,9 @@ struct tpu_backend {
 	/*
 	 * Need not roll back or find the cause. After TPU_HARDWARE or TPU_CONFLICT, for anything
 	 * that the fabric refused or failed, the caller surveys the cubes and blames what it finds.
-	 * The hosts set in suspects are blamed only if it finds nothing.
+	 * The hosts set in suspects are blamed only if it finds nothing, so the judge must have
+	 * borne them out. TPU_NOT_FOUND is for a refusal that may pass: with nothing found, it is
+	 * an outage.
 	 */
 	enum tpu_status (*form)(void *self, const struct tpu_slice *slices, size_t n_slices,
 				int64_t deadline_ms, uint16_t *suspects, struct tpu_error *err);
@@ -32,7 +34,7 @@ struct tpu_backend {
 	enum tpu_status (*survey_remnants)(void *self, const struct tpu_pod *pod,
 					   int64_t deadline_ms, struct tpu_survey *survey,
 					   struct tpu_error *err);
-	enum tpu_status (*report_fault)(void *self, uint32_t host, const char *description,
+	enum tpu_status (*report_fault)(void *self, struct tpu_fault_report *report,
 					int64_t deadline_ms, struct tpu_error *err);
 	/* Calls tpu_discovery_add for each host, in any order. */
 	enum tpu_status (*discover)(void *self, struct tpu_discovery *discovery,
@@ -56,6 +58,9 @@ struct tpu_seen_slice *tpu_survey_find(const struct tpu_survey *survey, const ch
 struct tpu_seen_slice *tpu_survey_add(struct tpu_survey *survey, const char *owner,
 				      const struct tpu_pod *pod, struct tpu_shape shape,
 				      enum tpu_slice_state state, const char *message);
+
+/* For an unhealthy partition around that place, once the hosts' states are set. */
+void tpu_survey_mark_unfit(struct tpu_cube_survey *cube, unsigned place, unsigned n_hosts);
 
 /* Appends the hosts at these places of a cube. */
 void tpu_slice_add_hosts(struct tpu_slice *slice, uint32_t cube, uint16_t places);

@@ -8,7 +8,7 @@
 #include "lib/fabric/backend.h"
 #include "lib/fabric/blame.h"
 
-/* Even a form that ran out of time gets this long to find the cause, and as long to roll back. */
+/* Even a form that ran out of time gets this long to roll back. */
 #define GRACE_MS 5000
 
 #define AS_BACKEND(identifier, name) &tpu_##name##_backend,
@@ -107,9 +107,10 @@ enum tpu_status tpu_fabric_form(struct tpu_fabric *fabric, const struct tpu_slic
 	status = form_all(fabric, slices, n_slices, deadline_ms, blamed, err);
 	if (status == TPU_OK)
 		return TPU_OK;
-	if (status == TPU_HARDWARE || status == TPU_CONFLICT)
-		status = tpu_blame(fabric, &config->inventory, slices, n_slices,
-				   MAX(deadline_ms, tpu_now_ms() + GRACE_MS), blamed, err);
+	if (status == TPU_HARDWARE || status == TPU_CONFLICT || status == TPU_NOT_FOUND)
+		status = tpu_blame(fabric, &config->inventory, slices, n_slices, blamed, err);
+	if (status == TPU_UNAVAILABLE)
+		return status;
 	deadline_ms = MIN(deadline_ms, tpu_now_ms() + 1000LL * config->deform_timeout_s);
 	if (tpu_fabric_deform(fabric, slices, n_slices, MAX(deadline_ms, tpu_now_ms() + GRACE_MS),
 			      &undo_error) != TPU_OK)
@@ -155,11 +156,19 @@ enum tpu_status tpu_fabric_survey(struct tpu_fabric *fabric, const uint32_t *cub
 				  int64_t deadline_ms, struct tpu_survey *survey,
 				  struct tpu_error *err)
 {
+	return tpu_fabric_survey_for(fabric, TPU_SURVEY_ALL, cubes, n_cubes, deadline_ms, survey,
+				     err);
+}
+
+enum tpu_status tpu_fabric_survey_for(struct tpu_fabric *fabric, enum tpu_survey_scope scope,
+				      const uint32_t *cubes, size_t n_cubes, int64_t deadline_ms,
+				      struct tpu_survey *survey, struct tpu_error *err)
+{
 	const struct tpu_inventory *inventory = &fabric->config->inventory;
 	uint32_t *chosen = tpu_alloc(n_cubes + 1, sizeof(*chosen));
 	struct tpu_error first = { 0 }, next;
 
-	*survey = (struct tpu_survey){ 0 };
+	*survey = (struct tpu_survey){ .scope = scope };
 	survey->cubes = tpu_alloc(inventory->n_cubes + 1, sizeof(*survey->cubes));
 	for (size_t kind = 0; kind < TPU_COUNT(backends); kind++) {
 		size_t n_chosen = 0;
@@ -188,12 +197,10 @@ enum tpu_status tpu_fabric_survey_remnants(struct tpu_fabric *fabric, const stru
 	return backends[kind]->survey_remnants(fabric->selves[kind], pod, deadline_ms, survey, err);
 }
 
-enum tpu_status tpu_fabric_report_fault(struct tpu_fabric *fabric, uint32_t host,
-					const char *description, int64_t deadline_ms,
-					struct tpu_error *err)
+enum tpu_status tpu_fabric_report_fault(struct tpu_fabric *fabric, struct tpu_fault_report *report,
+					int64_t deadline_ms, struct tpu_error *err)
 {
-	const struct tpu_inventory *inventory = &fabric->config->inventory;
-	const struct tpu_pod *pod = &inventory->pods[inventory->cubes[host / TPU_CUBE_HOSTS].pod];
+	const struct tpu_pod *pod = tpu_inventory_pod_of(&fabric->config->inventory, report->host);
 	size_t kind = pod->fabric;
 	enum tpu_status status = open_backend(fabric, kind, err);
 
@@ -202,8 +209,7 @@ enum tpu_status tpu_fabric_report_fault(struct tpu_fabric *fabric, uint32_t host
 	if (!backends[kind]->report_fault)
 		return tpu_fail(err, TPU_NEVER_FITS, "the fabric of pod %s takes no fault reports",
 				pod->name);
-	return backends[kind]->report_fault(fabric->selves[kind], host, description, deadline_ms,
-					    err);
+	return backends[kind]->report_fault(fabric->selves[kind], report, deadline_ms, err);
 }
 
 enum tpu_status tpu_fabric_discover(struct tpu_fabric *fabric, enum tpu_fabric_kind kind,

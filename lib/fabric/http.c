@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
+#include "lib/fabric/pacer.h"
 #include "lib/fabric/reply.h"
 #include "lib/fabric/transfer.h"
 #include "lib/model/config/trust.h"
@@ -19,7 +20,6 @@
 #define MAX_BACKGROUND_TRIES 3
 #define FIRST_BACKOFF_MS 200
 #define MAX_DOUBLINGS 6
-#define BURST_MS 5000 /* background calls may run this far ahead of their rate */
 #define LONGEST_WAIT_MS 1000
 
 struct tpu_http {
@@ -27,7 +27,7 @@ struct tpu_http {
 	CURLM *multi;
 	struct tpu_random jitter;
 	int64_t paused_until_ms; /* by Retry-After: the quota is shared, so it binds every call */
-	int64_t paced_until_us;  /* when the background calls sent so far will be paid for */
+	struct tpu_pacer pacer;
 	unsigned token_serial;
 };
 
@@ -68,6 +68,7 @@ enum tpu_status tpu_http_create(const struct tpu_http_options *options, struct t
 		return tpu_fail(err, TPU_IO, "cannot start libcurl");
 	}
 	(*http)->options = *options;
+	(*http)->pacer = tpu_pacer_start(60 * options->background_rate);
 	(*http)->jitter.state = (uint64_t)getpid() << 32 ^ (uint64_t)tpu_now_ms();
 	curl_multi_setopt((*http)->multi, CURLMOPT_MAXCONNECTS, (long)MAX_IN_FLIGHT);
 	return TPU_OK;
@@ -83,6 +84,11 @@ void tpu_http_destroy(struct tpu_http *http)
 	free(http);
 }
 
+uint32_t tpu_http_pace(const struct tpu_http *http)
+{
+	return http->pacer.rate;
+}
+
 static enum tpu_status launch(struct tpu_http *http, struct tpu_transfer *transfer,
 			      int64_t timeout_ms, struct tpu_error *err)
 {
@@ -90,6 +96,7 @@ static enum tpu_status launch(struct tpu_http *http, struct tpu_transfer *transf
 
 	transfer->token = http->options.token.value;
 	transfer->ca_file = http->options.ca_file;
+	transfer->proxy = http->options.proxy;
 	status = tpu_transfer_open(transfer, timeout_ms, err);
 	if (status == TPU_OK && curl_multi_add_handle(http->multi, transfer->curl) != CURLM_OK)
 		tpu_out_of_memory();
@@ -104,11 +111,19 @@ static void retire(struct tpu_http *http, struct tpu_transfer *transfer)
 	tpu_transfer_close(transfer);
 }
 
-static enum tpu_status judge(const struct tpu_http *http, const struct tpu_transfer *transfer,
+static enum tpu_status judge(const struct tpu_http *http, struct tpu_transfer *transfer,
 			     struct json_object **reply, struct tpu_error *err)
 {
-	return tpu_reply_parse(transfer->code, tpu_text_peek(&transfer->received),
-			       transfer->received.length, http->options.token.value, reply, err);
+	const char *body = tpu_text_peek(&transfer->received);
+	size_t max_objects =
+		transfer->max_bytes > DEFAULT_REPLY_BYTES ? TPU_LIST_OBJECTS : TPU_RESOURCE_OBJECTS;
+
+	if (tpu_reply_check_size(body, transfer->received.length, max_objects, err) != TPU_OK) {
+		transfer->permanent = true;
+		return err->code;
+	}
+	return tpu_reply_parse(transfer->code, body, transfer->received.length,
+			       http->options.token.value, reply, err);
 }
 
 /* Names the resource by the end of its path, which leaves room for the cause. */
@@ -126,6 +141,10 @@ static void conclude(struct batch *batch, struct request *request)
 {
 	struct tpu_http_call *call = request->call;
 
+	call->limited = call->error.code == TPU_NOT_NOW;
+	if (call->limited || call->error.code == TPU_IO ||
+	    (call->error.code == TPU_TIMEOUT && request->n_failures == MAX_TRIES))
+		call->error.code = TPU_UNAVAILABLE;
 	if (call->error.code != TPU_OK && call->url)
 		name_request(call->method, call->url, &call->error);
 	request->done = true;
@@ -162,9 +181,8 @@ static void start_try(struct batch *batch, struct request *request)
 	request->token_serial = http->token_serial;
 	request->n_tries++;
 	batch->n_in_flight++;
-	if (call->background && http->options.background_rate)
-		http->paced_until_us = MAX(http->paced_until_us, 1000 * tpu_now_ms()) +
-				       1000000 / http->options.background_rate;
+	if (call->background)
+		tpu_pacer_spend(&http->pacer, tpu_now_ms());
 }
 
 /* Returns when the next waiting call is due. */
@@ -181,7 +199,7 @@ static int64_t start_due_tries(struct batch *batch)
 			continue;
 		now_ms = tpu_now_ms();
 		if (request->call->background)
-			due_ms = MAX(due_ms, http->paced_until_us / 1000 - BURST_MS);
+			due_ms = MAX(due_ms, tpu_pacer_due_ms(&http->pacer));
 		if (MAX(due_ms, now_ms) >= batch->deadline_ms) {
 			if (!request->n_tries && now_ms < batch->deadline_ms)
 				tpu_error_set(&request->call->error, TPU_NOT_NOW,
@@ -243,6 +261,8 @@ static void end_try(struct batch *batch, struct request *request, CURLcode resul
 	if (status == TPU_OK)
 		status = judge(batch->http, transfer, &call->reply, &call->error);
 	call->code = transfer->code;
+	if (call->background && (status == TPU_OK || status == TPU_NOT_NOW))
+		tpu_pacer_learn(&batch->http->pacer, status == TPU_NOT_NOW, time(NULL));
 	if (status == TPU_OK)
 		call->error = (struct tpu_error){ 0 };
 	else if (transfer->sent && transfer->code < 300)
@@ -334,7 +354,8 @@ static enum tpu_status deliver_lines(struct tpu_text *received, tpu_http_listene
 
 		if (end == line)
 			continue;
-		if (tpu_reply_parse(200, line, end - line, NULL, &value, err) != TPU_OK)
+		if (tpu_reply_check_size(line, end - line, TPU_LIST_OBJECTS, err) != TPU_OK ||
+		    tpu_reply_parse(200, line, end - line, NULL, &value, err) != TPU_OK)
 			return err->code;
 		*wanted = listener(value, context);
 		json_object_put(value);

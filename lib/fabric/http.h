@@ -16,6 +16,7 @@ struct tpu_http;
 struct tpu_http_options {
 	struct tpu_token token;
 	const char *ca_file;      /* NULL for the system's authorities */
+	const char *proxy;        /* NULL for that of the environment, if any */
 	uint32_t background_rate; /* requests a second; 0 for no limit */
 };
 
@@ -28,9 +29,10 @@ struct tpu_http_call {
 	bool background;    /* paced by background_rate, and not retried for long */
 
 	bool reply_lost; /* some try was sent, and neither succeeded nor was refused */
+	bool limited;    /* the last try met a rate limit */
 	/*
-	 * TPU_OK, TPU_NOT_FOUND (404), TPU_CONFLICT (409), TPU_NOT_NOW (rate limit), TPU_BAD_INPUT
-	 * (any other 4xx but 401 and 403), TPU_TIMEOUT or TPU_IO.
+	 * TPU_OK, TPU_NOT_FOUND (404), TPU_CONFLICT (409), TPU_BAD_INPUT (any other 4xx but 401,
+	 * 403 and a rate limit), TPU_TIMEOUT (at the deadline) or TPU_UNAVAILABLE.
 	 */
 	struct tpu_error error;
 	struct json_object *reply; /* an object if the call succeeded, else NULL */
@@ -40,6 +42,8 @@ struct tpu_http_call {
 enum tpu_status tpu_http_create(const struct tpu_http_options *options, struct tpu_http **http,
 				struct tpu_error *err);
 void tpu_http_destroy(struct tpu_http *http);
+/* Background calls a minute: background_rate, or less once a quota has been met. */
+uint32_t tpu_http_pace(const struct tpu_http *http);
 
 /*
  * Runs every call to its end, replacing any earlier result, and returns the first error. Rate

@@ -5,7 +5,7 @@
 #include "lib/base/clock.h"
 
 #define SHORTEST_PAUSE_MS 10
-#define LONGEST_PAUSE_MS 1000
+#define LONGEST_PAUSE_MS 2000 /* as Google's own controller polls */
 
 struct tpu_poll tpu_poll_start(int64_t deadline_ms)
 {
@@ -15,9 +15,8 @@ struct tpu_poll tpu_poll_start(int64_t deadline_ms)
 bool tpu_poll_pause(const struct tpu_poll *poll)
 {
 	int64_t now_ms = tpu_now_ms();
-	/* Nothing is noticed later than a quarter of the time that it took. */
-	int64_t pause_ms =
-		MAX(SHORTEST_PAUSE_MS, MIN((now_ms - poll->started_ms) / 4, LONGEST_PAUSE_MS));
+	/* Each look costs a read of the quota, so the pauses double. */
+	int64_t pause_ms = MAX(SHORTEST_PAUSE_MS, MIN(now_ms - poll->started_ms, LONGEST_PAUSE_MS));
 
 	tpu_sleep_ms(MAX(0, MIN(pause_ms, poll->deadline_ms - now_ms)));
 	return tpu_now_ms() < poll->deadline_ms;

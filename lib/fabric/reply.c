@@ -2,12 +2,31 @@
 
 #include <string.h>
 
+#define VALUES_PER_OBJECT 4
+
 struct json_object *tpu_reply_first_error(const struct json_object *holder)
 {
 	struct json_object *errors = tpu_json_member(
 		tpu_json_member(holder, "error", json_type_object), "errors", json_type_array);
 
 	return tpu_json_length(errors) ? json_object_array_get_idx(errors, 0) : NULL;
+}
+
+enum tpu_status tpu_reply_check_size(const char *body, size_t length, size_t max_objects,
+				     struct tpu_error *err)
+{
+	size_t n_objects = 0, n_values = 0;
+
+	for (size_t i = 0; i < length; i++) {
+		n_objects += body[i] == '{' || body[i] == '[';
+		n_values += body[i] == ',';
+	}
+	if (n_objects <= max_objects && n_values <= VALUES_PER_OBJECT * max_objects)
+		return TPU_OK;
+	return tpu_fail(err, TPU_IO,
+			"the reply of %zu bytes has %zu objects and %zu values, over the limit of "
+			"%zu and %zu",
+			length, n_objects, n_values, max_objects, VALUES_PER_OBJECT * max_objects);
 }
 
 static enum tpu_status classify(long code, const char *reason)

@@ -19,6 +19,41 @@ enum tpu_slice_state tpu_slice_state_parse(const char *name)
 	return state;
 }
 
+enum tpu_word tpu_word_of_host(enum tpu_host_state state)
+{
+	if (state == TPU_HOST_UNKNOWN)
+		return TPU_SAYS_NOTHING;
+	if (state == TPU_HOST_HEALTHY || state == TPU_HOST_MAINTENANCE)
+		return TPU_SAYS_SOUND;
+	return state >= TPU_HOST_NOT_FOUND ? TPU_SAYS_DOUBT : TPU_SAYS_BROKEN;
+}
+
+enum tpu_word tpu_word_of_slice(enum tpu_slice_state state)
+{
+	static const enum tpu_word words[] = {
+		[TPU_SLICE_ABSENT] = TPU_SAYS_DOUBT,
+		[TPU_SLICE_FORMING] = TPU_SAYS_DOUBT,
+		[TPU_SLICE_ACTIVE] = TPU_SAYS_SOUND,
+		[TPU_SLICE_ACTIVE_DEGRADED] = TPU_SAYS_SOUND,
+		[TPU_SLICE_FAILED] = TPU_SAYS_BROKEN,
+		[TPU_SLICE_DEFORMING] = TPU_SAYS_BROKEN,
+		[TPU_SLICE_UNKNOWN] = TPU_SAYS_NOTHING,
+	};
+
+	return words[state];
+}
+
+void tpu_survey_mark_unfit(struct tpu_cube_survey *cube, unsigned place, unsigned n_hosts)
+{
+	unsigned first = place - place % n_hosts;
+
+	for (unsigned other = first; other < first + n_hosts; other++)
+		if (tpu_word_of_host(cube->hosts[other]) != TPU_SAYS_SOUND)
+			return;
+	if (!cube->unfit_from[place] || n_hosts < cube->unfit_from[place])
+		cube->unfit_from[place] = n_hosts;
+}
+
 enum tpu_status tpu_check_formed(const struct tpu_slice *slice, enum tpu_slice_state state,
 				 const char *message, struct tpu_error *err)
 {

@@ -17,6 +17,9 @@
 #define ASSUMED_LIFE_S 120 /* of a token that does not say */
 #define LONGEST_LIFE_S 86400
 #define REFRESH_MARGIN_MS 240000
+/* Five tries, as Google's own library makes. */
+#define FIRST_PAUSE_MS 100
+#define LAST_PAUSE_MS 800
 #define FAILED_REFRESH_PAUSE_MS 5000
 
 static enum tpu_status ask_server(const char *url, int64_t deadline_ms, char **text,
@@ -26,7 +29,7 @@ static enum tpu_status ask_server(const char *url, int64_t deadline_ms, char **t
 		.method = "GET",
 		.url = url,
 		.header = "Metadata-Flavor: Google",
-		.never_proxy = true,
+		.proxy = "",
 		.max_bytes = MAX_TOKEN_BYTES,
 	};
 	enum tpu_status status = tpu_transfer_open(&transfer, deadline_ms - tpu_now_ms(), err);
@@ -41,6 +44,35 @@ static enum tpu_status ask_server(const char *url, int64_t deadline_ms, char **t
 	return status == TPU_OK ? status : tpu_error_prefix(err, "%s", url);
 }
 
+static enum tpu_status ask_server_patiently(const char *url, int64_t deadline_ms, char **text,
+					    struct tpu_error *err)
+{
+	for (int64_t pause_ms = FIRST_PAUSE_MS; ask_server(url, deadline_ms, text, err) != TPU_OK;
+	     pause_ms *= 2) {
+		if (pause_ms > LAST_PAUSE_MS || tpu_now_ms() + pause_ms >= deadline_ms)
+			return err->code;
+		tpu_sleep_ms(pause_ms);
+	}
+	return TPU_OK;
+}
+
+/* Slurm gives a prolog no environment, and the command may have to reach Google. */
+static enum tpu_status ask_command(const struct tpu_token *token, int64_t deadline_ms, char **text,
+				   struct tpu_error *err)
+{
+	char *proxy = tpu_format("https_proxy=%s", token->proxy ? token->proxy : "");
+	const char *argv[] = { "/usr/bin/env", proxy, "/bin/sh", "-c", token->command, NULL };
+	const struct tpu_program_call call = {
+		.name = "TokenCommand",
+		.argv = token->proxy ? argv : argv + 2,
+		.max_output_bytes = MAX_TOKEN_BYTES,
+	};
+	enum tpu_status status = tpu_program_call(&call, deadline_ms, text, err);
+
+	free(proxy);
+	return status;
+}
+
 static enum tpu_status ask_source(const struct tpu_token *token, int64_t deadline_ms, char **text,
 				  struct tpu_error *err)
 {
@@ -50,16 +82,9 @@ static enum tpu_status ask_source(const struct tpu_token *token, int64_t deadlin
 	if (token->file)
 		return tpu_file_read(token->file, MAX_TOKEN_BYTES, text, NULL, err);
 	if (token->url)
-		return ask_server(token->url, deadline_ms, text, err);
-	if (token->command) {
-		const struct tpu_program_call call = {
-			.name = "TokenCommand",
-			.argv = (const char *[]){ "/bin/sh", "-c", token->command, NULL },
-			.max_output_bytes = MAX_TOKEN_BYTES,
-		};
-
-		return tpu_program_call(&call, deadline_ms, text, err);
-	}
+		return ask_server_patiently(token->url, deadline_ms, text, err);
+	if (token->command)
+		return ask_command(token, deadline_ms, text, err);
 	return tpu_fail(err, TPU_BAD_INPUT, "set TokenFile, TokenCommand or TokenUrl");
 }
 

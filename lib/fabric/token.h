@@ -14,6 +14,8 @@ struct tpu_token {
 	const char *command; /* for /bin/sh */
 	const char *url;
 
+	const char *proxy; /* the command's https_proxy; may be NULL */
+
 	char *value;
 	int64_t refresh_ms;
 	int64_t expiry_ms;

@@ -76,6 +76,18 @@ static bool add_headers(struct tpu_transfer *transfer)
 	return added;
 }
 
+/* A proxy elsewhere cannot reach this machine's loopback, and would see an unencrypted token. */
+static bool set_proxy(struct tpu_transfer *transfer, struct destination destination)
+{
+	const char *proxy = transfer->proxy;
+	struct destination hop;
+
+	if (destination.loopback && !(proxy && parse_destination(proxy, &hop) && hop.loopback))
+		proxy = "";
+	return !proxy || (curl_easy_setopt(transfer->curl, CURLOPT_PROXY, proxy) == CURLE_OK &&
+			  curl_easy_setopt(transfer->curl, CURLOPT_NOPROXY, "") == CURLE_OK);
+}
+
 static bool set_options(struct tpu_transfer *transfer, struct destination destination,
 			long timeout_ms)
 {
@@ -98,8 +110,7 @@ static bool set_options(struct tpu_transfer *transfer, struct destination destin
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "tpuslice (gzip)");
 	/* Lets parallel requests share one HTTP/2 connection instead of opening one each. */
 	curl_easy_setopt(curl, CURLOPT_PIPEWAIT, (long)destination.encrypted);
-	if ((destination.loopback || transfer->never_proxy) &&
-	    curl_easy_setopt(curl, CURLOPT_PROXY, "") != CURLE_OK)
+	if (!set_proxy(transfer, destination))
 		return false;
 	if (transfer->ca_file) {
 		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);

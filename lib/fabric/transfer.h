@@ -13,8 +13,9 @@ struct tpu_transfer {
 	const char *header;  /* one more, or NULL */
 	const char *token;   /* or NULL. Never sent unencrypted beyond loopback */
 	const char *ca_file; /* NULL for the system's authorities */
-	bool never_proxy;    /* loopback is never proxied in any case */
-	size_t max_bytes;    /* of received */
+	const char
+		*proxy;   /* NULL for the environment's, which never serves loopback; "" for none */
+	size_t max_bytes; /* of received */
 
 	CURL *curl;
 	struct curl_slist *headers;

@@ -8,9 +8,6 @@
 #include "lib/policy/placement/board.h"
 #include "lib/reconcile/hosts.h"
 
-#define POST_MORTEM_TIMEOUT_MS 60000
-#define POST_MORTEM_RETRY_MS 1000
-
 /* The caller frees the host list, which is NULL if no fault has that outage. */
 static char *hosts_with_outage(const struct tpu_inventory *inventory,
 			       const struct tpu_job_fault *faults, size_t n_faults,
@@ -28,9 +25,8 @@ static char *hosts_with_outage(const struct tpu_inventory *inventory,
 	return list;
 }
 
-/* "chip error on tpu[0003-0004], missing VM on tpu0017" */
-static struct tpu_patch describe(const struct tpu_inventory *inventory,
-				 const struct tpu_job_fault *faults, size_t n_faults)
+struct tpu_patch tpu_faults_describe(const struct tpu_inventory *inventory,
+				     const struct tpu_job_fault *faults, size_t n_faults)
 {
 	struct tpu_patch patch = { .restart_count = faults->restart_count,
 				   .cause = TPU_CAUSE_SPOT };
@@ -109,7 +105,7 @@ enum tpu_status tpu_faults_report(const struct tpu_site *site, const struct tpu_
 
 		while (end < n_faults && faults[end].job_id == job_id)
 			end++;
-		patch = describe(&site->config->inventory, faults + first, end - first);
+		patch = tpu_faults_describe(&site->config->inventory, faults + first, end - first);
 		if (!is_news(tpu_jobs_find(jobs, job_id), &patch))
 			continue;
 		status = tpu_job_patch(job_id, &patch, &why);
@@ -119,89 +115,6 @@ enum tpu_status tpu_faults_report(const struct tpu_site *site, const struct tpu_
 			first_status = tpu_fail(err, status, "%s", why.text);
 	}
 	return first_status;
-}
-
-/* Deforming destroys the evidence, so ask until the deadline. Even then, silence accuses nobody. */
-static bool has_failed(const struct tpu_site *site, const struct tpu_slice *slice,
-		       int64_t deadline_ms)
-{
-	enum tpu_slice_state state;
-	struct tpu_error err;
-
-	while (tpu_fabric_probe(site->fabric, slice, deadline_ms, &state, &err) != TPU_OK) {
-		if (tpu_now_ms() + POST_MORTEM_RETRY_MS >= deadline_ms)
-			return false;
-		tpu_sleep_ms(POST_MORTEM_RETRY_MS);
-	}
-	return state == TPU_SLICE_FAILED;
-}
-
-static bool has_failed_slice(const struct tpu_site *site, const struct tpu_granted *granted,
-			     int64_t deadline_ms)
-{
-	for (size_t i = 0; i < granted->n_slices; i++)
-		if (has_failed(site, &granted->slices[i], deadline_ms))
-			return true;
-	return false;
-}
-
-/* faults has room for every host. */
-static size_t find_broken_hosts(const struct tpu_site *site, const struct tpu_granted *granted,
-				int64_t deadline_ms, struct tpu_job_fault *faults)
-{
-	struct tpu_survey survey = { 0 };
-	size_t n_faults = 0;
-	struct tpu_error err;
-
-	tpu_fabric_survey(site->fabric, granted->cubes, granted->n_cubes, deadline_ms, &survey,
-			  &err);
-	for (size_t i = 0; survey.cubes && i < granted->n_hosts; i++) {
-		uint32_t host = granted->hosts[i];
-		enum tpu_outage outage = tpu_outage_of_host(
-			survey.cubes[host / TPU_CUBE_HOSTS].hosts[host % TPU_CUBE_HOSTS]);
-
-		if (outage && outage != TPU_OUTAGE_MAINTENANCE)
-			faults[n_faults++] =
-				(struct tpu_job_fault){ .host = host, .outage = outage };
-	}
-	tpu_survey_clear(&survey);
-	return n_faults;
-}
-
-static struct tpu_patch drain_broken_hosts(const struct tpu_site *site, uint32_t job_id,
-					   const struct tpu_granted *granted, int64_t deadline_ms)
-{
-	struct tpu_job_fault *faults = tpu_alloc(granted->n_hosts, sizeof(*faults));
-	size_t n_faults = find_broken_hosts(site, granted, deadline_ms, faults);
-	struct tpu_patch patch = { .cause = TPU_CAUSE_HARDWARE, .detail = TPU_SLICE_FAILED_DETAIL };
-
-	if (n_faults) {
-		tpu_hosts_drain(site, job_id, faults, n_faults);
-		patch = describe(&site->config->inventory, faults, n_faults);
-	}
-	free(faults);
-	return patch;
-}
-
-void tpu_faults_post_mortem(const struct tpu_site *site, const struct tpu_job *job,
-			    const struct tpu_granted *granted)
-{
-	int64_t deadline_ms = tpu_now_ms() + POST_MORTEM_TIMEOUT_MS;
-	enum tpu_status status;
-	struct tpu_patch patch;
-	struct tpu_error err;
-
-	if (!has_failed_slice(site, granted, deadline_ms))
-		return;
-	patch = drain_broken_hosts(site, job->id, granted, deadline_ms);
-	patch.restart_count = job->record.grant.restart_count;
-	patch.post_mortem = true;
-	/* No update reaches a job that has ended, so the requeue comes first. */
-	status = job->requeue ? tpu_job_requeue(job->id, &err)
-			      : tpu_fail(&err, TPU_CONFLICT, "the job may not be requeued");
-	if (status == TPU_OK)
-		status = tpu_job_patch(job->id, &patch, &err);
-	log_outcome(site, job->id, &patch, status, &err);
 }
 
 /* Returns how many hosts were blamed. */
@@ -233,10 +146,18 @@ void tpu_faults_report_forming(const struct tpu_site *site, const struct tpu_job
 	};
 	struct tpu_error err;
 
-	if (blamed && why->code == TPU_HARDWARE && drain_blamed(site, job->id, blamed))
+	if (why->code == TPU_HARDWARE && drain_blamed(site, job->id, blamed)) {
 		patch.cause = TPU_CAUSE_HARDWARE;
-	if (blamed && why->code == TPU_CONFLICT)
+	} else if (why->code == TPU_NEVER_FITS) {
+		tpu_hosts_mark_unfit(
+			site, job->id, blamed,
+			tpu_shape_hosts(job->record.grant.shape, job->record.chips_per_host));
+		patch.cause = TPU_CAUSE_HARDWARE;
+	} else if (why->code == TPU_CONFLICT) {
 		tpu_hosts_mark_foreign(site, job->id, blamed);
+	} else if (why->code == TPU_UNAVAILABLE) {
+		patch.cause = TPU_CAUSE_OUTAGE;
+	}
 	snprintf(patch.detail, sizeof(patch.detail), "cannot form %.20s: %.220s",
 		 tpu_shape_name(job->record.grant.shape).text, why->text);
 	if (tpu_job_patch(job->id, &patch, &err) == TPU_OK)

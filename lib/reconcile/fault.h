@@ -25,13 +25,10 @@ enum tpu_status tpu_faults_report(const struct tpu_site *site, const struct tpu_
 				  const struct tpu_job_fault *faults, size_t n_faults,
 				  struct tpu_error *err);
 
-/*
- * For a job that has failed, before its slices are deformed: if the fabric shows that one had
- * failed, drains the broken hosts and requeues the job.
- */
-void tpu_faults_post_mortem(const struct tpu_site *site, const struct tpu_job *job,
-			    const struct tpu_granted *granted);
+/* Its detail is "chip error on tpu[0003-0004], missing VM on tpu0017". */
+struct tpu_patch tpu_faults_describe(const struct tpu_inventory *inventory,
+				     const struct tpu_job_fault *faults, size_t n_faults);
 
-/* After tpu_slices_form failed with why. Keeps jobs off the blamed hosts, which may be NULL. */
+/* After tpu_slices_form failed with why. Keeps jobs off the blamed hosts. */
 void tpu_faults_report_forming(const struct tpu_site *site, const struct tpu_job *job,
 			       const uint16_t *blamed, const struct tpu_error *why);

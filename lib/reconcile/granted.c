@@ -76,17 +76,25 @@ void tpu_granted_clear(struct tpu_granted *granted)
 	*granted = (struct tpu_granted){ 0 };
 }
 
+uint16_t *tpu_granted_masks(const struct tpu_inventory *inventory,
+			    const struct tpu_granted *granted)
+{
+	uint16_t *hosts = tpu_alloc(inventory->n_cubes, sizeof(*hosts));
+
+	for (size_t i = 0; i < granted->n_hosts; i++)
+		tpu_hosts_add(hosts, granted->hosts[i]);
+	return hosts;
+}
+
 enum tpu_status tpu_granted_check_allocation(const struct tpu_inventory *inventory,
 					     const struct tpu_granted *granted,
 					     const char *allocated, struct tpu_error *err)
 {
-	uint16_t *hosts = tpu_alloc(inventory->n_cubes, sizeof(*hosts));
+	uint16_t *hosts = tpu_granted_masks(inventory, granted);
 	struct tpu_names names = { 0 };
 	size_t n_granted = 0;
 	bool same;
 
-	for (size_t i = 0; i < granted->n_hosts; i++)
-		tpu_hosts_add(hosts, granted->hosts[i]);
 	same = tpu_hostlist_expand(allocated, granted->n_hosts, &names, err) == TPU_OK;
 	for (size_t i = 0; same && i < names.count; i++) {
 		uint32_t host = tpu_inventory_host(inventory, names.items[i]);

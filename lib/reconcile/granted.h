@@ -18,6 +18,9 @@ enum tpu_status tpu_granted_resolve(const struct tpu_inventory *inventory,
 				    const struct tpu_grant *grant, struct tpu_granted *granted,
 				    struct tpu_error *err);
 void tpu_granted_clear(struct tpu_granted *granted);
+/* Its hosts, as a mask per cube. The caller frees the result. */
+uint16_t *tpu_granted_masks(const struct tpu_inventory *inventory,
+			    const struct tpu_granted *granted);
 
 /* TPU_BAD_INPUT unless the host list that Slurm allocated has exactly the granted hosts. */
 enum tpu_status tpu_granted_check_allocation(const struct tpu_inventory *inventory,

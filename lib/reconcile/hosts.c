@@ -1,6 +1,7 @@
 #include "lib/reconcile/hosts.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "lib/client/node.h"
 #include "lib/policy/placement/board.h"
@@ -53,5 +54,19 @@ void tpu_hosts_mark_foreign(const struct tpu_site *site, uint32_t job_id, const 
 	struct tpu_error err;
 
 	if (tpu_extra_edit(site, hosts, mark_foreign, NULL, &err) != TPU_OK)
+		tpu_site_log(site, job_id, "%s", err.text);
+}
+
+static void mark_unfit(struct tpu_node_record *record, const void *slice_hosts)
+{
+	record->unfit_from = MIN(*(const size_t *)slice_hosts, TPU_CUBE_HOSTS);
+}
+
+void tpu_hosts_mark_unfit(const struct tpu_site *site, uint32_t job_id, const uint16_t *hosts,
+			  size_t slice_hosts)
+{
+	struct tpu_error err;
+
+	if (tpu_extra_edit(site, hosts, mark_unfit, &slice_hosts, &err) != TPU_OK)
 		tpu_site_log(site, job_id, "%s", err.text);
 }

@@ -7,5 +7,8 @@
 void tpu_hosts_drain(const struct tpu_site *site, uint32_t job_id,
 		     const struct tpu_job_fault *faults, size_t n_faults);
 
-/* hosts is a mask per cube. */
+/* For these, hosts is a mask per cube. */
 void tpu_hosts_mark_foreign(const struct tpu_site *site, uint32_t job_id, const uint16_t *hosts);
+/* They are sound, but cannot serve a slice of that size. */
+void tpu_hosts_mark_unfit(const struct tpu_site *site, uint32_t job_id, const uint16_t *hosts,
+			  size_t slice_hosts);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
@@ -9,9 +10,14 @@
 #include "lib/policy/placement/board.h"
 #include "lib/policy/recovery/story.h"
 #include "lib/reconcile/lock.h"
+#include "lib/reconcile/pause.h"
 #include "lib/reconcile/warm.h"
 
 #define MAX_FORM_TRIES 3
+/* Between tries in an outage. Each reads every cube. */
+#define RETRY_MS 1000
+#define LONGEST_RETRY_MS 5000
+#define RETRY_MS_PER_CUBE 200
 
 static double seconds_since(int64_t start_ms)
 {
@@ -135,8 +141,9 @@ static enum tpu_status clear_way(const struct tpu_site *site, const struct tpu_j
 	size_t mask_bytes = site->config->inventory.n_cubes * sizeof(*blamed);
 	const struct tpu_slice *obstacle = NULL;
 	struct tpu_survey survey = { 0 };
-	enum tpu_status status = tpu_fabric_survey(site->fabric, granted->cubes, granted->n_cubes,
-						   deadline_ms, &survey, err);
+	enum tpu_status status =
+		tpu_fabric_survey_for(site->fabric, TPU_SURVEY_SLICES, granted->cubes,
+				      granted->n_cubes, deadline_ms, &survey, err);
 
 	for (size_t i = 0; i < granted->n_hosts; i++)
 		tpu_hosts_add(blamed, granted->hosts[i]);
@@ -165,12 +172,59 @@ static enum tpu_status form_locked(const struct tpu_site *site, const struct tpu
 	for (int n_tries = 1; status == TPU_OK; n_tries++) {
 		status = tpu_fabric_form(site->fabric, granted->slices, granted->n_slices,
 					 deadline_ms, blamed, err);
-		if (status == TPU_NOT_FOUND)
-			return err->code = TPU_IO;
 		if (status != TPU_CONFLICT || n_tries == MAX_FORM_TRIES)
 			break;
 		status = clear_way(site, job, granted, deadline_ms, blamed, err);
 	}
+	return status;
+}
+
+static void await_next_try(int64_t since_ms, const struct tpu_granted *granted)
+{
+	int64_t pause_ms = MAX(RETRY_MS, MIN((tpu_now_ms() - since_ms) / 4, LONGEST_RETRY_MS));
+
+	tpu_sleep_ms(MAX(pause_ms, (int64_t)granted->n_cubes * RETRY_MS_PER_CUBE));
+}
+
+static void tell_of_outage(const struct tpu_site *site, const struct tpu_job *job, bool is_news,
+			   const struct tpu_error *why)
+{
+	/* Under PrivateData the cause may name hosts that its reader is not to see. */
+	char *reason = tpu_format(TPU_REASON_START "the fabric, which is unavailable%s%s",
+				  site->controller.hides_nodes ? "" : ": ",
+				  site->controller.hides_nodes ? "" : why->text);
+
+	tpu_jobs_annotate(job->id, &(struct tpu_note){ job->id, .reason = reason }, 1, NULL);
+	if (is_news)
+		tpu_site_log(site, job->id, "waiting for the fabric: %s", why->text);
+	free(reason);
+}
+
+/* After FormTimeout, a job that can be requeued waits in the queue instead, where it costs nothing.
+ */
+static enum tpu_status form_despite_outages(const struct tpu_site *site, const struct tpu_job *job,
+					    const struct tpu_granted *granted, uint16_t *blamed,
+					    struct tpu_error *err)
+{
+	int64_t timeout_ms = site->config->form_timeout_s * 1000LL;
+	int64_t start_ms = tpu_now_ms();
+	uint16_t *hosts = tpu_granted_masks(&site->config->inventory, granted);
+	struct tpu_pause pause = { 0 };
+	enum tpu_status status;
+
+	while ((status = form_locked(site, job, granted, tpu_now_ms() + timeout_ms, blamed, err)) ==
+	       TPU_UNAVAILABLE) {
+		bool is_news = !pause.marked_ms;
+
+		if (tpu_pause_extend(site, &pause, hosts))
+			tell_of_outage(site, job, is_news, err);
+		if (job->requeue && pause.marked_ms && tpu_now_ms() - start_ms >= timeout_ms)
+			break;
+		await_next_try(pause.since_ms, granted);
+	}
+	if (status != TPU_UNAVAILABLE)
+		tpu_pause_end(site, &pause, hosts);
+	free(hosts);
 	return status;
 }
 
@@ -190,7 +244,7 @@ enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_jo
 	for (uint32_t i = 0; i < grant->n_slices; i++)
 		if (grant->slices[i].reused)
 			tpu_slice_forget_warm(site, &granted->slices[i]);
-	status = form_locked(site, job, granted, deadline_ms, blamed, err);
+	status = form_despite_outages(site, job, granted, blamed, err);
 	close(lock);
 	for (uint32_t i = 0; status == TPU_OK && i < grant->n_slices; i++)
 		tpu_site_log(site, job->id, "formed %s in %.1f s: %s on %s",
@@ -233,6 +287,22 @@ static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_j
 	return status;
 }
 
+static enum tpu_status deform_despite_outages(const struct tpu_site *site,
+					      const struct tpu_granted *granted,
+					      const struct tpu_slice *slices, size_t n_slices,
+					      struct tpu_error *err)
+{
+	int64_t start_ms = tpu_now_ms();
+	int64_t deadline_ms = start_ms + site->config->deform_timeout_s * 1000LL;
+	enum tpu_status status;
+
+	while ((status = tpu_fabric_deform(site->fabric, slices, n_slices, deadline_ms, err)) ==
+		       TPU_UNAVAILABLE &&
+	       tpu_now_ms() + LONGEST_RETRY_MS < deadline_ms)
+		await_next_try(start_ms, granted);
+	return status;
+}
+
 enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu_job *job,
 				   const struct tpu_granted *granted, size_t *n_cold,
 				   struct tpu_error *err)
@@ -251,8 +321,7 @@ enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu
 	if (status == TPU_OK) {
 		status = find_cold(site, job, granted, cold, n_cold, err);
 		if (status == TPU_OK && *n_cold)
-			status = tpu_fabric_deform(site->fabric, cold, *n_cold,
-						   tpu_now_ms() + timeout_ms, err);
+			status = deform_despite_outages(site, granted, cold, *n_cold, err);
 		close(lock);
 	}
 	for (size_t i = 0; status == TPU_OK && i < *n_cold; i++)

@@ -9,8 +9,8 @@
 #include "lib/reconcile/site.h"
 
 /*
- * Forms the job's slices, first clearing what ended attempts left in their way. TPU_NOT_FOUND if
- * the attempt is over. blamed is as for tpu_fabric_form.
+ * Forms the job's slices, first clearing what ended attempts left in their way, and waits out an
+ * outage. TPU_NOT_FOUND if the attempt is over. blamed is as for tpu_fabric_form.
  */
 enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_job *job,
 				const struct tpu_granted *granted, uint16_t *blamed,

@@ -16,6 +16,7 @@ static const char *const names[] = {
 	[TPU_OUTAGE_LINK] = "link error",
 	[TPU_OUTAGE_UNHEALTHY] = "hardware fault",
 	[TPU_OUTAGE_MISSING] = "missing VM",
+	[TPU_OUTAGE_REPLACED] = "replaced VM",
 	[TPU_OUTAGE_MAINTENANCE] = "maintenance",
 	[TPU_OUTAGE_PREEMPTING] = "Spot preemption",
 	[TPU_OUTAGE_FORMING] = "forming failed",
@@ -36,7 +37,10 @@ enum tpu_outage tpu_outage_of_host(enum tpu_host_state state)
 		return TPU_OUTAGE_LINK;
 	case TPU_HOST_UNHEALTHY:
 		return TPU_OUTAGE_UNHEALTHY;
+	case TPU_HOST_REPLACED:
+		return TPU_OUTAGE_REPLACED;
 	case TPU_HOST_MISSING:
+	case TPU_HOST_NOT_FOUND:
 		return TPU_OUTAGE_MISSING;
 	case TPU_HOST_MAINTENANCE:
 		return TPU_OUTAGE_MAINTENANCE;
@@ -85,6 +89,12 @@ struct tpu_reason tpu_outage_reason(enum tpu_outage outage, const char *detail)
 		snprintf(reason.text, sizeof(reason.text), PREFIX "%s", names[outage]);
 	tpu_make_printable(reason.text);
 	return reason;
+}
+
+bool tpu_outage_breaks_jobs(enum tpu_outage outage)
+{
+	return outage != TPU_OUTAGE_NONE && outage != TPU_OUTAGE_MAINTENANCE &&
+	       outage != TPU_OUTAGE_REPLACED;
 }
 
 bool tpu_outage_is_watched(enum tpu_outage outage)

@@ -16,6 +16,7 @@ enum tpu_outage {
 	TPU_OUTAGE_LINK,
 	TPU_OUTAGE_UNHEALTHY,
 	TPU_OUTAGE_MISSING,
+	TPU_OUTAGE_REPLACED,
 	TPU_OUTAGE_MAINTENANCE,
 	TPU_OUTAGE_PREEMPTING,
 	TPU_OUTAGE_FORMING, /* blamed for a failed form, with no fault to show for it */
@@ -31,7 +32,7 @@ struct tpu_reason {
 	char text[200];
 };
 
-/* TPU_OUTAGE_NONE for a healthy host, and for one of which nothing is known. */
+/* TPU_OUTAGE_NONE for a healthy host, and one of which nothing is known. Ask the judge first. */
 enum tpu_outage tpu_outage_of_host(enum tpu_host_state state);
 
 /* TPU_OUTAGE_NONE for an empty reason. */
@@ -43,6 +44,8 @@ const char *tpu_outage_name(enum tpu_outage outage);
 /* "tpuslice: chip error (DETAIL)". detail may be NULL; it is made printable and cut to fit. */
 struct tpu_reason tpu_outage_reason(enum tpu_outage outage, const char *detail);
 
+/* The others leave a job that is running as sound as it was. */
+bool tpu_outage_breaks_jobs(enum tpu_outage outage);
 bool tpu_outage_is_watched(enum tpu_outage outage);
 
 /* Why Slurm keeps the node out of service; TPU_OUTAGE_NONE if it does not. */

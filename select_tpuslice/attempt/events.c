@@ -124,13 +124,13 @@ void tpu_attempt_recall(job_record_t *job)
 	struct tpu_job_record record;
 	struct tpu_recollection recalled;
 
-	if (IS_JOB_FINISHED(job) || !tpu_attempt_open(job, &record))
+	if (!tpu_attempt_open(job, &record))
 		return;
 	recalled = tpu_journal_recall(job, &record.history);
 	/* Or Slurm would launch the script a second time. */
 	if (recalled.launched && IS_JOB_CONFIGURING(job))
 		tpu_slurm_mark_launched(job);
-	if (recalled.finished_by)
+	if (recalled.is_news && recalled.finished_by)
 		tpu_slurm_set_exit_code(tpu_job_leader(job), recalled.exit_code);
 	if (recalled.is_news && recalled.stray_hosts.length) {
 		tpu_slurm_abort_on(job, recalled.stray_hosts.data);

@@ -46,6 +46,8 @@ struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *re
 		.prolog_may_linger = tpu_slurm_has_several_prologs(),
 		.epilog_running = job->epilog_running,
 		.deforming = tpu_job_is_deforming(job, now),
+		.blamed = job->derived_ec && job->epilog_running &&
+			  tpu_job_epilog_word(job).blamed == job->end_time,
 		.claim_until = record->claim.hosts ? record->claim.until : 0,
 		.cleaned_up = job->details->submit_time,
 	};

@@ -12,6 +12,8 @@
 #define FORMAT 1
 /* An attempt takes about five. */
 #define ENTRIES 4096
+/* An unknown job that ended this shortly before the last entry was lost, not purged. */
+#define UNSAVED_S 15
 
 struct entry {
 	_Atomic uint32_t job_id; /* written last; 0 while the rest is not whole */
@@ -73,7 +75,8 @@ static void replay(void (*recall)(job_record_t *job))
 			continue;
 		if (find_job_record(entry->job_id))
 			job_ids[i] = entry->job_id;
-		else if (!entry->attempt.end)
+		else if (!entry->attempt.end ||
+			 entry_at(first, ENTRIES - 1)->written - entry->written < UNSAVED_S)
 			tpu_slurm_retire_job_id(entry->job_id);
 	}
 	for (uint32_t i = 0; i < ENTRIES; i++)
@@ -149,6 +152,8 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 	const struct tpu_attempt *latest = tpu_history_back(history, 0);
 	struct tpu_attempt saved = latest ? *latest : (struct tpu_attempt){ 0 };
 	struct tpu_recollection recalled = { 0 };
+	bool ended_by_itself =
+		saved.cause == TPU_CAUSE_FAILED || saved.cause == TPU_CAUSE_COMPLETED;
 	bool found = false;
 
 	for (uint32_t i = 0; i < ENTRIES; i++) {
@@ -158,7 +163,9 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 		if (!is_about(entry, job))
 			continue;
 		known = tpu_history_find(history, entry->attempt.restart_count);
-		found = true;
+		found |=
+			!IS_JOB_FINISHED(job) || (ended_by_itself && tpu_job_may_requeue(job) &&
+						  tpu_cause_is(entry->attempt.cause, TPU_RESTARTS));
 		recalled.launched |=
 			entry->launched && entry->attempt.restart_count == job->restart_cnt;
 		/* A finished job is revived only by a post-mortem, or for another attempt. */
@@ -167,13 +174,13 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 			recalled.finished_by = entry->finished_by;
 			recalled.exit_code = entry->exit_code;
 		}
-		if (entry->launched &&
+		if (!entry->attempt.end && *entry->hosts &&
 		    (IS_JOB_PENDING(job) || entry->attempt.restart_count > job->restart_cnt))
 			tpu_text_printf(&recalled.stray_hosts, "%s%s",
 					recalled.stray_hosts.length ? "," : "", entry->hosts);
 		*(known ? known : tpu_history_add(history)) = entry->attempt;
 	}
-	recalled.is_news =
-		found && (recalled.finished_by || is_ahead(tpu_history_back(history, 0), &saved));
+	recalled.is_news = found && (recalled.finished_by || IS_JOB_FINISHED(job) ||
+				     is_ahead(tpu_history_back(history, 0), &saved));
 	return recalled;
 }

@@ -17,7 +17,8 @@ static void take_clearing(job_record_t *job, const struct tpu_claim *clearing)
 void tpu_note_take(const struct tpu_note *note)
 {
 	job_record_t *job = find_job_record(note->job_id);
-	const struct tpu_job_record *record = job && IS_JOB_PENDING(job) ? tpu_job_peek(job) : NULL;
+	const struct tpu_job_record *record =
+		job && (IS_JOB_PENDING(job) || IS_JOB_CONFIGURING(job)) ? tpu_job_peek(job) : NULL;
 
 	if (!record)
 		return;

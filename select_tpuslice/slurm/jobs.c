@@ -56,6 +56,11 @@ void tpu_slurm_require_all_nodes(job_record_t *job)
 	job->kill_on_node_fail = 1;
 }
 
+void tpu_slurm_forget_failed_steps(job_record_t *job)
+{
+	job->derived_ec = 0;
+}
+
 void tpu_slurm_make_exclusive(job_record_t *job)
 {
 	job->details->share_res = 0;

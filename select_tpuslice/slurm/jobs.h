@@ -22,6 +22,8 @@ void tpu_slurm_add_script_variable(job_record_t *job, const char *assignment);
 /* The job starts only when select_p_job_ready says so, and ends when any of its nodes fails. */
 void tpu_slurm_require_all_nodes(job_record_t *job);
 
+/* Slurm keeps the worst status of any step across a requeue; the epilog asks about this attempt. */
+void tpu_slurm_forget_failed_steps(job_record_t *job);
 void tpu_slurm_make_exclusive(job_record_t *job);
 
 /* What cons_tres would leave behind after a test. start is 0 unless the test asks for one. */

@@ -53,6 +53,14 @@ bool tpu_job_is_deforming(const job_record_t *job, time_t now)
 	       now < job->end_time + tpu_cluster()->config->deform_timeout_s + EPILOG_GRACE_S;
 }
 
+struct tpu_node_record tpu_job_epilog_word(const job_record_t *job)
+{
+	int first = 0;
+	const node_record_t *node = tpu_slurm_next_node(job->node_bitmap, &first);
+
+	return tpu_node_record_read(node && IS_JOB_FINISHED(job) ? node->extra : NULL);
+}
+
 static void clear_allocation(struct tpu_allocation *allocation)
 {
 	xfree(allocation->hosts.cubes);

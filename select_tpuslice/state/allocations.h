@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/model/record/node.h"
 #include "select_tpuslice/state/cluster.h"
 
 /* The board's allocation of hosts whose job has ended but which are not ready for the next yet. */
@@ -52,3 +53,5 @@ uint32_t tpu_allocation_number(uint32_t job_id);
 
 /* Slurm hands hosts on before EpilogSlurmctld ends; this says that they must wait for it. */
 bool tpu_job_is_deforming(const job_record_t *job, time_t now);
+/* The record of a finished job's first node, where its epilog leaves word. */
+struct tpu_node_record tpu_job_epilog_word(const job_record_t *job);

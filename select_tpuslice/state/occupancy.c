@@ -81,7 +81,8 @@ static void add_allocations(struct tpu_cluster *cluster, time_t now)
 
 		if (tpu_job_holds_hosts(job)) {
 			add_running(cluster, number, job, now);
-		} else if (allocation->has_slice && tpu_job_is_deforming(job, now)) {
+		} else if (allocation->has_slice && tpu_job_is_deforming(job, now) &&
+			   tpu_job_epilog_word(job).freed < job->end_time) {
 			for (uint32_t i = 0; i < allocation->hosts.n_cubes; i++)
 				cluster->masks[allocation->hosts.cubes[i].cube] |=
 					allocation->hosts.cubes[i].mask;

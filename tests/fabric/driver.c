@@ -21,6 +21,7 @@ static const char *const status_names[] = {
 	[TPU_HARDWARE] = "hardware",
 	[TPU_TIMEOUT] = "timeout",
 	[TPU_IO] = "io",
+	[TPU_UNAVAILABLE] = "unavailable",
 };
 
 static const char *const slice_state_names[] = {
@@ -35,7 +36,8 @@ static const char *const host_state_names[] = {
 	[TPU_HOST_CHIP_ERROR] = "chip",       [TPU_HOST_HBM_ERROR] = "hbm",
 	[TPU_HOST_LINK_ERROR] = "link",       [TPU_HOST_UNHEALTHY] = "unhealthy",
 	[TPU_HOST_MISSING] = "missing",       [TPU_HOST_MAINTENANCE] = "maintenance",
-	[TPU_HOST_PREEMPTING] = "preempting",
+	[TPU_HOST_PREEMPTING] = "preempting", [TPU_HOST_NOT_FOUND] = "not found",
+	[TPU_HOST_REPLACED] = "replaced",
 };
 
 struct call {
@@ -120,11 +122,17 @@ static void write_cubes(const struct call *call, const struct tpu_survey *survey
 			continue;
 		cube = tpu_json_add_object(cubes, call->inventory->cubes[i].name);
 		tpu_json_set_bool(cube, "degraded", survey->cubes[i].degraded);
-		tpu_json_set_int(cube, "maintenance", survey->cubes[i].maintenance_time);
+		tpu_json_set_int(cube, "maintenance", 0);
 		for (unsigned place = 0; place < TPU_CUBE_HOSTS; place++) {
 			enum tpu_host_state state = survey->cubes[i].hosts[place];
 			const char *name = call->inventory->hosts[i * TPU_CUBE_HOSTS + place].name;
 
+			if (survey->cubes[i].maintenance_times[place])
+				tpu_json_set_int(cube, "maintenance",
+						 survey->cubes[i].maintenance_times[place]);
+			if (survey->cubes[i].unfit_from[place])
+				tpu_json_set_int(cube, "unfit from",
+						 survey->cubes[i].unfit_from[place]);
 			if (name && state != TPU_HOST_HEALTHY)
 				tpu_json_set_string(hosts, name, host_state_names[state]);
 		}
@@ -172,8 +180,11 @@ static enum tpu_status report_fault(struct call *call)
 {
 	if (!call->n_slices)
 		return tpu_fail(&call->error, TPU_BAD_INPUT, "no host is named");
-	return tpu_fabric_report_fault(call->fabric, call->slices[0].hosts[0], "seen by a test",
-				       call->deadline_ms, &call->error);
+	return tpu_fabric_report_fault(
+		call->fabric,
+		&(struct tpu_fault_report){ call->slices[0].hosts[0], "chip",
+					    .description = "seen by a test" },
+		call->deadline_ms, &call->error);
 }
 
 static enum tpu_status dispatch(struct call *call)

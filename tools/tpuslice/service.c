@@ -15,6 +15,7 @@
 
 struct order {
 	const char *note; /* NULL for none */
+	const char *behavior;
 	bool to_fabric;
 	struct tpu_site site;
 	uint16_t *hosts; /* a mask per cube */
@@ -66,6 +67,19 @@ static enum tpu_status add_targets(struct order *order, const char *list, struct
 	return status;
 }
 
+static enum tpu_status check_behavior(const struct order *order, struct tpu_error *err)
+{
+	static const char *const words[] = { "chip", "performance", "corruption" };
+
+	for (size_t i = 0; order->behavior && order->to_fabric && i < TPU_COUNT(words); i++)
+		if (strcmp(order->behavior, words[i]) == 0)
+			return TPU_OK;
+	return order->behavior ? tpu_fail(err, TPU_BAD_INPUT,
+					  "--behavior is chip, performance or corruption, and goes "
+					  "with --to-fabric")
+			       : TPU_OK;
+}
+
 /* Every name is checked before anything changes. */
 static int run_order(int argc, char **argv, const struct tpu_cli_usage *usage, struct order *order,
 		     order_action *action)
@@ -76,6 +90,10 @@ static int run_order(int argc, char **argv, const struct tpu_cli_usage *usage, s
 
 	if (!tpu_cli_parse(argc, argv, usage, &arguments))
 		return arguments.exit_status;
+	if (check_behavior(order, &err) != TPU_OK) {
+		tpu_cli_fail(&err);
+		return TPU_EXIT_USAGE;
+	}
 	status = tpu_site_open(&order->site, argv[0], &err);
 	if (status == TPU_OK) {
 		size_t n_cubes = order->site.config->inventory.n_cubes + 1;
@@ -243,18 +261,24 @@ static enum tpu_status restart_jobs(const struct order *order, struct tpu_error 
 static enum tpu_status tell_fabric(const struct order *order, struct tpu_error *err)
 {
 	const struct tpu_inventory *inventory = &order->site.config->inventory;
-	const char *description = order->note ? order->note : "reported by an admin";
+	struct tpu_fault_report report = { .behavior = order->behavior,
+					   .description = order->note ? order->note
+								      : "reported by an admin" };
 
-	for (uint32_t id = 0; id < inventory->n_cubes * TPU_CUBE_HOSTS; id++) {
-		if (!tpu_hosts_contain(order->hosts, id))
+	for (; report.host < inventory->n_cubes * TPU_CUBE_HOSTS; report.host++) {
+		const char *name = inventory->hosts[report.host].name;
+
+		if (!tpu_hosts_contain(order->hosts, report.host))
 			continue;
-		if (tpu_fabric_report_fault(order->site.fabric, id, description,
+		if (tpu_fabric_report_fault(order->site.fabric, &report,
 					    tpu_now_ms() + REPORT_TIMEOUT_MS, err) != TPU_OK)
 			return tpu_error_prefix(err, "%s is drained, but the fabric was not told",
-						inventory->hosts[id].name);
-		tpu_site_log(&order->site, 0, "reported %s to the fabric",
-			     inventory->hosts[id].name);
+						name);
+		tpu_site_log(&order->site, 0, "reported %s to the fabric%s%s", name,
+			     *report.operation ? ": " : "", report.operation);
 	}
+	printf("A reported VM stops within minutes, and a repair takes 3 to 14 days. Then use "
+	       "`tpuslice resume`.\n");
 	return TPU_OK;
 }
 
@@ -323,8 +347,12 @@ int tpu_command_report_fault(int argc, char **argv)
 	const struct tpu_cli_option options[] = {
 		{ .name = "reason", .value = "TEXT", .help = "what is wrong", .text = &order.note },
 		{ .name = "to-fabric",
-		  .help = "ask the fabric for a repair, which stops the VMs at once",
+		  .help = "ask the fabric for a repair, which takes the VMs away for days",
 		  .flag = &order.to_fabric },
+		{ .name = "behavior",
+		  .value = "WORD",
+		  .help = "for --to-fabric: chip, performance or corruption",
+		  .text = &order.behavior },
 	};
 	const struct tpu_cli_usage usage = {
 		.operands = TARGETS,

@@ -4,6 +4,9 @@
 
 #include "lib/model/inventory/hostlist.h"
 
+/* A notice further ahead is the normal state of a pod. */
+#define MAINTENANCE_IN_SIGHT_S (7 * 86400)
+
 const char *const tpu_health_names[TPU_HEALTH_KINDS] = {
 	[TPU_HEALTH_GOOD] = "healthy",       [TPU_HEALTH_REROUTED] = "degraded",
 	[TPU_HEALTH_ENDING] = "maintenance", [TPU_HEALTH_DRAINED] = "drained",
@@ -17,13 +20,15 @@ const char *const tpu_use_names[TPU_USE_KINDS] = {
 	[TPU_USE_RUNNING] = "running",     [TPU_USE_MIXED] = "mixed",
 };
 
-static enum tpu_health health_of(const struct tpu_node *node)
+static enum tpu_health health_of(const struct tpu_node *node, time_t now)
 {
 	if (!node)
 		return TPU_HEALTH_ABSENT;
 	if (!node->usable)
 		return node->drained && !node->down ? TPU_HEALTH_DRAINED : TPU_HEALTH_DOWN;
-	return node->record.end_time ? TPU_HEALTH_ENDING : TPU_HEALTH_GOOD;
+	return node->record.end_time && node->record.end_time - now < MAINTENANCE_IN_SIGHT_S
+		       ? TPU_HEALTH_ENDING
+		       : TPU_HEALTH_GOOD;
 }
 
 /* What a node alone tells, which is all there is of a hidden job. */
@@ -49,7 +54,7 @@ static void view_nodes(struct tpu_snapshot *snapshot)
 		const struct tpu_node *node = name ? tpu_nodes_find(&snapshot->nodes, name) : NULL;
 
 		snapshot->hosts[id] = (struct tpu_host_view){
-			.health = health_of(node),
+			.health = health_of(node, snapshot->now),
 			.use = use_of(node),
 			.node = node,
 		};
@@ -61,7 +66,10 @@ static bool takes_over(const struct tpu_host_view *host, const struct tpu_job *j
 		       enum tpu_use use)
 {
 	if (use == TPU_USE_RELEASING)
-		return host->use <= TPU_USE_RELEASING;
+		return host->use <= TPU_USE_RELEASING &&
+		       !(host->node && host->node->record.freed &&
+			 host->node->record.freed >= job->end_time &&
+			 job->state != TPU_JOB_PENDING);
 	return !host->job || host->use == TPU_USE_RELEASING || host->job->end_time < job->end_time;
 }
 

@@ -125,17 +125,18 @@ static enum tpu_status turn_page(const struct tpu_compute_list *listing, struct 
 	char *escaped, *next_url;
 	bool repeated;
 
-	if (!call->reply && (!listing->optional || tpu_may_pass(call) || call->code / 100 != 4))
+	if (!call->reply &&
+	    (!listing->optional || call->limited || call->code == 401 || call->code / 100 != 4))
 		return tpu_pass_error(&call->error, err);
 	for (size_t i = 0; i < tpu_json_length(items); i++)
-		if (!listing->visit(json_object_array_get_idx(items, i), listing->context))
-			tpu_out_of_memory();
+		listing->visit(json_object_array_get_idx(items, i), listing->context);
 	if (!*token) {
 		call->method = NULL;
 		return TPU_OK;
 	}
 	escaped = tpu_http_escape(token);
-	next_url = tpu_format("%s?pageToken=%s", listing->url, escaped);
+	next_url = tpu_format("%s%cpageToken=%s", listing->url,
+			      strchr(listing->url, '?') ? '&' : '?', escaped);
 	repeated = strcmp(next_url, call->url) == 0;
 	free(escaped);
 	free(call->url);
@@ -178,13 +179,12 @@ enum tpu_status tpu_compute_read_lists(struct tpu_compute *compute,
 	return status;
 }
 
-bool tpu_collect_name(struct json_object *item, void *names)
+void tpu_collect_name(struct json_object *item, void *names)
 {
 	const char *name = tpu_json_string(item, "name", "");
 
 	if (tpu_is_resource_name(name))
 		tpu_json_push(names, json_object_new_string(name));
-	return true;
 }
 
 const char *tpu_name_at(const struct json_object *names, size_t index)
@@ -199,8 +199,13 @@ bool tpu_is_super_slice(const struct tpu_slice *slice)
 	       tpu_shape_hosts(slice->shape, TPU_HOST_CHIPS) >= TPU_CUBE_HOSTS;
 }
 
-bool tpu_may_pass(const struct tpu_http_call *call)
+bool tpu_is_first_in_zone(const struct tpu_inventory *inventory, uint32_t pod)
 {
-	return call->error.code == TPU_NOT_NOW || call->error.code == TPU_TIMEOUT ||
-	       (call->error.code == TPU_IO && call->code != 401 && call->code != 403);
+	const struct tpu_discovery zone = { .project = inventory->pods[pod].project,
+					    .zone = inventory->pods[pod].zone };
+
+	for (uint32_t i = 0; i < pod; i++)
+		if (tpu_discovery_covers(&zone, TPU_FABRIC_COMPUTE, &inventory->pods[i]))
+			return false;
+	return inventory->pods[pod].fabric == TPU_FABRIC_COMPUTE;
 }

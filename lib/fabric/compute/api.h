@@ -2,7 +2,8 @@
 #pragma once
 
 #include "lib/fabric/backend.h"
-#include "lib/fabric/compute/maintenance.h"
+#include "lib/fabric/compute/census.h"
+#include "lib/fabric/compute/notices.h"
 #include "lib/fabric/http.h"
 
 struct tpu_compute {
@@ -11,7 +12,8 @@ struct tpu_compute {
 	char *endpoint; /* with no closing slash */
 	char *journal_directory;
 	struct tpu_cube_detail *details; /* one per cube; see detail.h */
-	struct tpu_maintenance maintenance;
+	struct tpu_notices notices;
+	struct tpu_census census;
 };
 
 /* A project and zone. The strings are borrowed. */
@@ -43,8 +45,8 @@ struct tpu_http_call tpu_get_instance(const struct tpu_compute *compute, uint32_
 struct tpu_http_call tpu_get_multi_mig(const struct tpu_compute *compute, const struct tpu_pod *pod,
 				       const char *name);
 
-/* Borrows item. Returns false when out of memory. */
-typedef bool tpu_item_visitor(struct json_object *item, void *context);
+/* Borrows item. */
+typedef void tpu_item_visitor(struct json_object *item, void *context);
 
 struct tpu_compute_list {
 	char *url; /* taken over */
@@ -61,11 +63,11 @@ enum tpu_status tpu_compute_read_lists(struct tpu_compute *compute,
 				       int64_t deadline_ms, struct tpu_error *err);
 
 /* A visitor that adds the item's name to a JSON array, and a reader of that array. */
-bool tpu_collect_name(struct json_object *item, void *names);
+void tpu_collect_name(struct json_object *item, void *names);
 const char *tpu_name_at(const struct json_object *names, size_t index);
 
 /* Whether a multi-MIG forms it, as opposed to one partition of a cube. */
 bool tpu_is_super_slice(const struct tpu_slice *slice);
 
-/* Whether a failed read is worth repeating while waiting for something else. */
-bool tpu_may_pass(const struct tpu_http_call *call);
+/* Whether no earlier pod of this back end is in the same project and zone. */
+bool tpu_is_first_in_zone(const struct tpu_inventory *inventory, uint32_t pod);

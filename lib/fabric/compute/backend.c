@@ -6,13 +6,14 @@
 #include "lib/fabric/compute/detail.h"
 #include "lib/fabric/compute/mutation.h"
 #include "lib/fabric/compute/slice.h"
+#include "lib/fabric/reply.h"
 
 static void destroy(void *self)
 {
 	struct tpu_compute *compute = self;
 
 	tpu_http_destroy(compute->http);
-	tpu_maintenance_clear(&compute->maintenance);
+	tpu_notices_clear(&compute->notices);
 	free(compute->details);
 	free(compute->journal_directory);
 	free(compute->endpoint);
@@ -25,8 +26,10 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 	const struct tpu_http_options options = {
 		.token = { .file = config->token_file,
 			   .command = config->token_command,
-			   .url = config->token_url },
+			   .url = config->token_url,
+			   .proxy = config->fabric_proxy },
 		.ca_file = config->compute_ca_file,
+		.proxy = config->fabric_proxy,
 		.background_rate = config->fabric_request_rate,
 	};
 	const char *endpoint = config->compute_endpoint;
@@ -40,6 +43,7 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 	for (length = strlen(endpoint); length && endpoint[length - 1] == '/';)
 		length--;
 	compute->inventory = &config->inventory;
+	compute->census.page_life_ms = 2000LL * config->survey_interval_s;
 	compute->endpoint = tpu_format("%.*s", (int)length, endpoint);
 	compute->journal_directory = tpu_format("%s/operations", state_directory);
 	compute->details = tpu_alloc(config->inventory.n_cubes + 1, sizeof(*compute->details));
@@ -69,30 +73,49 @@ static enum tpu_status probe(void *self, const struct tpu_slice *slice, int64_t 
 	return status;
 }
 
-static enum tpu_status report_fault(void *self, uint32_t host, const char *description,
-				    int64_t deadline_ms, struct tpu_error *err)
+static enum tpu_status send_report(struct tpu_compute *compute, struct tpu_fault_report *report,
+				   const char *behavior, int64_t deadline_ms, struct tpu_error *err)
 {
-	struct tpu_compute *compute = self;
 	const struct tpu_inventory *inventory = compute->inventory;
-	struct tpu_slice subject = {
-		.pod = &inventory->pods[inventory->cubes[host / TPU_CUBE_HOSTS].pod],
-	};
 	struct json_object *body = json_object_new_object();
 	struct json_object *reason = tpu_json_push_object(tpu_json_add_array(body, "faultReasons"));
-	struct tpu_mutations report = { 0 };
+	char *url = tpu_zone_url(
+		compute, tpu_place_of_pod(tpu_inventory_pod_of(inventory, report->host)),
+		"instances/%s/reportHostAsFaulty", inventory->hosts[report->host].instance);
+	struct tpu_http_call call;
 	enum tpu_status status;
-	char *url;
 
-	tpu_copy(subject.owner, sizeof(subject.owner), inventory->hosts[host].name);
 	tpu_json_set_string(body, "disruptionSchedule", "IMMEDIATE");
-	tpu_json_set_string(reason, "behavior", "CHIP_ERROR");
-	tpu_json_set_string(reason, "description", description);
-	url = tpu_zone_url(compute, tpu_place_of_pod(subject.pod),
-			   "instances/%s/reportHostAsFaulty", inventory->hosts[host].instance);
-	tpu_mutations_add(&report, &subject, tpu_mutation_call("POST", url, body, NULL));
-	status = tpu_mutations_run(compute, &report, deadline_ms, err);
-	tpu_mutations_clear(&report);
+	tpu_json_set_string(reason, "behavior", behavior);
+	tpu_json_set_string(reason, "description", report->description);
+	call = tpu_mutation_call("POST", url, body, NULL);
+	status = tpu_http_run(compute->http, &call, 1, deadline_ms, err);
+	if (status == TPU_OK && tpu_reply_first_error(call.reply))
+		status = tpu_fail(
+			err, TPU_IO, "%s",
+			tpu_json_string(tpu_reply_first_error(call.reply), "message", "refused"));
+	tpu_copy(report->operation, sizeof(report->operation),
+		 tpu_link_name(tpu_json_string(call.reply, "name", "")));
+	tpu_http_call_clear(&call);
 	return status;
+}
+
+/* The operation runs for over ten minutes, and is not waited for. */
+static enum tpu_status report_fault(void *self, struct tpu_fault_report *report,
+				    int64_t deadline_ms, struct tpu_error *err)
+{
+	static const char *const behaviors[][2] = { { "chip", "CHIP_ERROR" },
+						    { "performance", "PERFORMANCE" },
+						    { "corruption", "SILENT_DATA_CORRUPTION" } };
+	enum tpu_status status = TPU_BAD_INPUT;
+
+	for (size_t i = 0; report->behavior && i < TPU_COUNT(behaviors); i++)
+		if (strcmp(report->behavior, behaviors[i][0]) == 0)
+			status = send_report(self, report, behaviors[i][1], deadline_ms, err);
+	/* Google's newer pages no longer list CHIP_ERROR. */
+	return status == TPU_BAD_INPUT
+		       ? send_report(self, report, "BEHAVIOR_UNSPECIFIED", deadline_ms, err)
+		       : status;
 }
 
 const struct tpu_backend tpu_compute_backend = {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/fabric/compute/journal.h"
 #include "lib/fabric/compute/slice.h"
@@ -22,7 +23,8 @@ struct teardown {
 	char pivot[64]; /* the member that was detached first */
 	bool detached_rest;
 	unsigned n_failed_rounds;
-	struct tpu_error error; /* the latest */
+	struct tpu_evidence of_absence; /* from replies that list only part of its cube */
+	struct tpu_error error;         /* the latest */
 };
 
 struct round {
@@ -38,6 +40,9 @@ static void plan_sub_slice(struct round *round, struct teardown *teardown,
 {
 	if (state == TPU_SLICE_ABSENT)
 		teardown->done = true;
+	else if (!*partition)
+		teardown->done = tpu_judge(&teardown->of_absence, TPU_SAYS_DOUBT, false,
+					   tpu_now_ms()) == TPU_JUDGED_BROKEN;
 	else if (state != TPU_SLICE_DEFORMING && !(state == TPU_SLICE_FORMING && round->unsure))
 		tpu_mutations_add(&round->steps, teardown->slice,
 				  tpu_configure_call(round->compute, teardown->slice, partition,
@@ -54,20 +59,27 @@ static void plan_delete(struct round *round, const struct tpu_slice *slice, cons
 	tpu_mutations_add(&round->steps, slice, tpu_mutation_call("DELETE", url, NULL, NULL));
 }
 
-static bool collect_member(struct json_object *item, void *groups)
+static void collect_member(struct json_object *item, void *groups)
 {
 	const char *link = tpu_json_string(tpu_json_member(item, "status", json_type_object),
 					   "instanceGroupManager", "");
 
-	if (!(!*tpu_link_name(link)))
+	if (*tpu_link_name(link))
 		tpu_json_push(groups, json_object_new_string(tpu_link_name(link)));
-	return true;
 }
 
 static int compare_names(const void *a, const void *b)
 {
 	return strcmp(json_object_get_string(*(struct json_object *const *)a),
 		      json_object_get_string(*(struct json_object *const *)b));
+}
+
+static bool has_left(const char *pivot, const struct json_object *groups)
+{
+	for (size_t i = 0; i < tpu_json_length(groups); i++)
+		if (strcmp(tpu_name_at(groups, i), pivot) == 0)
+			return false;
+	return *pivot;
 }
 
 /*
@@ -79,7 +91,7 @@ static void plan_detaches(struct round *round, struct teardown *teardown,
 			  const struct json_object *multi_mig, struct json_object *groups)
 {
 	const struct tpu_slice *slice = teardown->slice;
-	bool needs_pivot = tpu_multi_mig_is_wired(multi_mig);
+	bool needs_pivot = tpu_multi_mig_is_wired(multi_mig) && !has_left(teardown->pivot, groups);
 	bool repeats = needs_pivot ? *teardown->pivot : teardown->detached_rest;
 	char seed[256];
 
@@ -94,7 +106,8 @@ static void plan_detaches(struct round *round, struct teardown *teardown,
 		if (!needs_pivot || strcmp(group, teardown->pivot) == 0)
 			tpu_mutations_add(&round->steps, slice,
 					  tpu_membership_call(round->compute, slice->pod, group,
-							      NULL, repeats ? NULL : seed));
+							      NULL,
+							      repeats || !multi_mig ? NULL : seed));
 	}
 	teardown->detached_rest |= !needs_pivot;
 	round->must_wait |= repeats;
@@ -123,8 +136,9 @@ static enum tpu_status plan_multi_mig(struct round *round, struct teardown *tear
 	return status;
 }
 
-/* A cube can be left pointing at a multi-MIG that no longer exists, and is useless until freed. */
-static enum tpu_status plan_stranded_cubes(struct round *round, struct teardown *teardown)
+/* A cube can be left pointing at a multi-MIG that is not found, and is useless until freed. */
+static enum tpu_status find_stranded_cubes(struct round *round, struct teardown *teardown,
+					   struct json_object *groups)
 {
 	const struct tpu_slice *slice = teardown->slice;
 	struct tpu_http_call *reads = tpu_alloc(slice->n_hosts + 1, sizeof(*reads));
@@ -142,11 +156,26 @@ static enum tpu_status plan_stranded_cubes(struct round *round, struct teardown 
 		if (reads[i].error.code != TPU_NOT_FOUND)
 			status = tpu_pass_error(&reads[i].error, &teardown->error);
 		if (strcmp(tpu_link_name(link), slice->owner) == 0)
-			tpu_mutations_add(&round->steps, slice,
-					  tpu_membership_call(round->compute, slice->pod,
-							      cube->instance_group, NULL, NULL));
+			tpu_json_push(groups, json_object_new_string(cube->instance_group));
 	}
 	tpu_http_calls_destroy(reads, slice->n_hosts);
+	return status;
+}
+
+/* The multi-MIG may exist all the same, so one cube goes first here too. */
+static enum tpu_status plan_remains(struct round *round, struct teardown *teardown)
+{
+	struct json_object *groups = json_object_new_array();
+	enum tpu_status status =
+		teardown->multi_mig_deleted ? TPU_OK : find_stranded_cubes(round, teardown, groups);
+
+	if (status == TPU_OK && tpu_json_length(groups)) {
+		plan_detaches(round, teardown, NULL, groups);
+	} else if (status == TPU_OK) {
+		plan_delete(round, teardown->slice, "resourcePolicies");
+		teardown->deleting_policy = true;
+	}
+	json_object_put(groups);
 	return status;
 }
 
@@ -168,11 +197,7 @@ static enum tpu_status plan(struct round *round, struct teardown *teardown,
 		return TPU_OK;
 	if (read->reply)
 		return plan_multi_mig(round, teardown, read->reply);
-	if (!teardown->multi_mig_deleted && (status = plan_stranded_cubes(round, teardown)))
-		return status;
-	plan_delete(round, teardown->slice, "resourcePolicies");
-	teardown->deleting_policy = true;
-	return TPU_OK;
+	return plan_remains(round, teardown);
 }
 
 /* Takes in how the round went for one slice. */
@@ -235,7 +260,10 @@ static enum tpu_status conclude(const struct tpu_compute *compute, struct teardo
 		struct tpu_error *error = &teardowns[i].error;
 
 		if (error->code != TPU_OK)
-			tpu_error_set(error, error->code == TPU_TIMEOUT ? TPU_TIMEOUT : TPU_IO,
+			tpu_error_set(error,
+				      error->code == TPU_TIMEOUT || error->code == TPU_UNAVAILABLE
+					      ? error->code
+					      : TPU_IO,
 				      "cannot deform %s: %s", teardowns[i].slice->owner,
 				      error->text);
 		else if (!teardowns[i].done)

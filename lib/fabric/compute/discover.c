@@ -17,17 +17,16 @@ struct membership {
 	const char *group;
 };
 
-static bool visit_member(struct json_object *item, void *context)
+static void visit_member(struct json_object *item, void *context)
 {
 	const struct membership *membership = context;
 
 	tpu_json_set_string(membership->census->group_of,
 			    tpu_link_name(tpu_json_string(item, "instance", "")),
 			    membership->group);
-	return true;
 }
 
-static bool visit_instance(struct json_object *instance, void *context)
+static void visit_instance(struct json_object *instance, void *context)
 {
 	const struct census *census = context;
 	const char *name = tpu_json_string(instance, "name", "");
@@ -42,13 +41,13 @@ static bool visit_instance(struct json_object *instance, void *context)
 	};
 
 	if (!group || !host.generation || !tpu_is_resource_name(name))
-		return true;
+		return;
 	for (unsigned level = 0; level < TPU_TREE_LEVELS; level++) {
 		const char *id = tpu_instance_partition(
 			instance, tpu_partition_shape(host.generation, level));
 
 		if (!*id)
-			return true;
+			return;
 		host.partitions[level] = tpu_hash(id);
 	}
 	/* The notice of a preemption is no plan to put in the inventory. */
@@ -57,7 +56,6 @@ static bool visit_instance(struct json_object *instance, void *context)
 	tpu_copy(host.instance, sizeof(host.instance), name);
 	tpu_copy(host.group, sizeof(host.group), group);
 	tpu_discovery_add(census->discovery, &host);
-	return true;
 }
 
 static enum tpu_status read_members(struct tpu_compute *compute, struct census *census,

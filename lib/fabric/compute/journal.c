@@ -98,8 +98,7 @@ static bool add_repeat(const struct tpu_compute *compute, const struct tpu_slice
 	call.body = tpu_strdup(body);
 	call.url = call.body ? tpu_format("%s%s", compute->endpoint, path) : NULL;
 	repeat = tpu_mutations_add(repeats, slice, call);
-	if (repeat)
-		repeat->refused_before = tpu_json_bool(request, "refused");
+	repeat->refused_before = tpu_json_bool(request, "refused");
 	return true;
 }
 

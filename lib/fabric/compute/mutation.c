@@ -47,6 +47,21 @@ static char *with_request_id(const char *url, const char *seed)
 			  bits[1] >> 52, bits[1] & 0xffffffffffff);
 }
 
+void tpu_mutations_renew(struct tpu_mutations *mutations)
+{
+	for (size_t i = 0; i < mutations->count; i++) {
+		struct tpu_mutation *mutation = &mutations->items[i];
+		char *url = mutation->call.url;
+
+		if (mutation->outcome != TPU_OUTCOME_SETTLED || mutation->call.error.code == TPU_OK)
+			continue;
+		url[strcspn(url, "?")] = '\0';
+		mutation->call.url = tpu_allocated(with_request_id(url, NULL));
+		mutation->outcome = TPU_OUTCOME_UNKNOWN;
+		free(url);
+	}
+}
+
 struct tpu_http_call tpu_mutation_call(const char *method, char *url, struct json_object *body,
 				       const char *seed)
 {
@@ -108,12 +123,10 @@ static void settle(struct tpu_mutation *mutation)
 		call->error = (struct tpu_error){ 0 };
 }
 
-static enum tpu_status classify_failure(int64_t http_code, const char *code)
+static enum tpu_status classify_failure(int64_t http_code, bool limited)
 {
-	if (http_code == 429 || strstr(code, "RATE") || strstr(code, "QUOTA"))
-		return TPU_NOT_NOW;
-	if (http_code == 401 || http_code == 403)
-		return TPU_IO;
+	if (limited || http_code == 401 || http_code == 403 || http_code >= 500)
+		return TPU_UNAVAILABLE;
 	if (http_code == 404)
 		return TPU_NOT_FOUND;
 	return http_code == 409 ? TPU_CONFLICT : TPU_BAD_INPUT;
@@ -128,8 +141,10 @@ static bool absorb_operation(struct tpu_mutation *mutation, const struct json_ob
 
 	if (strcmp(tpu_json_string(operation, "status", ""), "DONE") != 0)
 		return false;
+	mutation->call.limited = http_code == 429 || strstr(code, "RATE") || strstr(code, "QUOTA");
 	if (http_code >= 400 || tpu_json_member(operation, "error", json_type_object))
-		tpu_error_set(&mutation->call.error, classify_failure(http_code, code),
+		tpu_error_set(&mutation->call.error,
+			      classify_failure(http_code, mutation->call.limited),
 			      "the operation on %s failed: %s (%s)",
 			      tpu_link_name(tpu_json_string(operation, "targetLink", "")),
 			      tpu_json_string(problem, "message", "no message"), code);
@@ -158,7 +173,8 @@ static struct tpu_http_call first_poll(const struct tpu_compute *compute,
 								       : tpu_zone_url)(
 					compute, place, "operations/%s", name),
 			};
-		tpu_error_set(&call->error, TPU_IO, "the fabric's reply names no operation");
+		tpu_error_set(&call->error, TPU_UNAVAILABLE,
+			      "the fabric's reply names no operation");
 	}
 	return (struct tpu_http_call){ 0 };
 }
@@ -173,9 +189,11 @@ static size_t poll_once(struct tpu_compute *compute, struct tpu_mutation *items,
 	for (size_t i = 0; i < count; i++) {
 		if (!polls[i].method)
 			continue;
-		if (!polls[i].reply && !tpu_may_pass(&polls[i]))
-			tpu_error_set(&items[i].call.error, TPU_IO, "%s", polls[i].error.text);
-		else if (!absorb_operation(&items[i], polls[i].reply)) {
+		if (!polls[i].reply && polls[i].error.code != TPU_TIMEOUT) {
+			tpu_error_set(&items[i].call.error, TPU_UNAVAILABLE, "%s",
+				      polls[i].error.text);
+			items[i].call.limited = polls[i].limited;
+		} else if (!absorb_operation(&items[i], polls[i].reply)) {
 			n_open++;
 			continue;
 		}
@@ -188,19 +206,16 @@ static void await_operations(struct tpu_compute *compute, struct tpu_mutations *
 			     struct tpu_http_call *polls, int64_t deadline_ms)
 {
 	struct tpu_poll poll = tpu_poll_start(deadline_ms);
-	size_t scout = 0;
+	bool in_time = true;
 
 	/* They end at about the same time, so watching one spares the read quota. */
-	while (poll_once(compute, mutations->items, polls, mutations->count, deadline_ms)) {
-		bool in_time;
-
-		while (!polls[scout].method)
-			scout++;
-		while ((in_time = tpu_poll_pause(&poll)) &&
+	for (size_t scout = 0; scout < mutations->count && in_time; scout++) {
+		if (!polls[scout].method)
+			continue;
+		while (in_time &&
 		       poll_once(compute, &mutations->items[scout], &polls[scout], 1, deadline_ms))
-			;
-		if (!in_time)
-			break;
+			in_time = tpu_poll_pause(&poll);
+		poll_once(compute, mutations->items, polls, mutations->count, deadline_ms);
 	}
 	for (size_t i = 0; i < mutations->count; i++)
 		if (polls[i].method)
@@ -217,9 +232,12 @@ enum tpu_status tpu_mutations_run(struct tpu_compute *compute, struct tpu_mutati
 	struct tpu_error first = { 0 };
 
 	for (size_t i = 0; i < mutations->count; i++)
-		calls[i] = mutations->items[i].call;
+		if (mutations->items[i].outcome != TPU_OUTCOME_SETTLED)
+			calls[i] = mutations->items[i].call;
 	tpu_http_run(compute->http, calls, mutations->count, deadline_ms, NULL);
 	for (size_t i = 0; i < mutations->count; i++) {
+		if (!calls[i].method)
+			continue;
 		mutations->items[i].call = calls[i];
 		calls[i] = first_poll(compute, &mutations->items[i]);
 	}

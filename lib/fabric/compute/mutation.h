@@ -18,13 +18,13 @@ struct tpu_mutation {
 	enum tpu_outcome outcome;
 };
 
-/* Starts as { 0 }. After a failed allocation running it gives TPU_NO_MEMORY. */
+/* Starts as { 0 }. */
 struct tpu_mutations {
 	struct tpu_mutation *items;
 	size_t count;
 };
 
-/* Takes over the call, whose URL has its requestId. Returns the new item, or NULL. */
+/* Takes over the call, whose URL has its requestId. Returns the new item. */
 struct tpu_mutation *tpu_mutations_add(struct tpu_mutations *mutations,
 				       const struct tpu_slice *slice, struct tpu_http_call call);
 
@@ -47,9 +47,12 @@ struct tpu_http_call tpu_membership_call(const struct tpu_compute *compute,
 
 /*
  * Sends them side by side, waits for all their operations and returns the first error. Creating
- * what exists and deleting what does not count as success.
+ * what exists and deleting what does not count as success. Another run repeats only what has not
+ * succeeded.
  */
 enum tpu_status tpu_mutations_run(struct tpu_compute *compute, struct tpu_mutations *mutations,
 				  int64_t deadline_ms, struct tpu_error *err);
 
+/* Gives those that have failed a new requestId, or the fabric would ignore their repeat. */
+void tpu_mutations_renew(struct tpu_mutations *mutations);
 void tpu_mutations_clear(struct tpu_mutations *mutations);

@@ -30,12 +30,15 @@ static enum tpu_status read_cube(const struct tpu_http_call *read, struct tpu_cu
 				 struct tpu_error *err)
 {
 	if (read->error.code == TPU_NOT_FOUND)
-		return tpu_fail(err, TPU_BAD_INPUT,
+		return tpu_fail(err, TPU_UNAVAILABLE,
 				"%s; compare the inventory by \"tpuslice discover --drift\"",
 				read->error.text);
-	if (read->error.code != TPU_OK)
-		return tpu_fail(err, read->error.code, "%s", read->error.text);
-	return tpu_cube_view_parse(read->reply, view, err);
+	if (tpu_pass_error(&read->error, err) != TPU_OK ||
+	    tpu_cube_view_parse(read->reply, view, err) != TPU_OK)
+		return err->code;
+	return view->n_partitions
+		       ? TPU_OK
+		       : tpu_fail(err, TPU_UNAVAILABLE, "the fabric lists no partition of a cube");
 }
 
 /* The first live sub-slice that shares hosts with the partition; with any, if that is -1. */
@@ -65,7 +68,10 @@ static enum tpu_status check_usable(const struct preflight *preflight,
 	else if (partition < 0 ? view->unhealthy : view->partitions[partition].unhealthy)
 		status = tpu_fail(preflight->err, TPU_HARDWARE, "the fabric finds %s %s unhealthy",
 				  partition < 0 ? "cube" : "that part of cube", cube);
-	if (status != TPU_OK)
+	else if (partition < 0 && view->n_partitions < TPU_CUBE_PARTITIONS)
+		status = tpu_fail(preflight->err, TPU_NOT_FOUND,
+				  "the fabric lists only part of cube %s", cube);
+	if (status == TPU_CONFLICT)
 		tpu_slice_mark_hosts(hosts, preflight->suspects);
 	return status;
 }
@@ -90,8 +96,7 @@ static enum tpu_status plan_super_slice(const struct preflight *preflight,
 		attach = tpu_mutations_add(preflight->joins, slice,
 					   tpu_membership_call(preflight->compute, slice->pod,
 							       group, slice->owner, NULL));
-		if (attach)
-			attach->cube = cube;
+		attach->cube = cube;
 	}
 	return TPU_OK;
 }
@@ -111,14 +116,11 @@ static enum tpu_status find_partition(const struct preflight *preflight,
 
 		if (!instances[i].reply && instances[i].error.code != TPU_NOT_FOUND)
 			return tpu_pass_error(&instances[i].error, preflight->err);
-		if (!*id) {
-			const struct tpu_slice one = { .hosts = &slice->hosts[i], .n_hosts = 1 };
-
-			tpu_slice_mark_hosts(&one, preflight->suspects);
+		if (!*id || (found < 0 && view->n_partitions < TPU_CUBE_PARTITIONS))
 			return tpu_fail(
-				preflight->err, TPU_HARDWARE, "the VM %s %s", host->instance,
-				instances[i].reply ? "is in no partition" : "does not exist");
-		}
+				preflight->err, TPU_NOT_FOUND, "the VM %s %s", host->instance,
+				instances[i].reply ? "is in no partition that the fabric lists"
+						   : "does not exist");
 		if (found < 0 || (i && found != *partition))
 			return tpu_fail(preflight->err, TPU_BAD_INPUT,
 					"host %s is not where the inventory puts it; compare by "

@@ -11,11 +11,11 @@ struct search {
 
 static void add_remnant(struct search *search, const char *name, struct tpu_shape shape)
 {
-	if (!(!tpu_is_resource_name(name) || tpu_survey_find(search->survey, name)))
+	if (tpu_is_resource_name(name) && !tpu_survey_find(search->survey, name))
 		tpu_survey_add(search->survey, name, search->pod, shape, TPU_SLICE_FORMING, "");
 }
 
-static bool visit_multi_mig(struct json_object *item, void *context)
+static void visit_multi_mig(struct json_object *item, void *context)
 {
 	struct search *search = context;
 	const char *name = tpu_json_string(item, "name", "");
@@ -23,10 +23,9 @@ static bool visit_multi_mig(struct json_object *item, void *context)
 	tpu_json_set_bool(search->multi_migs, name, true);
 	if (!tpu_json_int(tpu_json_member(item, "status", json_type_object), "membersCount", 0))
 		add_remnant(search, name, tpu_multi_mig_parse(item).shape);
-	return true;
 }
 
-static bool visit_policy(struct json_object *item, void *context)
+static void visit_policy(struct json_object *item, void *context)
 {
 	struct search *search = context;
 	const struct json_object *policy =
@@ -37,9 +36,8 @@ static bool visit_policy(struct json_object *item, void *context)
 	if (tpu_json_bool(search->multi_migs, name) ||
 	    strcmp(tpu_json_string(policy, "acceleratorTopologyMode", ""), "PROVISION_ONLY") == 0 ||
 	    tpu_shape_parse(tpu_json_string(policy, "acceleratorTopology", ""), &shape, NULL))
-		return true;
+		return;
 	add_remnant(search, name, shape);
-	return true;
 }
 
 enum tpu_status tpu_compute_survey_remnants(void *self, const struct tpu_pod *pod,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/base/text.h"
 #include "lib/base/timestamp.h"
 #include "lib/fabric/compute/api.h"
 #include "lib/fabric/reply.h"
@@ -42,6 +43,7 @@ static struct tpu_partition parse_partition(const char *id, const struct json_ob
 	/* A partition is INCOMPLETE when it lacks a VM, whether or not it was formed. */
 	return (struct tpu_partition){
 		.id = id,
+		.id_hash = tpu_hash(id),
 		.owner = owner,
 		.unhealthy = says(info, "acceleratorTopologyHealth", "UNHEALTHY") || vms_down,
 		.vms_down = vms_down,
@@ -65,6 +67,7 @@ enum tpu_status tpu_cube_view_parse(const struct json_object *reply, struct tpu_
 				json_object_object_length(infos), TPU_CUBE_PARTITIONS);
 	json_object_object_foreach(infos, id, info) {
 		view->partitions[view->n_partitions] = parse_partition(id, info);
+		view->vms_down |= view->partitions[view->n_partitions].vms_down;
 		view->unhealthy |= view->partitions[view->n_partitions++].unhealthy;
 		view->degraded |= says(info, "acceleratorTopologyHealth", "DEGRADED");
 	}
@@ -91,6 +94,11 @@ int tpu_cube_view_find_owner(const struct tpu_cube_view *view, const char *owner
 	return -1;
 }
 
+bool tpu_cube_view_is_whole(const struct tpu_cube_view *view)
+{
+	return view->n_partitions == TPU_CUBE_PARTITIONS || view->vms_down;
+}
+
 bool tpu_cube_view_contains(const struct tpu_cube_view *view, int outer, int inner)
 {
 	/* Counting the steps makes a loop of parents harmless. */
@@ -110,8 +118,7 @@ static struct tpu_slice_view parse_multi_mig(const struct json_object *multi_mig
 	const struct json_object *applied =
 		tpu_json_length(all) ? json_object_array_get_idx(all, 0) : NULL;
 
-	return parse_slice(applied,
-			   tpu_json_string(applied, "acceleratorTopologyState", "INCOMPLETE"),
+	return parse_slice(applied, tpu_json_string(applied, "acceleratorTopologyState", ""),
 			   incomplete, child(applied, "acceleratorTopologyStateLastCheck"));
 }
 

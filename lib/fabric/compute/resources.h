@@ -17,6 +17,7 @@ struct tpu_slice_view {
 
 struct tpu_partition {
 	const char *id;
+	uint64_t id_hash;
 	const char *owner;
 	int parent; /* its index, or -1 */
 	bool unhealthy;
@@ -28,6 +29,7 @@ struct tpu_cube_view {
 	const char *multi_mig; /* "" unless attached */
 	bool degraded;
 	bool unhealthy; /* any partition */
+	bool vms_down;  /* likewise; then some partitions may be absent */
 	int n_partitions;
 	struct tpu_partition partitions[TPU_CUBE_PARTITIONS];
 };
@@ -40,6 +42,8 @@ enum tpu_status tpu_cube_view_parse(const struct json_object *reply, struct tpu_
 int tpu_cube_view_find(const struct tpu_cube_view *view, const char *id);
 int tpu_cube_view_find_owner(const struct tpu_cube_view *view, const char *owner);
 
+/* Whether it lists every partition, or says why not. */
+bool tpu_cube_view_is_whole(const struct tpu_cube_view *view);
 /* True of a partition and itself, too. */
 bool tpu_cube_view_contains(const struct tpu_cube_view *view, int outer, int inner);
 

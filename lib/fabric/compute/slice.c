@@ -30,6 +30,8 @@ enum tpu_status tpu_slice_view_parse(const struct tpu_slice *slice,
 	if (index >= 0) {
 		*view = cube.partitions[index].slice;
 		*partition = cube.partitions[index].id;
+	} else if (!tpu_cube_view_is_whole(&cube)) {
+		view->state = TPU_SLICE_UNKNOWN;
 	}
 	return TPU_OK;
 }

@@ -3,12 +3,16 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/fabric/compute/detail.h"
 #include "lib/fabric/compute/slice.h"
 
 /* Bounds the memory that parsed replies take. */
 #define CUBES_AT_ONCE 48
+/* The VMs of more cubes than this are cheaper to list. */
+#define CUBES_READ_BY_VM 2
+#define CENSUS_MS 20000
 
 struct surveyor {
 	struct tpu_compute *compute;
@@ -22,25 +26,27 @@ static const struct tpu_pod *pod_of(const struct tpu_compute *compute, uint32_t 
 	return &compute->inventory->pods[compute->inventory->cubes[cube].pod];
 }
 
-/* Sets *detail unless the cube is healthy, has no sub-slice and has no maintenance ahead. */
-static enum tpu_status find_detail(struct surveyor *surveyor, uint32_t cube,
-				   const struct tpu_cube_view *view,
-				   const struct tpu_cube_detail **detail, struct tpu_error *err)
+static bool wants_all_vms(const struct surveyor *surveyor, uint32_t cube,
+			  const struct tpu_cube_view *view)
 {
-	struct tpu_cube_detail *kept = &surveyor->compute->details[cube];
-	bool needed = view->unhealthy || view->n_partitions < TPU_CUBE_PARTITIONS;
-	const struct tpu_maintenance *maintenance = &surveyor->compute->maintenance;
+	bool wanted = view->unhealthy || view->n_partitions < TPU_CUBE_PARTITIONS ||
+		      surveyor->compute->details[cube].notice.maintenance;
 
-	for (int i = 0; i < view->n_partitions; i++)
-		needed |= !*view->multi_mig && view->partitions[i].slice.state != TPU_SLICE_ABSENT;
-	needed |= kept->sub_block ? tpu_maintenance_find(maintenance, kept->sub_block) != 0
-				  : maintenance->notices.count > 0;
-	*detail = needed ? kept : NULL;
-	if (needed)
-		return tpu_detail_refresh(surveyor->compute, cube, view, surveyor->deadline_ms,
-					  err);
-	kept->valid &= !kept->troubled;
-	return TPU_OK;
+	for (int i = 0; surveyor->survey->scope != TPU_SURVEY_HEALTH && i < view->n_partitions; i++)
+		wanted |= !*view->multi_mig && view->partitions[i].slice.state != TPU_SLICE_ABSENT;
+	return wanted;
+}
+
+/* Only a cube that lacks a VM may lack partitions. */
+static bool explains_absences(const struct tpu_cube_view *view, uint16_t present,
+			      const struct tpu_cube_survey *result)
+{
+	bool lacks_vm = present != UINT16_MAX;
+
+	for (unsigned place = 0; place < TPU_CUBE_HOSTS; place++)
+		lacks_vm |= result->hosts[place] == TPU_HOST_MISSING ||
+			    result->hosts[place] == TPU_HOST_NOT_FOUND;
+	return lacks_vm || view->n_partitions == TPU_CUBE_PARTITIONS;
 }
 
 static void add_sub_slices(struct surveyor *surveyor, uint32_t cube,
@@ -76,27 +82,28 @@ static void add_member(struct surveyor *surveyor, uint32_t cube, const char *mul
 static enum tpu_status absorb_cube(struct surveyor *surveyor, uint32_t cube,
 				   const struct tpu_http_call *read, struct tpu_error *err)
 {
-	struct tpu_cube_survey *result = &surveyor->survey->cubes[cube];
-	uint16_t present = surveyor->compute->inventory->cubes[cube].present;
-	const struct tpu_cube_detail *detail;
+	const struct tpu_cube *listed = &surveyor->compute->inventory->cubes[cube];
+	const struct tpu_cube_detail *detail = &surveyor->compute->details[cube];
+	struct tpu_cube_survey result = { .answered = true };
 	struct tpu_cube_view view;
 
 	if (tpu_pass_error(&read->error, err) != TPU_OK ||
 	    tpu_cube_view_parse(read->reply, &view, err) != TPU_OK ||
-	    find_detail(surveyor, cube, &view, &detail, err) != TPU_OK)
+	    (view.n_partitions && tpu_detail_refresh(surveyor->compute, cube, &view,
+						     wants_all_vms(surveyor, cube, &view),
+						     surveyor->deadline_ms, err) != TPU_OK))
 		return err->code;
-	if (*view.multi_mig)
+	tpu_detail_describe(detail, &view, listed->present, &result);
+	if (!view.n_partitions || !explains_absences(&view, listed->present, &result))
+		return tpu_fail(err, TPU_UNAVAILABLE,
+				"the fabric lists %d of cube %s's %d partitions", view.n_partitions,
+				listed->name, TPU_CUBE_PARTITIONS);
+	if (!*view.multi_mig)
+		add_sub_slices(surveyor, cube, &view, detail);
+	else if (surveyor->survey->scope != TPU_SURVEY_HEALTH)
 		add_member(surveyor, cube, view.multi_mig);
-	else {
-		if (detail)
-			add_sub_slices(surveyor, cube, &view, detail);
-	}
-	result->answered = true;
-	result->degraded = view.degraded;
-	result->maintenance_time = detail ? detail->maintenance_time : 0;
-	for (unsigned place = 0; place < TPU_CUBE_HOSTS; place++)
-		if (present >> place & 1)
-			result->hosts[place] = detail ? detail->hosts[place] : TPU_HOST_HEALTHY;
+	result.degraded = view.degraded;
+	surveyor->survey->cubes[cube] = result;
 	return TPU_OK;
 }
 
@@ -128,8 +135,6 @@ static void read_cubes(struct surveyor *surveyor, const uint32_t *cubes, size_t 
 {
 	struct tpu_http_call reads[CUBES_AT_ONCE];
 
-	if (surveyor->compute->maintenance.notices.count)
-		learn_sub_blocks(surveyor, cubes, n_cubes);
 	for (size_t i = 0; i < n_cubes; i++) {
 		reads[i] = tpu_get_cube(surveyor->compute, cubes[i]);
 		reads[i].background = true;
@@ -171,11 +176,57 @@ static void read_multi_migs(struct surveyor *surveyor, struct tpu_seen_slice *sl
 		if (reads[i].reply)
 			absorb_multi_mig(&slices[i], reads[i].reply);
 		else if (reads[i].error.code == TPU_NOT_FOUND)
-			slices[i].state = TPU_SLICE_DEFORMING;
+			slices[i].state = TPU_SLICE_ABSENT;
 		else
 			tpu_keep_first_error(&surveyor->first, &reads[i].error);
 		tpu_http_call_clear(&reads[i]);
 	}
+}
+
+/* Returns how many cubes' maintenance has changed. */
+static size_t take_up_notices(struct surveyor *surveyor)
+{
+	struct tpu_compute *compute = surveyor->compute;
+	size_t n_changed = 0;
+
+	for (uint32_t cube = 0; cube < compute->inventory->n_cubes; cube++) {
+		struct tpu_cube_detail *detail = &compute->details[cube];
+		const struct tpu_notice *notice =
+			tpu_notices_find(&compute->notices, detail->sub_block);
+		bool is_first = !detail->notice.health;
+		bool has_changed;
+
+		if (!notice)
+			continue;
+		has_changed = !is_first && notice->maintenance != detail->notice.maintenance;
+		for (unsigned place = 0; has_changed && place < TPU_CUBE_HOSTS; place++)
+			detail->vms[place].is_stale = true;
+		surveyor->survey->cubes[cube].has_news |=
+			has_changed || (!is_first && notice->health != detail->notice.health);
+		n_changed += has_changed;
+		detail->notice = *notice;
+	}
+	return n_changed;
+}
+
+/* The few reads that tell of a whole pod. */
+static void read_news(struct surveyor *surveyor, const uint32_t *cubes, size_t n_cubes)
+{
+	struct tpu_compute *compute = surveyor->compute;
+	struct tpu_error error;
+
+	if (tpu_notices_refresh(compute, surveyor->deadline_ms, &error) != TPU_OK)
+		surveyor->first = error;
+	if (take_up_notices(surveyor) > CUBES_READ_BY_VM)
+		compute->census.due_ms = 0;
+	/* A long list must not use up the time of the cubes. */
+	surveyor->deadline_ms -= tpu_now_ms();
+	if (tpu_census_take(compute, tpu_now_ms() + CENSUS_MS, surveyor->survey, &error) != TPU_OK)
+		tpu_keep_first_error(&surveyor->first, &error);
+	surveyor->deadline_ms += tpu_now_ms();
+	for (size_t at = 0; compute->notices.count && at < n_cubes; at += CUBES_AT_ONCE)
+		learn_sub_blocks(surveyor, &cubes[at], MIN(n_cubes - at, CUBES_AT_ONCE));
+	take_up_notices(surveyor);
 }
 
 enum tpu_status tpu_compute_survey(void *self, const uint32_t *cubes, size_t n_cubes,
@@ -186,14 +237,14 @@ enum tpu_status tpu_compute_survey(void *self, const uint32_t *cubes, size_t n_c
 				     .survey = survey,
 				     .deadline_ms = deadline_ms };
 	size_t first_slice = survey->n_slices;
-	struct tpu_error error;
 
-	if (tpu_maintenance_refresh(self, deadline_ms, &error) != TPU_OK)
-		surveyor.first = error;
+	if (survey->scope == TPU_SURVEY_ALL)
+		read_news(&surveyor, cubes, n_cubes);
 	for (size_t at = 0; at < n_cubes; at += CUBES_AT_ONCE)
 		read_cubes(&surveyor, &cubes[at], MIN(n_cubes - at, CUBES_AT_ONCE));
 	for (size_t at = first_slice; at < survey->n_slices; at += CUBES_AT_ONCE)
 		read_multi_migs(&surveyor, &survey->slices[at],
 				MIN(survey->n_slices - at, CUBES_AT_ONCE));
+	survey->reads_a_minute = tpu_http_pace(surveyor.compute->http);
 	return tpu_pass_error(&surveyor.first, err);
 }

@@ -247,20 +247,21 @@ static enum tpu_status survey(void *self, const uint32_t *cubes, size_t n_cubes,
 	return tpu_exec_survey(&exec->program, cubes, n_cubes, deadline_ms, result, err);
 }
 
-static enum tpu_status report_fault(void *self, uint32_t host, const char *description,
+static enum tpu_status report_fault(void *self, struct tpu_fault_report *report,
 				    int64_t deadline_ms, struct tpu_error *err)
 {
 	struct exec *exec = self;
 	const struct tpu_inventory *inventory = exec->program.inventory;
 	const struct tpu_slice subject = {
-		.pod = &inventory->pods[inventory->cubes[host / TPU_CUBE_HOSTS].pod],
-		.hosts = &host,
+		.pod = tpu_inventory_pod_of(inventory, report->host),
+		.hosts = &report->host,
 		.n_hosts = 1,
 	};
 	struct json_object *request = tpu_exec_request(&exec->program, NULL, 0, deadline_ms);
 
 	tpu_exec_describe_hosts(&exec->program, &subject, request);
-	tpu_json_set_string(request, "description", description);
+	tpu_json_set_string(request, "description", report->description);
+	tpu_json_set_string(request, "behavior", report->behavior);
 	return order(exec, "report-fault", request, deadline_ms, err);
 }
 

@@ -6,10 +6,12 @@
 #include "lib/base/clock.h"
 #include "lib/base/timestamp.h"
 #include "lib/fabric/program.h"
+#include "lib/fabric/reply.h"
 #include "lib/model/config/trust.h"
 
 #define PROTOCOL_VERSION 1
 #define MAX_REPLY_BYTES (1 << 20)
+#define MAX_REPLY_OBJECTS 16384 /* a few for each host of a pod */
 
 void tpu_exec_describe_hosts(const struct tpu_exec_program *program, const struct tpu_slice *slice,
 			     struct json_object *object)
@@ -57,6 +59,8 @@ static enum tpu_status parse_reply(const char *output, struct json_object **repl
 {
 	const char *refusal;
 
+	if (tpu_reply_check_size(output, strlen(output), MAX_REPLY_OBJECTS, err) != TPU_OK)
+		return err->code;
 	if (tpu_json_parse(output, strlen(output), reply, err) != TPU_OK)
 		return tpu_fail(err, TPU_IO, "its reply is garbled: %s", err->text);
 	if (!json_object_is_type(*reply, json_type_object)) {
@@ -126,9 +130,8 @@ static void parse_host(const struct json_object *report, struct tpu_cube_survey 
 	cube->answered = true;
 	cube->hosts[place] = parse_host_state(tpu_json_string(report, "state", "healthy"));
 	cube->degraded |= tpu_json_bool(report, "degraded");
-	if (tpu_timestamp_parse(tpu_json_string(report, "maintenance", ""), &start) &&
-	    (!cube->maintenance_time || start < cube->maintenance_time))
-		cube->maintenance_time = start;
+	if (tpu_timestamp_parse(tpu_json_string(report, "maintenance", ""), &start))
+		cube->maintenance_times[place] = start;
 }
 
 static void parse_slice(const struct tpu_exec_program *program, const struct tpu_pod *pod,

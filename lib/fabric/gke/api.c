@@ -22,7 +22,8 @@ enum tpu_status tpu_gke_api_open(struct tpu_gke_api *api, const struct tpu_confi
 	api->token_file = tpu_format("%s/token", config->gke_service_account);
 	api->ca_file = tpu_format("%s/ca.crt", config->gke_service_account);
 	return tpu_http_create(&(struct tpu_http_options){ .token.file = api->token_file,
-							   .ca_file = api->ca_file },
+							   .ca_file = api->ca_file,
+							   .proxy = config->fabric_proxy },
 			       &api->http, err);
 }
 
@@ -96,7 +97,7 @@ static enum tpu_status visit_page(struct tpu_gke_query *query, const struct json
 	const char *version = tpu_gke_metadata(page, "resourceVersion");
 
 	if (!items || !*version || !tpu_copy(query->version, sizeof(query->version), version))
-		return tpu_fail(err, TPU_IO, "GET %s: the reply is not a Kubernetes list",
+		return tpu_fail(err, TPU_UNAVAILABLE, "GET %s: the reply is not a Kubernetes list",
 				query->collection);
 	for (size_t i = 0; i < tpu_json_length(items) && *wanted; i++)
 		*wanted = query->visit(json_object_array_get_idx(items, i), false, query->context);
@@ -123,8 +124,8 @@ enum tpu_status tpu_gke_list(const struct tpu_gke_api *api, struct tpu_gke_query
 	} while (status == TPU_OK && wanted && *continuation);
 	tpu_http_call_clear(&call);
 	if (status == TPU_NOT_FOUND)
-		return tpu_fail(err, TPU_IO, "%s; is the cluster's slice controller enabled?",
-				err->text);
+		return tpu_fail(err, TPU_UNAVAILABLE,
+				"%s; is the cluster's slice controller enabled?", err->text);
 	return status;
 }
 

@@ -4,16 +4,22 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/fabric/gke/gke.h"
 #include "lib/fabric/gke/slice.h"
 #include "lib/fabric/gke/watch.h"
+
+/* How the controller begins its account of an attach that failed in part. */
+#define ATTACHED "currently attached partition ID(s) "
+#define RETRY_MS 1000
 
 struct forming {
 	struct tpu_gke *gke;
 	struct tpu_gke_watch watch;
 	struct json_object *wanted; /* an array: the Slice for each slice */
 	int64_t deadline_ms;
+	struct tpu_evidence evidence; /* against the cubes that the controller singles out */
 };
 
 /* A slice takes one partition inside a cube, or a number of whole cubes. */
@@ -61,7 +67,7 @@ static enum tpu_status collect_ids(const struct tpu_gke *gke, const struct tpu_s
 		const char *id = partition_at(gke, slice, i)->id;
 
 		if (!*id)
-			return tpu_fail(err, TPU_HARDWARE,
+			return tpu_fail(err, TPU_NOT_FOUND,
 					"there is no Node %s with a partition id",
 					hosts[slice->hosts[i]].instance);
 		if (strcmp(id, partition_at(gke, slice, first)->id) != 0)
@@ -168,49 +174,56 @@ static bool is_decided(const struct tpu_gke_watch *watch)
 	return worst == watch->n_slices || is_lost(tpu_gke_slice_state(watch->seen[worst]));
 }
 
-static bool is_name_character(char character)
+static bool is_attached(const char *list, const char *id)
 {
-	return isalnum((unsigned char)character) || character == '-';
-}
+	size_t length = strlen(id);
 
-static bool mentions(const char *message, const char *name)
-{
-	for (const char *at = message; (at = strstr(at, name)); at++)
-		if ((at == message || !is_name_character(at[-1])) &&
-		    !is_name_character(at[strlen(name)]))
+	for (; *list && *list != ':'; list += strcspn(list, ",:")) {
+		list += strspn(list, ", ");
+		if (strncmp(list, id, length) == 0 && (list[length] == ',' || list[length] == ':'))
 			return true;
+	}
 	return false;
 }
 
-static bool is_named(const struct tpu_gke *gke, const struct tpu_slice *slice, size_t index,
-		     const char *message)
+/*
+ * Whether the message shows most cubes attached; then the others are set in suspects, if that is
+ * not NULL. In an outage the controller cannot list members, and names only failures.
+ */
+static bool singles_out(const struct tpu_gke *gke, const struct tpu_slice *slice,
+			const char *message, uint16_t *suspects)
 {
-	const struct tpu_cube *cubes = gke->mirror.inventory->cubes;
+	const char *list = strstr(message, ATTACHED);
+	size_t n_attached = 0;
 
-	return mentions(message, partition_at(gke, slice, index)->id) ||
-	       mentions(message, cubes[slice->hosts[index] / TPU_CUBE_HOSTS].instance_group);
-}
-
-/* Suspects partitions that are labelled unhealthy, and cubes that the controller singles out. */
-static void suspect(const struct tpu_gke *gke, const struct tpu_slice *slice,
-		    const struct json_object *object, uint16_t *suspects)
-{
-	const char *message = tpu_json_string(tpu_gke_ready_condition(object), "message", "");
-	bool names_all = true;
-
-	for (size_t i = 0; i < slice->n_hosts && names_all; i += TPU_CUBE_HOSTS)
-		names_all = is_named(gke, slice, i, message);
-	for (size_t i = 0; i < slice->n_hosts; i++) {
-		uint32_t host = slice->hosts[i];
-
-		if (partition_at(gke, slice, i)->unhealthy ||
-		    (!names_all && is_named(gke, slice, i, message)))
-			suspects[host / TPU_CUBE_HOSTS] |= 1U << host % TPU_CUBE_HOSTS;
+	for (size_t i = 0; list && i < slice->n_hosts; i += TPU_CUBE_HOSTS) {
+		if (is_attached(list + strlen(ATTACHED), partition_at(gke, slice, i)->id))
+			n_attached += TPU_CUBE_HOSTS;
+		else if (suspects)
+			suspects[slice->hosts[i] / TPU_CUBE_HOSTS] = UINT16_MAX;
 	}
+	return 2 * n_attached >= slice->n_hosts && n_attached < slice->n_hosts;
 }
 
-static enum tpu_status explain(const struct forming *forming, enum tpu_status status,
-			       uint16_t *suspects, struct tpu_error *err)
+/* The controller is still trying. TPU_NOT_NOW: so shall we, until the judge bears a suspicion out.
+ */
+static enum tpu_status weigh_refusal(struct forming *forming, const struct tpu_slice *slice,
+				     const struct json_object *ready, uint16_t *suspects)
+{
+	const char *message = tpu_json_string(ready, "message", "");
+
+	if (strcmp(tpu_json_string(ready, "reason", ""), "SliceCreationFailed") != 0)
+		return TPU_HARDWARE;
+	if (!singles_out(forming->gke, slice, message, NULL))
+		return TPU_NOT_FOUND;
+	if (tpu_judge(&forming->evidence, TPU_SAYS_DOUBT, false, tpu_now_ms()) != TPU_JUDGED_BROKEN)
+		return TPU_NOT_NOW;
+	singles_out(forming->gke, slice, message, suspects);
+	return TPU_HARDWARE;
+}
+
+static enum tpu_status explain(struct forming *forming, enum tpu_status status, uint16_t *suspects,
+			       struct tpu_error *err)
 {
 	const struct tpu_gke_watch *watch = &forming->watch;
 	size_t worst = worst_slice(watch);
@@ -226,8 +239,10 @@ static enum tpu_status explain(const struct forming *forming, enum tpu_status st
 	if (tpu_gke_slice_state(watch->seen[worst]) != TPU_SLICE_FAILED)
 		return tpu_fail(err, TPU_IO, "Slice %s was deleted while it was forming",
 				slice->owner);
-	suspect(forming->gke, slice, watch->seen[worst], suspects);
-	return tpu_fail(err, TPU_HARDWARE, "Slice %s: %s", slice->owner, message);
+	return tpu_fail(err,
+			weigh_refusal(forming, slice, tpu_gke_ready_condition(watch->seen[worst]),
+				      suspects),
+			"Slice %s: %s", slice->owner, message);
 }
 
 static enum tpu_status form(struct forming *forming, uint16_t *suspects, struct tpu_error *err)
@@ -244,8 +259,14 @@ static enum tpu_status form(struct forming *forming, uint16_t *suspects, struct 
 	if (create_absent(forming, err) != TPU_OK)
 		return err->code;
 	watch->is_over = is_decided;
-	status = tpu_gke_watch_wait(watch, api, forming->deadline_ms, err);
-	return watch->seen ? explain(forming, status, suspects, err) : status;
+	for (;; tpu_sleep_ms(RETRY_MS)) {
+		status = tpu_gke_watch_wait(watch, api, forming->deadline_ms, err);
+		if (!watch->seen || status == TPU_UNAVAILABLE)
+			return status;
+		status = explain(forming, status, suspects, err);
+		if (status != TPU_NOT_NOW || tpu_now_ms() >= forming->deadline_ms)
+			return status;
+	}
 }
 
 enum tpu_status tpu_gke_form(void *self, const struct tpu_slice *slices, size_t n_slices,

@@ -22,15 +22,13 @@ static enum tpu_status create(const struct tpu_config *config, const char *state
 
 	(void)state_directory;
 	status = tpu_gke_api_open(&gke->api, config, err);
-	if (status == TPU_OK) {
-		tpu_gke_mirror_open(&gke->mirror, &config->inventory);
-		status = TPU_OK;
-	}
-	if (status == TPU_OK)
-		*self = gke;
-	else
+	if (status != TPU_OK) {
 		destroy(gke);
-	return status;
+		return status;
+	}
+	tpu_gke_mirror_open(&gke->mirror, &config->inventory);
+	*self = gke;
+	return TPU_OK;
 }
 
 static bool note_state(struct json_object *object, bool deleted, void *state)

@@ -22,7 +22,7 @@ static bool take_node(struct json_object *object, bool deleted, void *context)
 	node = found;
 	pod = tpu_inventory_pod_of(mirror->inventory, (uint32_t)(node - mirror->nodes));
 	if (deleted)
-		node->state = TPU_HOST_MISSING;
+		node->state = TPU_HOST_NOT_FOUND;
 	else
 		tpu_gke_node_read(object, pod->generation, node);
 	return true;
@@ -73,7 +73,7 @@ static enum tpu_status list_cubes(struct tpu_gke_mirror *mirror, const struct tp
 				i + 1 < n_cubes ? ',' : ')');
 		mirror->followed[cubes[i]] = false;
 		for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++)
-			mirror->nodes[cubes[i] * TPU_CUBE_HOSTS + place].state = TPU_HOST_MISSING;
+			mirror->nodes[cubes[i] * TPU_CUBE_HOSTS + place].state = TPU_HOST_NOT_FOUND;
 	}
 	query.label_selector = selector.data;
 	query.background = background;

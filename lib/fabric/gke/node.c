@@ -51,22 +51,26 @@ static bool is_terminating(const struct json_object *object)
 }
 
 /*
- * Only the label of the host's own partition can condemn it. Every node stops being Ready when the
- * kubelets lose the control plane, and the jobs on them are none the worse.
+ * health is the label of the smallest partition that has one: without sub-slicing, the cube's.
+ * Every node stops being Ready when the kubelets lose the control plane, and turns INCOMPLETE when
+ * the slice controller restarts, and the jobs on them are none the worse.
  */
 static enum tpu_host_state judge(const struct json_object *object, const char *health,
-				 bool awaits_maintenance)
+				 bool is_its_own, bool awaits_maintenance)
 {
 	bool ready =
 		strcmp(tpu_json_string(tpu_gke_ready_condition(object), "status", ""), "True") == 0;
+	bool unhealthy = strcmp(health, "UNHEALTHY") == 0;
 
-	if (ready && is_terminating(object))
+	if (!ready && unhealthy)
+		return is_its_own ? TPU_HOST_MISSING : TPU_HOST_NOT_FOUND;
+	if (!ready)
+		return TPU_HOST_UNKNOWN;
+	if (is_terminating(object))
 		return TPU_HOST_PREEMPTING;
-	if (strcmp(health, "INCOMPLETE") == 0)
-		return TPU_HOST_MISSING;
-	if (strcmp(health, "UNHEALTHY") == 0)
-		return ready ? TPU_HOST_UNHEALTHY : TPU_HOST_MISSING;
-	if (!ready || strcmp(health, "HEALTHY") != 0)
+	if (unhealthy && is_its_own)
+		return TPU_HOST_UNHEALTHY;
+	if (!unhealthy && strcmp(health, "HEALTHY") != 0 && strcmp(health, "DEGRADED") != 0)
 		return TPU_HOST_UNKNOWN;
 	return awaits_maintenance ? TPU_HOST_MAINTENANCE : TPU_HOST_HEALTHY;
 }
@@ -74,7 +78,7 @@ static enum tpu_host_state judge(const struct json_object *object, const char *h
 void tpu_gke_node_read(const struct json_object *object, const struct tpu_generation *generation,
 		       struct tpu_gke_node *node)
 {
-	const char *health = "";
+	const char *health = "", *finest = "";
 	uint64_t maintenance_time;
 
 	*node = (struct tpu_gke_node){ 0 };
@@ -85,12 +89,14 @@ void tpu_gke_node_read(const struct json_object *object, const struct tpu_genera
 		tpu_copy(partition->id, sizeof(partition->id),
 			 partition_label(object, generation, depth, "id"));
 		partition->unhealthy = strcmp(health, "UNHEALTHY") == 0;
+		if (*health && strcmp(health, "UNSET") != 0)
+			finest = health;
 		node->degraded |= strcmp(health, "DEGRADED") == 0;
 	}
 	if (tpu_parse_number(node_label(object, TPU_GKE_LABEL("scheduled-maintenance-time")),
 			     UINT32_MAX, &maintenance_time))
 		node->maintenance_time = (time_t)maintenance_time;
-	node->state = judge(object, health, node->maintenance_time != 0);
+	node->state = judge(object, finest, finest == health, node->maintenance_time != 0);
 }
 
 bool tpu_gke_node_describe(const struct json_object *object, struct tpu_found_host *host)

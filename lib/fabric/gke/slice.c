@@ -32,6 +32,9 @@ struct json_object *tpu_gke_slice_create(const struct tpu_slice *slice, struct j
 	tpu_json_set_string(metadata, "name", slice->owner);
 	tpu_json_set_string(tpu_json_add_object(metadata, "labels"), "app.kubernetes.io/managed-by",
 			    "tpuslice");
+	/* Without it, one rate limit or slow operation fails the Slice for good. */
+	tpu_json_set_string(tpu_json_add_object(metadata, "annotations"),
+			    "slice.gke.io/retry-on-failure", "true");
 	tpu_json_set_string(object, "apiVersion", "accelerator.gke.io/v1beta1");
 	tpu_json_set_string(object, "kind", "Slice");
 	return object;

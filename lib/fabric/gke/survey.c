@@ -144,20 +144,23 @@ static void add_slices(const struct reading *reading, const struct tpu_pod *remn
 static void report_health(const struct tpu_gke_mirror *mirror, uint32_t cube,
 			  struct tpu_cube_survey *health)
 {
+	const struct tpu_gke_node *nodes = &mirror->nodes[cube * TPU_CUBE_HOSTS];
+
 	health->answered = true;
 	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++) {
-		const struct tpu_gke_node *node = &mirror->nodes[cube * TPU_CUBE_HOSTS + place];
-
 		if (!(mirror->inventory->cubes[cube].present >> place & 1))
 			continue;
-		health->hosts[place] = node->state;
-		if (node->state == TPU_HOST_MISSING)
+		health->hosts[place] = nodes[place].state;
+		if (nodes[place].state == TPU_HOST_MISSING ||
+		    nodes[place].state == TPU_HOST_NOT_FOUND)
 			continue;
-		health->degraded |= node->degraded;
-		if (node->maintenance_time && (!health->maintenance_time ||
-					       node->maintenance_time < health->maintenance_time))
-			health->maintenance_time = node->maintenance_time;
+		health->degraded |= nodes[place].degraded;
+		health->maintenance_times[place] = nodes[place].maintenance_time;
 	}
+	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++)
+		for (unsigned depth = 0; depth < TPU_GKE_DEPTHS; depth++)
+			if (nodes[place].partitions[depth].unhealthy)
+				tpu_survey_mark_unfit(health, place, TPU_CUBE_HOSTS >> depth);
 }
 
 enum tpu_status tpu_gke_survey(void *self, const uint32_t *cubes, size_t n_cubes,
@@ -167,10 +170,8 @@ enum tpu_status tpu_gke_survey(void *self, const uint32_t *cubes, size_t n_cubes
 	struct reading reading = { .gke = self };
 	enum tpu_status status = read_cubes(&reading, cubes, n_cubes, deadline_ms, err);
 
-	if (status == TPU_OK) {
+	if (status == TPU_OK)
 		add_slices(&reading, NULL, survey);
-		status = TPU_OK;
-	}
 	for (size_t i = 0; i < n_cubes && status == TPU_OK; i++)
 		report_health(&reading.gke->mirror, cubes[i], &survey->cubes[cubes[i]]);
 	clear_reading(&reading);
@@ -191,10 +192,8 @@ enum tpu_status tpu_gke_survey_remnants(void *self, const struct tpu_pod *pod, i
 		if (inventory->pods[inventory->cubes[cube].pod].fabric == TPU_FABRIC_GKE)
 			cubes[n_cubes++] = cube;
 	status = read_cubes(&reading, cubes, n_cubes, deadline_ms, err);
-	if (status == TPU_OK) {
+	if (status == TPU_OK)
 		add_slices(&reading, pod, survey);
-		status = TPU_OK;
-	}
 	clear_reading(&reading);
 	free(cubes);
 	return status;

@@ -24,6 +24,7 @@ struct tpu_config {
 	char *compute_endpoint;
 	char *compute_ca_file;
 	uint32_t fabric_request_rate;
+	char *fabric_proxy;
 	char *project;
 	char *zone;
 	char *token_file;
@@ -41,6 +42,7 @@ struct tpu_config {
 	uint32_t max_recoveries;
 	uint32_t progress_time_s;
 	uint32_t checkpoint_time_s;
+	uint32_t fault_grace_s;
 	uint32_t spare_cubes;        /* per pod */
 	uint32_t starvation_after_s; /* 0 for never */
 	uint32_t slice_linger_s;
@@ -50,6 +52,7 @@ struct tpu_config {
 	uint32_t maintenance_lead_s;
 	uint32_t probation_s;
 	uint32_t max_probation_s;
+	uint32_t max_auto_drain; /* percent of a pod; 0 unless it is set */
 
 	bool check_hosts;
 	bool bind_tasks;

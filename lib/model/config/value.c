@@ -105,6 +105,20 @@ enum tpu_status tpu_value_number(const struct tpu_setting *setting, const char *
 	return TPU_OK;
 }
 
+enum tpu_status tpu_value_percent(const struct tpu_setting *setting, const char *text, void *field,
+				  struct tpu_error *err)
+{
+	char *suffix;
+	uint64_t number = strtoull(text, &suffix, 10);
+
+	(void)setting;
+	if (!isdigit((unsigned char)*text) || (*suffix && strcmp(suffix, "%") != 0) || !number ||
+	    number > 100)
+		return refuse(err, "give a whole percentage, from 1%% to 100%%");
+	*(uint32_t *)field = (uint32_t)number;
+	return TPU_OK;
+}
+
 enum tpu_status tpu_value_seconds(const struct tpu_setting *setting, const char *text, void *field,
 				  struct tpu_error *err)
 {

@@ -29,6 +29,7 @@ tpu_value_parser tpu_value_storage; /* an absolute path, or gs://BUCKET... */
 /* Into a uint32_t, from min to max. */
 tpu_value_parser tpu_value_number;
 tpu_value_parser tpu_value_seconds;
+tpu_value_parser tpu_value_percent; /* from 1 to 100 */
 
 tpu_value_parser tpu_value_choice;     /* an enum */
 tpu_value_parser tpu_value_bool;       /* bool */

@@ -27,6 +27,7 @@ enum tpu_trait {
 	ROW(SPOT, "spot", TPU_RESTARTS | TPU_WARNS | TPU_SHORT_NOTICE)                             \
 	ROW(REGROW, "regrow", TPU_RESTARTS | TPU_WARNS | TPU_MOVES | TPU_OWN_WISH)                 \
 	ROW(DEGRADED, "degraded", TPU_RESTARTS | TPU_WARNS | TPU_MOVES)                            \
+	ROW(OUTAGE, "outage", TPU_RESTARTS)                                                        \
 	ROW(FORGOTTEN, "forgotten", TPU_RESTARTS)
 
 #define TPU_CAUSE_IDENTIFIER(identifier, name, traits) TPU_CAUSE_##identifier,

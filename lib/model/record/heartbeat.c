@@ -14,10 +14,9 @@
 #define FRESH_S 90
 
 const char *const tpu_trouble_names[TPU_TROUBLES] = {
-	[TPU_TROUBLE_SLURM] = "slurm",
-	[TPU_TROUBLE_FABRIC] = "fabric",
-	[TPU_TROUBLE_CONFIG] = "config",
-	[TPU_TROUBLE_DISK] = "disk",
+	[TPU_TROUBLE_SLURM] = "slurm",   [TPU_TROUBLE_FABRIC] = "fabric",
+	[TPU_TROUBLE_CONFIG] = "config", [TPU_TROUBLE_DISK] = "disk",
+	[TPU_TROUBLE_BRAKE] = "brake",
 };
 
 const char *const tpu_tally_names[TPU_TALLIES] = {

@@ -15,6 +15,7 @@ enum tpu_trouble {
 	TPU_TROUBLE_FABRIC,
 	TPU_TROUBLE_CONFIG,
 	TPU_TROUBLE_DISK,
+	TPU_TROUBLE_BRAKE, /* MaxAutoDrain holds it back */
 	TPU_TROUBLES,
 };
 

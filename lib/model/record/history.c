@@ -138,6 +138,7 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 		.due = tpu_read_time(reader, object, "due"),
 		.told = tpu_read_time(reader, object, "told"),
 		.host_check_failed = tpu_json_bool(object, "host_check_failed"),
+		.requeue_due = tpu_json_bool(object, "requeue_due"),
 		.n_reruns = tpu_read_number(reader, object, "reruns", 0, UINT16_MAX),
 		.n_in_a_row = tpu_read_number(reader, object, "in_a_row", 0, UINT16_MAX),
 		.own_priority = tpu_read_number(reader, object, "priority", 0, UINT32_MAX),
@@ -163,6 +164,7 @@ void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 		tpu_write_flag(object, flag, true);
 	tpu_write_number(object, "told", recovery->told);
 	tpu_write_flag(object, "host_check_failed", recovery->host_check_failed);
+	tpu_write_flag(object, "requeue_due", recovery->requeue_due);
 	tpu_write_number(object, "reruns", recovery->n_reruns);
 	tpu_write_number(object, "in_a_row", recovery->n_in_a_row);
 	tpu_write_number(object, "priority", recovery->own_priority);

@@ -52,6 +52,7 @@ struct tpu_recovery {
 	time_t due;
 	time_t told;             /* by when the hosts had been told to end the attempt */
 	bool host_check_failed;  /* so Slurm has held the job, which is not to blame */
+	bool requeue_due;        /* one that slurmctld has forgotten */
 	uint32_t n_reruns;       /* of this attempt's prolog */
 	uint32_t n_in_a_row;     /* faults since the job last made progress */
 	uint32_t own_priority;   /* to return to; 0 unless the job has been put first */

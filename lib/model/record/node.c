@@ -35,6 +35,10 @@ struct tpu_node_record tpu_node_record_read(const char *extra)
 	record.degraded = tpu_json_bool(body, "degraded");
 	record.foreign = tpu_json_bool(body, "foreign");
 	record.end_time = tpu_json_int(body, "end_time", 0);
+	record.unfit_from = (uint8_t)tpu_json_int(body, "unfit_from", 0);
+	record.paused_until = tpu_json_int(body, "paused_until", 0);
+	record.freed = tpu_json_int(body, "freed", 0);
+	record.blamed = tpu_json_int(body, "blamed", 0);
 	record.warm = read_warm(tpu_json_member(body, "warm", json_type_object));
 	json_object_put(body);
 	return record;
@@ -45,12 +49,13 @@ char *tpu_node_record_write(const char *extra, const struct tpu_node_record *rec
 	struct json_object *body = tpu_envelope_body(VERSION);
 	char *written;
 
-	if (record->degraded)
-		tpu_json_set_bool(body, "degraded", true);
-	if (record->foreign)
-		tpu_json_set_bool(body, "foreign", true);
-	if (record->end_time)
-		tpu_json_set_int(body, "end_time", record->end_time);
+	tpu_write_flag(body, "degraded", record->degraded);
+	tpu_write_flag(body, "foreign", record->foreign);
+	tpu_write_number(body, "end_time", record->end_time);
+	tpu_write_number(body, "unfit_from", record->unfit_from);
+	tpu_write_number(body, "paused_until", record->paused_until);
+	tpu_write_number(body, "freed", record->freed);
+	tpu_write_number(body, "blamed", record->blamed);
 	if (record->warm.until)
 		write_warm(tpu_json_add_object(body, "warm"), &record->warm);
 	written = tpu_envelope_seal(extra, json_object_object_length(body) > 1 ? body : NULL);

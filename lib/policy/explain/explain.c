@@ -56,11 +56,15 @@ static bool find_fault(const struct inquiry *inquiry, uint32_t cube, struct tpu_
 	const struct tpu_cube_state *state = &inquiry->board->cubes[cube];
 	const struct tpu_query *query = &inquiry->query;
 	uint16_t hosts = inquiry->scope[cube];
+	uint16_t unfit =
+		tpu_unfit_hosts(state, tpu_shape_hosts(query->shape, query->chips_per_host));
 
 	if (hosts & ~state->working)
 		*obstacle = obstacle_on(TPU_OBSTACLE_BROKEN, cube, hosts & ~state->working);
 	else if (hosts & state->foreign)
 		*obstacle = obstacle_on(TPU_OBSTACLE_FOREIGN, cube, hosts & state->foreign);
+	else if (hosts & unfit)
+		*obstacle = obstacle_on(TPU_OBSTACLE_UNFIT, cube, hosts & unfit);
 	else if (state->degraded && query->healthy_only &&
 		 tpu_shape_hosts(query->shape, query->chips_per_host) >= TPU_CUBE_HOSTS)
 		*obstacle = obstacle_on(TPU_OBSTACLE_DEGRADED, cube, hosts);
@@ -69,7 +73,8 @@ static bool find_fault(const struct inquiry *inquiry, uint32_t cube, struct tpu_
 	else
 		obstacle->n_hosts = 0;
 	tpu_for_each_place(place, hosts & state->ending) {
-		if (!obstacle->n_hosts && state->end_time[place] < query->now + query->duration_s) {
+		if (!obstacle->n_hosts &&
+		    tpu_last_start(state, place, query->duration_s) < query->now) {
 			*obstacle = obstacle_on(TPU_OBSTACLE_ENDING, cube, tpu_run_mask(place, 1));
 			obstacle->until = state->end_time[place];
 		}
@@ -203,8 +208,14 @@ static void look_ahead(const struct inquiry *inquiry)
 		list_faults(inquiry);
 	n_hosts = (size_t)earliest.n_slices * earliest.hosts_per_slice;
 	holders = tpu_alloc(n_hosts, sizeof(*holders));
-	for (size_t i = 0; i < n_hosts; i++)
-		n_holders += find_holder(inquiry, earliest.hosts[i], &holders[n_holders]);
+	for (size_t i = 0; i < n_hosts; i++) {
+		uint32_t host = earliest.hosts[i];
+
+		n_holders += find_holder(inquiry, host, &holders[n_holders]);
+		explanation->paused |= inquiry->board->cubes[host / TPU_CUBE_HOSTS].paused >>
+					       host % TPU_CUBE_HOSTS &
+				       1;
+	}
 	list_holders(inquiry, holders, n_holders);
 	free(holders);
 }
@@ -243,7 +254,7 @@ static void count_what_is_free(const struct inquiry *inquiry, uint16_t *usable)
 		explanation->cubes_per_slice
 			? count_free(inquiry, cube_shape, 1, explanation->cubes_per_slice)
 			: count_free(inquiry, query->shape, 1, query->min_slices);
-	explanation->fragmented = !is_free && !query->required &&
+	explanation->fragmented = !is_free && !explanation->paused && !query->required &&
 				  explanation->n_idle_hosts >= slice_hosts * query->min_slices;
 }
 

@@ -10,6 +10,7 @@
 enum tpu_obstacle_kind {
 	TPU_OBSTACLE_BROKEN,
 	TPU_OBSTACLE_FOREIGN,
+	TPU_OBSTACLE_UNFIT,
 	TPU_OBSTACLE_DEGRADED,
 	TPU_OBSTACLE_ENDING,
 	TPU_OBSTACLE_SPARE,
@@ -32,6 +33,7 @@ struct tpu_explanation {
 	uint32_t cubes_per_slice;  /* 0 unless the request is one slice of joined cubes */
 	uint32_t n_free;           /* whole cubes in the pod, or else slices anywhere */
 	uint32_t n_idle_hosts;
+	bool paused;                  /* the earliest slice waits for the fabric */
 	bool fragmented;              /* enough hosts are idle, but not together */
 	struct tpu_shape would_start; /* the largest smaller shape that is free now */
 	time_t earliest_start;        /* if no other job came first; 0 if repairs are needed */

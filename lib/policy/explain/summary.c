@@ -6,13 +6,14 @@
 #define DAY_S 86400
 /* Slurm expects a job with no time limit to end in a year. */
 #define IN_SIGHT_S (180 * DAY_S)
+#define PAUSED "the fabric is unavailable, and the job starts when it is back"
 #define ADVICE "; to take it: scontrol update job %u comment="
 
 const char *const tpu_obstacle_names[TPU_OBSTACLE_KINDS] = {
 	[TPU_OBSTACLE_BROKEN] = "broken",     [TPU_OBSTACLE_FOREIGN] = "foreign",
 	[TPU_OBSTACLE_DEGRADED] = "degraded", [TPU_OBSTACLE_ENDING] = "ending",
 	[TPU_OBSTACLE_SPARE] = "spare",       [TPU_OBSTACLE_CLAIMED] = "claimed",
-	[TPU_OBSTACLE_BUSY] = "busy",
+	[TPU_OBSTACLE_BUSY] = "busy",         [TPU_OBSTACLE_UNFIT] = "unfit",
 };
 
 static void add_time(const char *preposition, time_t when, time_t now, struct tpu_text *text)
@@ -74,6 +75,11 @@ static void add_obstacle(const struct tpu_inventory *inventory, const struct tpu
 	case TPU_OBSTACLE_FOREIGN:
 		tpu_text_printf(text, "%s has a slice formed outside Slurm", place);
 		break;
+	case TPU_OBSTACLE_UNFIT:
+		tpu_text_printf(text,
+				"%s has a fault between its hosts, and serves only smaller shapes",
+				place);
+		break;
 	case TPU_OBSTACLE_DEGRADED:
 		tpu_text_printf(text, "%s is degraded", place);
 		break;
@@ -116,6 +122,8 @@ static void add_need(const struct tpu_explanation *explanation, struct tpu_text 
 	if (!explanation->pod)
 		tpu_text_printf(text, ", but no %s host in its partition suits the job",
 				query->generation->name);
+	else if (explanation->paused)
+		tpu_text_printf(text, ", but " PAUSED);
 	else if (explanation->earliest_start == query->now)
 		tpu_text_printf(text, ", free now, so it waits for Slurm's own reason");
 	else
@@ -154,6 +162,8 @@ void tpu_explanation_summarise_without_hosts(const struct tpu_explanation *expla
 					     struct tpu_text *text)
 {
 	add_slices(&explanation->query, text);
+	if (explanation->paused)
+		tpu_text_printf(text, ", but " PAUSED);
 	add_free_shape(explanation, text);
 }
 

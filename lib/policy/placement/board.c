@@ -116,8 +116,16 @@ void tpu_board_add_node_record(struct tpu_board *board, uint32_t host,
 	state->degraded |= record->degraded;
 	if (record->foreign)
 		state->foreign |= mask;
-	if (record->end_time)
+	if (record->end_time) {
+		state->maintained |= mask & ~state->ending;
 		tpu_board_set_end_time(board, host / TPU_CUBE_HOSTS, mask, record->end_time);
+	}
+	for (uint32_t depth = 0; record->unfit_from && depth < TPU_TREE_DEPTH; depth++)
+		state->unfit[depth] |= 1U << depth >= record->unfit_from ? mask : 0;
+	if (record->paused_until > now) {
+		state->paused |= mask;
+		state->paused_until = later(state->paused_until, record->paused_until);
+	}
 	if (record->warm.until > now) {
 		state->warm |= mask;
 		state->warmth[host % TPU_CUBE_HOSTS] =

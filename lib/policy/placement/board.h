@@ -17,6 +17,12 @@
 /* Trees are in heap order: 1 is the cube, 2 and 3 its halves, 16 to 31 its hosts. */
 #define TPU_TREE_SIZE (2 * TPU_CUBE_HOSTS)
 
+#define TPU_TREE_DEPTH 5
+/* Google's maintenance may recur this often, so a longer job never fits between two. */
+#define TPU_MAINTENANCE_PERIOD_S (90 * 86400)
+/* Such a job starts unless maintenance is this near. */
+#define TPU_WORTHWHILE_S 86400
+
 struct tpu_claimant {
 	uint32_t job_id;
 	time_t until;
@@ -61,6 +67,10 @@ struct tpu_cube_state {
 	uint16_t busy;
 	uint16_t claimed;
 	uint16_t ending;
+	uint16_t maintained; /* of those, the ones that come back */
+	uint16_t paused;
+	time_t paused_until;
+	uint16_t unfit[TPU_TREE_DEPTH]; /* for a unit of 1, 2, 4, 8 and 16 or more hosts */
 	uint16_t warm;
 	time_t release[TPU_TREE_SIZE]; /* the latest beneath each node; 0 if all are free */
 	uint64_t weight[TPU_TREE_SIZE];
@@ -103,7 +113,7 @@ void tpu_board_close(struct tpu_board *board, uint32_t cube, const struct tpu_cl
 void tpu_board_set_end_time(struct tpu_board *board, uint32_t cube, uint16_t hosts,
 			    time_t end_time);
 
-/* Takes up what a node record says of one host: degraded, foreign, maintenance, a warm slice. */
+/* Takes up what a node record says of one host. */
 void tpu_board_add_node_record(struct tpu_board *board, uint32_t host,
 			       const struct tpu_node_record *record, time_t now);
 
@@ -126,7 +136,23 @@ static inline bool tpu_pod_is_optical(const struct tpu_pod *pod)
 /* Whether the cube could be part of a super-slice once its jobs have ended. */
 static inline bool tpu_cube_is_sound(const struct tpu_cube_state *cube)
 {
-	return cube->working == TPU_WHOLE_CUBE && !cube->foreign;
+	return cube->working == TPU_WHOLE_CUBE && !cube->foreign &&
+	       !cube->unfit[TPU_TREE_DEPTH - 1];
+}
+
+static inline uint16_t tpu_unfit_hosts(const struct tpu_cube_state *cube, uint32_t unit_hosts)
+{
+	return cube
+		->unfit[__builtin_ctz(unit_hosts < TPU_CUBE_HOSTS ? unit_hosts : TPU_CUBE_HOSTS)];
+}
+
+/* For a host that is ending. */
+static inline time_t tpu_last_start(const struct tpu_cube_state *cube, uint32_t place,
+				    time_t duration_s)
+{
+	bool never_fits = cube->maintained >> place & 1 && duration_s >= TPU_MAINTENANCE_PERIOD_S;
+
+	return cube->end_time[place] - (never_fits ? TPU_WORTHWHILE_S : duration_s);
 }
 
 /* The mask of n_hosts from first_host on, within first_host's cube. */

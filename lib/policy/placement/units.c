@@ -31,7 +31,8 @@ static uint16_t usable_hosts(const struct tpu_search *search, uint32_t cube, uin
 	/* Only the optical links are rerouted, and a sub-slice uses none. */
 	if (state->degraded && query->healthy_only && unit_hosts >= TPU_CUBE_HOSTS)
 		return 0;
-	return (query->allowed ? query->allowed[cube] : state->working) & ~state->foreign;
+	return (query->allowed ? query->allowed[cube] : state->working) &
+	       ~(state->foreign | tpu_unfit_hosts(state, unit_hosts));
 }
 
 /* A unit has one window: before the closure if the job fits there, else after it. */
@@ -64,9 +65,11 @@ static void narrow_window(const struct tpu_query *query, const struct tpu_cube_s
 			unit->ready = later(unit->ready, state->claim[place].until);
 	}
 	tpu_for_each_place(place, hosts & state->ending) {
-		if (state->end_time[place] - query->duration_s < unit->last_start)
-			unit->last_start = state->end_time[place] - query->duration_s;
+		if (tpu_last_start(state, place, query->duration_s) < unit->last_start)
+			unit->last_start = tpu_last_start(state, place, query->duration_s);
 	}
+	if (hosts & state->paused)
+		unit->ready = later(unit->ready, state->paused_until);
 	if (state->closure && tpu_closure_binds(state->closure, query))
 		avoid_closure(query, state->closure, unit);
 }

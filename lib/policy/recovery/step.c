@@ -223,7 +223,9 @@ static int64_t end(struct turn *turn)
 
 static int64_t post_mortem(struct turn *turn)
 {
-	turn->step->accepted = turn->facts->pending && turn->attempt->cause == TPU_CAUSE_FAILED;
+	turn->step->accepted =
+		turn->facts->pending && (turn->attempt->cause == TPU_CAUSE_FAILED ||
+					 turn->attempt->cause == TPU_CAUSE_COMPLETED);
 	set_cause(turn, turn->event->cause, turn->event->detail);
 	act(turn, TPU_DO_KILL_STEPS);
 	return prepare_restart(turn);
@@ -414,6 +416,10 @@ static int64_t poll_waiting(struct turn *turn)
 
 static int64_t poll_idle(struct turn *turn)
 {
+	if (turn->facts->blamed && turn->attempt->cause == TPU_CAUSE_COMPLETED) {
+		set_cause(turn, TPU_CAUSE_HARDWARE, TPU_SLICE_FAILED_DETAIL);
+		act(turn, TPU_DO_MARK_NODE_FAILURE);
+	}
 	if (turn->facts->deforming)
 		return cleanup_poll_ms(turn);
 	/* Slurm thinks that these hosts have long been free, and would not look again. */
@@ -454,6 +460,8 @@ static int64_t recall(struct turn *turn)
 	if (!attempt->end)
 		attempt->end = turn->now;
 	enter(turn, TPU_PHASE_UNSAVED);
+	/* Slurm has saved the job's end, but not the epilog's requeue. */
+	turn->recovery->requeue_due = !turn->facts->pending && !turn->facts->holds_hosts;
 	/* No due time marks a job that has finished. */
 	turn->recovery->due =
 		finished ? 0 : turn->now + (may_have_wide_steps ? ABORT_S : REGISTRATION_S);
@@ -469,6 +477,11 @@ static int64_t poll_unsaved(struct turn *turn)
 	const struct tpu_facts *facts = turn->facts;
 	bool may_rerun = facts->may_requeue || (facts->is_batch && !turn->attempt->ready);
 
+	if (turn->recovery->requeue_due) {
+		turn->recovery->requeue_due = false;
+		act(turn, TPU_DO_REQUEUE);
+		return 0;
+	}
 	if (turn->now < turn->recovery->due || facts->completing)
 		return ENDING_POLL_MS;
 	if (turn->recovery->due && facts->holds_hosts) {

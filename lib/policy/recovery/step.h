@@ -58,6 +58,7 @@ struct tpu_facts {
 	bool prolog_may_linger; /* after Slurm has counted it as ended */
 	bool epilog_running;
 	bool deforming;      /* the epilog is running, and not overdue */
+	bool blamed;         /* the epilog found its hardware broken, and cannot requeue it */
 	bool missed_requeue; /* the script's end reached Slurm before our requeue */
 	time_t claim_until;  /* 0 if no hosts are kept for it */
 	time_t cleaned_up;   /* when the hosts last finished completing */

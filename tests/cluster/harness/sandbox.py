@@ -53,6 +53,12 @@ class Sandbox:
     """
 
     def __init__(self, *, prefix: Path = BUILD, subdirectory: str = "s", **options: object) -> None:
+        if prefix == BUILD:
+            # Or each job that fails would stay in the queue for half a minute.
+            settings = options.get("tpuslice_conf", [])
+            assert isinstance(settings, list | tuple)
+            if "FaultGrace" not in str(settings):
+                options["tpuslice_conf"] = ["FaultGrace=0", *settings]
         self.options = options
         self._top = Path(tempfile.mkdtemp(prefix="tpuslice-"))
         self._top.chmod(0o755)

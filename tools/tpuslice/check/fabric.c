@@ -20,8 +20,8 @@ static void report_survey(struct tpu_check *check, const struct tpu_survey *surv
 			survey->cubes[id / TPU_CUBE_HOSTS].hosts[id % TPU_CUBE_HOSTS];
 
 		if (inventory->hosts[id].name && state > TPU_HOST_HEALTHY &&
-		    state <= TPU_HOST_MISSING)
-			tpu_check_add_host(check, state == TPU_HOST_MISSING ? &missing : &broken,
+		    state != TPU_HOST_MAINTENANCE && state != TPU_HOST_PREEMPTING)
+			tpu_check_add_host(check, state >= TPU_HOST_MISSING ? &missing : &broken,
 					   inventory->hosts[id].name);
 	}
 	tpu_check_report_hosts(

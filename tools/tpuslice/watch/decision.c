@@ -65,7 +65,8 @@ static struct tpu_host_decision judge_broken(enum tpu_outage fault, struct tpu_f
 	if (fault == TPU_OUTAGE_MAINTENANCE && finding.maintenance_time)
 		decision.reason = timed_reason(fault, "from", finding.maintenance_time);
 	else
-		decision.reason = tpu_outage_reason(fault, NULL);
+		decision.reason = tpu_outage_reason(
+			fault, fault == TPU_OUTAGE_REPLACED ? "run tpuslice discover" : NULL);
 	return decision;
 }
 

@@ -5,9 +5,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/reconcile/fault.h"
+#include "lib/reconcile/post_mortem.h"
 #include "tools/tpuslice/watch/watcher.h"
 
-#define PROBE_TIMEOUT_MS 5000
 /* For how long after a slice has failed a fault of one of its hosts is taken for the cause. */
 #define BLAME_MS 60000
 
@@ -22,26 +22,28 @@ static size_t blame_hosts(const uint32_t *hosts, size_t n_hosts, const struct tp
 		const struct tpu_cube_survey *cube = &survey->cubes[host / TPU_CUBE_HOSTS];
 		enum tpu_outage outage = tpu_outage_of_host(cube->hosts[host % TPU_CUBE_HOSTS]);
 
-		if (cube->answered && outage != TPU_OUTAGE_NONE && outage != TPU_OUTAGE_MAINTENANCE)
+		if (cube->answered && tpu_outage_breaks_jobs(outage))
 			faults[n_faults++] =
 				(struct tpu_job_fault){ .host = host, .outage = outage };
 	}
 	return n_faults;
 }
 
-static bool is_broken(enum tpu_slice_state state)
+/* The job may have ended since it was read, and its epilog be deforming the slice. */
+static bool still_runs(const struct tpu_job *job)
 {
-	return state != TPU_SLICE_ACTIVE && state != TPU_SLICE_ACTIVE_DEGRADED &&
-	       state != TPU_SLICE_UNKNOWN;
+	struct tpu_job fresh;
+	bool runs = tpu_job_load_attempt(job->id, job->restart_count, &fresh, NULL) == TPU_OK;
+
+	tpu_job_clear(&fresh);
+	return runs;
 }
 
-/* A survey's word is not enough to end a job, and an unanswered probe accuses nobody. */
-static bool blame_slice(const struct tpu_site *site, const struct tpu_slice *slice,
-			const struct tpu_survey *survey, struct tpu_job_fault *fault)
+static bool blame_slice(struct tpu_watcher *watcher, const struct tpu_job *job,
+			const struct tpu_slice *slice, const struct tpu_survey *survey,
+			struct tpu_job_fault *fault)
 {
 	const struct tpu_seen_slice *seen = NULL;
-	enum tpu_slice_state state;
-	struct tpu_error err;
 
 	if (slice->pod->fabric == TPU_FABRIC_STATIC ||
 	    !survey->cubes[slice->hosts[0] / TPU_CUBE_HOSTS].answered)
@@ -49,16 +51,13 @@ static bool blame_slice(const struct tpu_site *site, const struct tpu_slice *sli
 	for (size_t i = 0; !seen && i < survey->n_slices; i++)
 		if (strcmp(survey->slices[i].slice.owner, slice->owner) == 0)
 			seen = &survey->slices[i];
-	if ((seen && !is_broken(seen->state)) ||
-	    tpu_fabric_probe(site->fabric, slice, tpu_now_ms() + PROBE_TIMEOUT_MS, &state, &err) !=
-		    TPU_OK ||
-	    !is_broken(state))
+	if ((seen && seen->state == TPU_SLICE_DEFORMING && !still_runs(job)) ||
+	    !tpu_watch_finds_broken(watcher, slice, seen))
 		return false;
 	*fault = (struct tpu_job_fault){ .host = TPU_NO_HOST, .outage = TPU_OUTAGE_UNHEALTHY };
-	if (state != TPU_SLICE_FAILED)
-		tpu_copy(fault->message, sizeof(fault->message), "it is no longer formed");
-	else if (seen)
-		tpu_copy(fault->message, sizeof(fault->message), seen->message);
+	tpu_copy(fault->message, sizeof(fault->message),
+		 seen && seen->state == TPU_SLICE_FAILED ? seen->message
+							 : "it is no longer formed");
 	return true;
 }
 
@@ -142,7 +141,7 @@ static void check_job(struct tpu_watcher *watcher, const struct tpu_job *job,
 	size_t n_faults = blame_hosts(granted->hosts, granted->n_hosts, survey, faults);
 
 	for (size_t i = 0; !n_faults && i < granted->n_slices; i++)
-		n_faults = blame_slice(&watcher->site, &granted->slices[i], survey, faults);
+		n_faults = blame_slice(watcher, job, &granted->slices[i], survey, faults);
 	report(watcher, &watcher->jobs, job->id, job->record.grant.restart_count, faults, n_faults);
 	if (n_faults && faults->host == TPU_NO_HOST)
 		await_blame(watcher, job);
@@ -157,6 +156,32 @@ static bool has_just_ended_unblamed(const struct tpu_job *job)
 	       time(NULL) - attempt->end < BLAME_MS / 1000;
 }
 
+/* It is still within FaultGrace, and its epilog has been killed. */
+static bool has_lost_its_epilog(const struct tpu_watcher *watcher, const struct tpu_job *job)
+{
+	return !watcher->report_only && job->has_record && job->requeue && !job->completing &&
+	       job->state == TPU_JOB_FAILED && tpu_post_mortem_is_due(job) &&
+	       time(NULL) < job->end_time + watcher->site.config->fault_grace_s;
+}
+
+static void check_failed_job(struct tpu_watcher *watcher, const struct tpu_job *job,
+			     const struct tpu_survey *survey)
+{
+	const struct tpu_inventory *inventory = &watcher->site.config->inventory;
+	struct tpu_job_fault *faults;
+	struct tpu_granted granted;
+	size_t n_faults;
+
+	tpu_granted_resolve(inventory, &job->record.grant, &granted, NULL);
+	faults = tpu_alloc(granted.n_hosts, sizeof(*faults));
+	n_faults = blame_hosts(granted.hosts, granted.n_hosts, survey, faults);
+	if (n_faults)
+		tpu_post_mortem_conclude(&watcher->site, job, &granted,
+					 tpu_faults_describe(inventory, faults, n_faults));
+	free(faults);
+	tpu_granted_clear(&granted);
+}
+
 /* A job that is still forming is its prolog's business. */
 void tpu_watch_check_jobs(struct tpu_watcher *watcher, const struct tpu_survey *survey)
 {
@@ -167,6 +192,8 @@ void tpu_watch_check_jobs(struct tpu_watcher *watcher, const struct tpu_survey *
 			check_job(watcher, job, &watcher->granted[i], survey);
 		else if (has_just_ended_unblamed(job))
 			await_blame(watcher, job);
+		else if (has_lost_its_epilog(watcher, job))
+			check_failed_job(watcher, job, survey);
 	}
 	for (size_t i = 0; i < TPU_MAX_UNBLAMED; i++) {
 		struct tpu_unblamed *entry = &watcher->tables.unblamed[i];

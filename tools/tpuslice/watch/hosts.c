@@ -76,8 +76,8 @@ static struct tpu_finding find(struct tpu_watcher *watcher, const struct tpu_cub
 	};
 
 	if (finding.state == TPU_HOST_MAINTENANCE)
-		finding.maintenance_time = cube->maintenance_time;
-	if (finding.state != TPU_HOST_MISSING)
+		finding.maintenance_time = cube->maintenance_times[id % TPU_CUBE_HOSTS];
+	if (tpu_outage_of_host(finding.state) != TPU_OUTAGE_MISSING)
 		*missing_since_ms = 0;
 	else if (!*missing_since_ms)
 		*missing_since_ms = tpu_now_ms();
@@ -91,19 +91,23 @@ static struct outcome decide(struct tpu_watcher *watcher, const struct tpu_cube_
 {
 	const struct tpu_node *node = watcher->tables.hosts[id].node;
 	struct tpu_finding finding = find(watcher, cube, id);
-	struct outcome outcome = { .past_faults = watcher->tables.past_faults[id],
-				   .record = node->record };
+	const struct tpu_node_record *stored = &node->record;
+	struct outcome outcome = { .past_faults = watcher->tables.past_faults[id] };
+	bool is_known = finding.state != TPU_HOST_UNKNOWN;
 
 	outcome.decision = tpu_host_decide(watcher->site.config, finding, node, time(NULL),
 					   &outcome.past_faults);
-	outcome.record.warm = (struct tpu_warm_slice){ 0 };
-	outcome.record.degraded = cube->degraded;
-	outcome.record.foreign = foreign;
-	if (finding.state != TPU_HOST_UNKNOWN)
-		outcome.record.end_time = finding.maintenance_time;
-	outcome.publish = outcome.record.degraded != node->record.degraded ||
-			  outcome.record.foreign != node->record.foreign ||
-			  outcome.record.end_time != node->record.end_time;
+	outcome.record = (struct tpu_node_record){
+		.degraded = cube->degraded,
+		.foreign = foreign,
+		.end_time = is_known ? finding.maintenance_time : stored->end_time,
+		.unfit_from = is_known ? cube->unfit_from[id % TPU_CUBE_HOSTS] : stored->unfit_from,
+	};
+	outcome.publish = outcome.record.degraded != stored->degraded ||
+			  outcome.record.foreign != stored->foreign ||
+			  outcome.record.end_time != stored->end_time ||
+			  outcome.record.unfit_from != stored->unfit_from ||
+			  (stored->paused_until && stored->paused_until <= time(NULL));
 	return outcome;
 }
 
@@ -119,12 +123,13 @@ static void add_change(struct plan *plan, enum change_kind kind, uint32_t host, 
 
 static void add_record(struct plan *plan, uint32_t id, const struct tpu_node_record *record)
 {
-	char summary[80];
+	char summary[128];
 
-	snprintf(summary, sizeof(summary), "%s, %s%s",
+	snprintf(summary, sizeof(summary), "%s, %s%s%s",
 		 record->degraded ? "degraded" : "not degraded",
 		 record->foreign ? "in a foreign slice" : "in no foreign slice",
-		 record->end_time ? ", maintenance announced" : "");
+		 record->end_time ? ", maintenance announced" : "",
+		 record->unfit_from ? ", unfit for larger shapes" : "");
 	add_change(plan, CHANGE_RECORD, id, tpu_node_record_write(NULL, record), summary);
 }
 
@@ -212,13 +217,18 @@ static int compare_changes(const void *left, const void *right)
 	return order ? order : (a->host > b->host) - (a->host < b->host);
 }
 
-/* The mark of a warm slice is the prolog's and the epilog's. */
+/* The rest is the prolog's and the epilog's. Taking off a pause that has lapsed wakes the
+ * scheduler. */
 static void take_findings(struct tpu_node_record *record, const void *findings)
 {
-	struct tpu_warm_slice warm = record->warm;
+	struct tpu_node_record found = tpu_node_record_read(findings);
 
-	*record = tpu_node_record_read(findings);
-	record->warm = warm;
+	record->degraded = found.degraded;
+	record->foreign = found.foreign;
+	record->end_time = found.end_time;
+	record->unfit_from = found.unfit_from;
+	if (record->paused_until <= time(NULL))
+		record->paused_until = 0;
 }
 
 static enum tpu_status publish(const struct tpu_site *site, const struct change *group,

@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/reconcile/fault.h"
+#include "lib/reconcile/post_mortem.h"
 #include "lib/reconcile/warm.h"
 #include "tools/tpuslice/watch/watcher.h"
 
@@ -44,13 +45,13 @@ static void examine_remains(const struct tpu_site *site, const struct tpu_jobs *
 		const struct tpu_job *job = &jobs->items[i];
 		struct tpu_granted granted;
 
-		if (job->state != TPU_JOB_FAILED ||
+		if (!tpu_post_mortem_is_due(job) ||
 		    !tpu_grant_names(&job->record.grant, slice->owner) ||
 		    tpu_slice_kept_warm_since(site, slice, job->end_time))
 			continue;
 		if (tpu_granted_resolve(&site->config->inventory, &job->record.grant, &granted,
 					NULL) == TPU_OK)
-			tpu_faults_post_mortem(site, job, &granted);
+			tpu_post_mortem_slices(site, job, &granted);
 		tpu_granted_clear(&granted);
 	}
 }

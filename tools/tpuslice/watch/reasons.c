@@ -26,7 +26,8 @@ struct pass {
 	size_t n_notes;
 };
 
-static char *explain(const struct tpu_snapshot *snapshot, const struct tpu_job *job)
+static char *explain(const struct tpu_snapshot *snapshot, const struct tpu_job *job,
+		     const struct tpu_error *trouble)
 {
 	struct tpu_job_query asked = tpu_snapshot_query(snapshot, job);
 	struct tpu_explanation explanation;
@@ -41,6 +42,8 @@ static char *explain(const struct tpu_snapshot *snapshot, const struct tpu_job *
 	else
 		tpu_explanation_summarise(&snapshot->config->inventory, &explanation,
 					  OBSTACLES_NAMED, &text);
+	if (explanation.paused && trouble->code != TPU_OK && !snapshot->controller.hides_nodes)
+		tpu_text_printf(&text, " (%.200s)", trouble->text);
 	tpu_explanation_advise(&explanation, &job->record, &text);
 	free(asked.masks);
 	return tpu_text_take(&text);
@@ -74,7 +77,9 @@ static const char *reason_for(struct pass *pass, const struct tpu_job *job)
 			return pass->answers[i].text;
 	if (pass->n_answers == MAX_ANSWERS)
 		return stored_reason(job);
-	pass->answers[pass->n_answers] = (struct answer){ job, explain(pass->snapshot, job) };
+	pass->answers[pass->n_answers] =
+		(struct answer){ job, explain(pass->snapshot, job,
+					      &pass->watcher->beat.troubles[TPU_TROUBLE_FABRIC]) };
 	return pass->answers[pass->n_answers++].text;
 }
 

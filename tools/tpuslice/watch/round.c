@@ -7,7 +7,16 @@
 #define REQUESTS_PER_CUBE 4
 /* Of FabricRequestRate. What is left over lets the cubes of a failed slice be read in a burst. */
 #define PLANNED_PERCENT 80
+/* The cubes of a larger slice that has failed are read in their turn, after its job is ended. */
+#define CUBES_READ_AT_ONCE 16
 #define SURVEYS_PER_REMNANT_SEARCH 3
+
+/* 0 for no limit. */
+static uint32_t reads_a_minute(const struct tpu_watcher *watcher)
+{
+	return watcher->reads_a_minute ? watcher->reads_a_minute
+				       : 60 * watcher->site.config->fabric_request_rate;
+}
 
 static void choose_cubes(struct tpu_watcher *watcher)
 {
@@ -19,9 +28,9 @@ static void choose_cubes(struct tpu_watcher *watcher)
 		.requests = UINT32_MAX,
 	};
 
-	if (config->fabric_request_rate && !watcher->once)
-		pace.requests = (uint64_t)config->fabric_request_rate * config->probe_interval_ms *
-				PLANNED_PERCENT / 100 / 1000;
+	if (reads_a_minute(watcher) && !watcher->once)
+		pace.requests = (uint64_t)reads_a_minute(watcher) * config->probe_interval_ms *
+				PLANNED_PERCENT / 100 / 60000;
 	tables->n_chosen = tpu_survey_choose(tables->turns, config->inventory.n_cubes, pace,
 					     tpu_now_ms(), tables->chosen);
 }
@@ -51,7 +60,7 @@ static bool choose_cubes_of_failed_slices(struct tpu_watcher *watcher,
 		     j++) {
 			const struct tpu_granted *granted = &watcher->granted[j];
 
-			if (!granted->n_cubes ||
+			if (!granted->n_cubes || granted->n_cubes > CUBES_READ_AT_ONCE ||
 			    !tpu_grant_names(&watcher->jobs.items[j].record.grant,
 					     seen->slice.owner))
 				continue;
@@ -75,20 +84,26 @@ static void survey_chosen(struct tpu_watcher *watcher, struct tpu_survey *survey
 {
 	struct tpu_tables *tables = &watcher->tables;
 	int64_t start_ms = tpu_now_ms();
-	uint32_t rate = watcher->site.config->fabric_request_rate;
-	int64_t pacing_ms = rate ? (int64_t)tables->n_chosen * REQUESTS_PER_CUBE * 1000 / rate : 0;
-	struct tpu_error err;
+	uint32_t rate = reads_a_minute(watcher);
+	int64_t pacing_ms = rate ? (int64_t)tables->n_chosen * REQUESTS_PER_CUBE * 60000 / rate : 0;
+	struct tpu_error err = { 0 };
 	enum tpu_status status =
 		tpu_fabric_survey(watcher->site.fabric, tables->chosen, tables->n_chosen,
 				  start_ms + pacing_ms + ANSWER_MS, survey, &err);
 
 	for (size_t i = 0; i < tables->n_chosen; i++) {
-		bool answered = survey->cubes && survey->cubes[tables->chosen[i]].answered;
+		bool answered = survey->cubes[tables->chosen[i]].answered;
 
 		tpu_turn_take(&tables->turns[tables->chosen[i]], answered, start_ms);
 		watcher->beat.tallies[TPU_TALLY_SURVEYS]++;
 		watcher->beat.tallies[TPU_TALLY_UNANSWERED] += !answered;
 	}
+	for (uint32_t cube = 0; cube < watcher->site.config->inventory.n_cubes; cube++)
+		if (survey->cubes[cube].has_news)
+			tpu_turn_put_first(&tables->turns[cube]);
+	watcher->reads_a_minute =
+		survey->reads_a_minute ? survey->reads_a_minute : watcher->reads_a_minute;
+	tpu_watch_pause_pods(watcher, survey, &err);
 	if (status != TPU_OK)
 		tpu_watch_note(watcher, TPU_TROUBLE_FABRIC, &err);
 	else if (all_cubes_answer(watcher))
@@ -102,7 +117,7 @@ static void search_for_remnants(struct tpu_watcher *watcher)
 	int64_t interval_ms = config->survey_interval_s * 1000LL * SURVEYS_PER_REMNANT_SEARCH;
 
 	for (uint32_t pod = 0; pod < config->inventory.n_pods; pod++) {
-		int64_t *due_ms = &watcher->tables.remnants_due_ms[pod];
+		int64_t *due_ms = &watcher->tables.pods[pod].remnants_due_ms;
 		struct tpu_survey survey = { 0 };
 		struct tpu_error err;
 
@@ -136,6 +151,7 @@ void tpu_watch_run_round(struct tpu_watcher *watcher)
 		survey_chosen(watcher, &survey);
 	}
 	if (survey.cubes) {
+		tpu_watch_weigh_hosts(watcher, &survey);
 		tpu_watch_settle_hosts(watcher, &survey);
 		tpu_watch_check_jobs(watcher, &survey);
 		tpu_watch_remove_orphans(watcher, &survey);

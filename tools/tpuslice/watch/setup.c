@@ -16,7 +16,7 @@ static void clear_tables(struct tpu_tables *tables)
 	free(tables->past_faults);
 	free(tables->turns);
 	free(tables->chosen);
-	free(tables->remnants_due_ms);
+	free(tables->pods);
 	tpu_clearing_destroy(tables->clearing);
 	for (size_t i = 0; i < TPU_MAX_UNBLAMED; i++)
 		free(tables->unblamed[i].hosts);
@@ -32,8 +32,7 @@ static void make_tables(const struct tpu_config *config, struct tpu_tables *tabl
 		.past_faults = tpu_alloc(n_cubes * TPU_CUBE_HOSTS, sizeof(*tables->past_faults)),
 		.turns = tpu_alloc(n_cubes, sizeof(*tables->turns)),
 		.chosen = tpu_alloc(n_cubes, sizeof(*tables->chosen)),
-		.remnants_due_ms =
-			tpu_alloc(inventory->n_pods + 1, sizeof(*tables->remnants_due_ms)),
+		.pods = tpu_alloc(inventory->n_pods + 1, sizeof(*tables->pods)),
 		.clearing = tpu_clearing_create(inventory, config->starvation_after_s),
 	};
 }
@@ -74,6 +73,7 @@ enum tpu_status tpu_watch_configure(struct tpu_watcher *watcher, struct tpu_erro
 	watcher->site = site;
 	watcher->site.echo = stderr;
 	watcher->tables = tables;
+	watcher->reads_a_minute = 0;
 	return TPU_OK;
 }
 

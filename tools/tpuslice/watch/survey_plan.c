@@ -87,3 +87,9 @@ void tpu_turn_stir(struct tpu_turn *turn, int64_t now_ms)
 	turn->urgent = true;
 	turn->stirred_ms = now_ms;
 }
+
+void tpu_turn_put_first(struct tpu_turn *turn)
+{
+	turn->urgent = true;
+	turn->asked_ms = 0;
+}

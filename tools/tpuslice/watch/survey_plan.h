@@ -35,3 +35,5 @@ void tpu_turn_take(struct tpu_turn *turn, bool answered, int64_t now_ms);
 
 /* Something has happened in the cube: ask at once, and often for a while. */
 void tpu_turn_stir(struct tpu_turn *turn, int64_t now_ms);
+/* The fabric has hinted at a change: ask ahead of all others, once. */
+void tpu_turn_put_first(struct tpu_turn *turn);

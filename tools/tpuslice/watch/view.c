@@ -103,8 +103,8 @@ static uint64_t fingerprint_of(const struct tpu_node *node)
 {
 	char text[512];
 
-	snprintf(text, sizeof(text), "%d %d %d %d %lld %.400s", node->drained, node->down,
-		 node->record.degraded, node->record.foreign, (long long)node->record.end_time,
+	snprintf(text, sizeof(text), "%d %d %d %d %d %.400s", node->drained, node->down,
+		 node->record.degraded, node->record.foreign, node->record.unfit_from,
 		 node->reason);
 	return tpu_hash(text);
 }

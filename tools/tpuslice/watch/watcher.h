@@ -11,6 +11,7 @@
 #include "lib/model/record/heartbeat.h"
 #include "lib/policy/placement/clearing.h"
 #include "lib/reconcile/granted.h"
+#include "lib/reconcile/pause.h"
 #include "lib/reconcile/site.h"
 #include "tools/tpuslice/watch/decision.h"
 #include "tools/tpuslice/watch/survey_plan.h"
@@ -24,6 +25,21 @@ struct tpu_watched_host {
 	uint64_t changed_round;      /* when a new fingerprint was noticed */
 	uint64_t announced;          /* report-only: a hash of the last change that was told */
 	int64_t missing_since_ms;
+	struct tpu_evidence evidence;
+	bool is_held;         /* it is judged broken, but the brake is on */
+	uint64_t slice_owner; /* a hash of the slice that it leads, for which the evidence is */
+	struct tpu_evidence slice_evidence;
+	bool slice_is_counted; /* by the brake */
+};
+
+struct tpu_watched_pod {
+	int64_t remnants_due_ms;
+	struct tpu_pause pause;
+	time_t braked_since; /* 0 while the brake is off */
+	/* Attempts that have been ended for a failed slice, with no host to blame. */
+	uint32_t n_ended;
+	time_t ended_since;
+	time_t held_job; /* when the brake last spared such an attempt */
 };
 
 /* An attempt that has ended for a fault for which no host has been blamed yet. */
@@ -42,7 +58,7 @@ struct tpu_tables {
 	struct tpu_turn *turns;              /* by cube */
 	uint32_t *chosen;                    /* the cubes of this round */
 	size_t n_chosen;
-	int64_t *remnants_due_ms; /* by pod */
+	struct tpu_watched_pod *pods;
 	struct tpu_clearing *clearing;
 	struct tpu_unblamed unblamed[TPU_MAX_UNBLAMED];
 };
@@ -63,6 +79,7 @@ struct tpu_watcher {
 	bool report_only;
 	bool once;
 	uint64_t round;
+	uint32_t reads_a_minute; /* what the quota allows; 0 until a back end has said */
 
 	struct tpu_site site;
 	struct stat config_stamp;
@@ -117,6 +134,20 @@ void tpu_watch_clear_view(struct tpu_watcher *watcher);
 /* round.c */
 
 void tpu_watch_run_round(struct tpu_watcher *watcher);
+
+/* verdicts.c */
+
+/* Turns to TPU_HOST_UNKNOWN each fault that the judge or the brake does not let stand. */
+void tpu_watch_weigh_hosts(struct tpu_watcher *watcher, struct tpu_survey *survey);
+/* Likewise for a slice that was active. seen is NULL if the survey lacks it. */
+bool tpu_watch_finds_broken(struct tpu_watcher *watcher, const struct tpu_slice *slice,
+			    const struct tpu_seen_slice *seen);
+
+/* pauses.c */
+
+/* Pauses each pod whose cubes have all stopped answering, and lifts that when one answers. */
+void tpu_watch_pause_pods(struct tpu_watcher *watcher, const struct tpu_survey *survey,
+			  const struct tpu_error *err);
 
 /* hosts.c */
 

@@ -87,10 +87,11 @@ class SubSlice(Formation):
 
 
 class SuperSlice(Formation):
-    def __init__(self, compute: Client, name: str, topology: str, groups: list[str]) -> None:
+    def __init__(self, compute: Client, name: str, topology: str, keys: dict[str, str]) -> None:
+        """`keys` has each group's partition id."""
         super().__init__(compute, name)
         self._topology = topology
-        self._groups = groups
+        self._keys = keys
         self._policy = f"{IN_REGION}/resourcePolicies/{name}"
         self._multi_mig = f"{IN_REGION}/multiMigs/{name}"
 
@@ -100,7 +101,12 @@ class SuperSlice(Formation):
         multi_mig = {"name": self._name, "resourcePolicies": {"workloadPolicy": self._policy}}
         yield from self._change(("POST", f"{IN_REGION}/resourcePolicies", policy))
         yield from self._change(("POST", f"{IN_REGION}/multiMigs", multi_mig))
-        yield from self._point(self._groups, self._multi_mig)
+        try:
+            yield from self._point(list(self._keys), self._multi_mig)
+        except ApiError as error:
+            attached = ", ".join(self._keys[group] for group in self._members())
+            message = f"currently attached partition ID(s) {attached}: {error}"
+            raise ApiError(message, error.status) from error
 
     def deform(self) -> Steps:
         if self.state()[0].startswith("ACTIV"):
@@ -138,7 +144,7 @@ def plan_formation(
         raise ValueError(f"no node has the partition id {unknown[0]}")
     chosen = [partitions[key] for key in keys]
     if all(partition.is_cube for partition in chosen):
-        return SuperSlice(compute, name, topology, [partition.group for partition in chosen])
+        return SuperSlice(compute, name, topology, {partitions[key].group: key for key in keys})
     if len(chosen) > 1 or chosen[0].topology != topology:
         raise ValueError(f"the partitions do not make up the topology {topology}")
     return SubSlice(compute, name, keys[0], chosen[0].group)

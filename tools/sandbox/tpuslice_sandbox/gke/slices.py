@@ -15,7 +15,7 @@ _READY = {
     "SliceNotCreated": "Unknown",
     "SliceHealthProbeFailed": "Unknown",
 }
-_FORMING_TRIES = 3
+_RETRY = "slice.gke.io/retry-on-failure"
 _RETRY_SECONDS = 0.2
 
 
@@ -53,14 +53,16 @@ class Slice:
 
     def _form(self, formation: Formation) -> Steps:
         self._report("SliceNotCreated")
-        for tries_left in reversed(range(_FORMING_TRIES)):
+        retries = self.resource["metadata"].get("annotations", {}).get(_RETRY) == "true"
+        while not self._is_deleted:
             try:
                 yield from formation.form()
                 break
             except ApiError as error:
-                if not (error.may_pass and tries_left):
+                if not retries:
                     yield from self._stay_failed(str(error))
                     return
+                self._report("SliceCreationFailed", str(error))
             yield from _pause()
         while not self._is_deleted:
             try:
