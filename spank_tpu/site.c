@@ -80,3 +80,16 @@ enum tpu_status tpu_site_apply(spank_t spank, const struct tpu_job_record *recor
 	tpu_config_destroy(config);
 	return status;
 }
+
+struct tpu_setup tpu_site_review(const char *host)
+{
+	struct tpu_config *config = NULL;
+	struct tpu_setup setup = { 0 };
+	struct tpu_error err;
+
+	load_settings(&config, &err);
+	if (config && config->check_hosts)
+		setup = tpu_setup_review(config, host);
+	tpu_config_destroy(config);
+	return setup;
+}

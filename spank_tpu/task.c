@@ -3,11 +3,15 @@
 #include <slurm/slurm.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "lib/policy/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/site.h"
+
+#define MEMLOCK_VARIABLE "SLURM_RLIMIT_MEMLOCK"
+#define VBAR_VARIABLE "VBAR_CONTROL_SERVICE_URL"
 
 struct task {
 	spank_t spank;
@@ -71,6 +75,33 @@ static void add_handed_over(struct task *task)
 				      coordinator);
 }
 
+/*
+ * GKE tells slurmd's container where the host's chip agent is, and a task inherits nothing of
+ * slurmd's. This process still has that environment.
+ */
+static void add_chip_agent(struct task *task)
+{
+	const char *url = getenv(VBAR_VARIABLE);
+
+	if (url)
+		tpu_variables_set(&task->variables, VBAR_VARIABLE, "%s", url);
+}
+
+/*
+ * VFIO pins memory against this limit, which Slurm is about to lower to the submitter's. The hard
+ * limit is the site's and stays. Slurm marks with U a limit that --propagate asked for.
+ */
+static void lift_locked_memory(spank_t spank)
+{
+	struct rlimit limit;
+
+	if (*variable_or_empty(spank, MEMLOCK_VARIABLE) == 'U' || getrlimit(RLIMIT_MEMLOCK, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	if (!setrlimit(RLIMIT_MEMLOCK, &limit))
+		spank_unsetenv(spank, MEMLOCK_VARIABLE);
+}
+
 /* A restarted job's output should say why it starts over. */
 static void announce_restart(const struct task *task)
 {
@@ -79,6 +110,15 @@ static void announce_restart(const struct task *task)
 	if (task->is_script && *reason)
 		dprintf(STDERR_FILENO, "tpuslice: restart %u: %s\n",
 			task->record.grant.restart_count, reason);
+}
+
+static void warn_of_setup(const struct task *task)
+{
+	struct tpu_setup setup = tpu_site_review(task->place.host);
+
+	for (size_t i = 0; i < TPU_SETUP_TOPICS; i++)
+		if (setup.findings[i].code && i != TPU_SETUP_HUGE_PAGES)
+			tell("warning", setup.findings[i].text);
 }
 
 static void export(spank_t spank, const struct tpu_variables *variables)
@@ -123,8 +163,14 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 	if (tpu_site_apply(task->spank, &task->record, &task->position, &task->variables, err) &&
 	    task->place.local_rank == 0)
 		tell("warning", err->text);
+	/* Hosts are alike, and each would say the same. */
+	if (!task->is_script && task->rank == 0 &&
+	    task->record.request.framework != TPU_FRAMEWORK_NONE)
+		warn_of_setup(task);
 	announce_restart(task);
 	add_handed_over(task);
+	add_chip_agent(task);
+	lift_locked_memory(task->spank);
 	*err = task->variables.err;
 	return err->code;
 }

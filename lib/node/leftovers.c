@@ -66,6 +66,18 @@ static enum tpu_status close_entries(const char *path, struct tpu_error *err)
 	return status;
 }
 
+/* A job of root's leaves a directory in which no other user's runtime could log. */
+static enum tpu_status share_directory(const char *path, const struct stat *status,
+				       struct tpu_error *err)
+{
+	if (close_entries(path, err))
+		return TPU_IO;
+	/* A read-only one costs only the logs, which is no reason to drain. */
+	if (S_ISDIR(status->st_mode) && !(status->st_mode & (S_IWGRP | S_IWOTH)))
+		chmod(path, S_ISVTX | ACCESSPERMS);
+	return TPU_OK;
+}
+
 enum tpu_status tpu_leftover_hide_logs(const char *path, struct tpu_error *err)
 {
 	struct stat status;
@@ -73,7 +85,7 @@ enum tpu_status tpu_leftover_hide_logs(const char *path, struct tpu_error *err)
 	if (lstat(path, &status))
 		return outcome(true, path, err);
 	if (status.st_uid == 0)
-		return close_entries(path, err);
+		return share_directory(path, &status, err);
 	if (!holds_data(&status))
 		return outcome(unlink(path), path, err);
 	return rmdir(path) ? tpu_leftover_move_aside(path, err) : TPU_OK;

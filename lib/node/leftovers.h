@@ -12,5 +12,6 @@ enum tpu_status tpu_leftover_move_aside(const char *path, struct tpu_error *err)
 /*
  * Leaves nothing in libtpu's log directory that another user can read. One that a job made is moved
  * aside. One of root's, or behind root's link, is the site's: it stays, and its entries are closed.
+ * If only root could write to it, it is opened like /tmp.
  */
 enum tpu_status tpu_leftover_hide_logs(const char *path, struct tpu_error *err);

@@ -2,7 +2,9 @@
 
 import contextlib
 import fcntl
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +44,7 @@ def root(sandbox):
     yield path
     shutil.rmtree(path / "sys")
     (path / "sys").symlink_to(shared)
+    (path / "dev/vfio/vfio").unlink(missing_ok=True)
     write_devices(path / "dev", MACHINES["tpu7x"])
 
 
@@ -208,3 +211,34 @@ def test_a_bad_configuration_drains_nothing(sandbox):
         wait_until(lambda: sandbox.node_states()[HOST] == "idle", "the epilog")
     assert result.stdout == "ran\n"
     assert "unknown key NoSuchKey" in result.stderr
+
+
+def test_a_task_and_check_name_a_chip_that_users_cannot_open(sandbox, root, ordinary_user):
+    chip = root / "dev/vfio/9"
+    assert sandbox.run("srun", "-Q", *ON_HOST, "true", user=ordinary_user).stderr == ""
+    chip.chmod(0o600)
+    warned = sandbox.run("srun", *ON_HOST, "--ntasks=4", "true", user=ordinary_user)
+    assert warned.stderr.count(f"tpuslice: warning: you cannot open {chip}") == 1
+    checked = sandbox.run("srun", *ON_HOST, "tpuslice", "check", check=False)
+    assert re.search(f"error +runtime.* users cannot open {chip}.*udev", checked.stdout)
+    with sandbox.tpuslice_settings("CheckHosts=no"):
+        assert sandbox.run("srun", "-Q", *ON_HOST, "true", user=ordinary_user).stderr == ""
+
+
+def test_check_says_what_to_set_for_locked_memory_and_huge_pages(sandbox, root):
+    def findings():
+        check = ("sh", "-c", "ulimit -l 64; tpuslice check --json")
+        report = json.loads(sandbox.output(*check, env={"SLURMD_NODENAME": HOST}, check=False))
+        return {f["verdict"]: f["message"] for f in report["findings"] if f["subject"] == "runtime"}
+
+    huge_pages = root / "sys/kernel/mm/transparent_hugepage/enabled"
+    huge_pages.parent.mkdir(parents=True)
+    huge_pages.write_text("always [madvise] never\n")
+    assert list(findings()) == ["ok"]
+    # A character device stands for real VFIO.
+    (root / "dev/vfio/vfio").symlink_to("/dev/null")
+    found = findings()
+    assert "only 64 KiB" in found["error"] and "LimitMEMLOCK=infinity" in found["error"]
+    assert "write always to" in found["warning"]
+    huge_pages.write_text("[always] madvise never\n")
+    assert list(findings()) == ["error"]

@@ -81,6 +81,15 @@ def test_the_sites_own_log_directory_stays(sandbox, tmp, run, ordinary_user):
     assert (tmp / "elsewhere").stat().st_mode & 0o7777 == 0o1777
 
 
+def test_a_job_of_roots_does_not_keep_the_next_user_from_logging(sandbox, tmp, run):
+    run("mkdir tpu_logs; echo secret >tpu_logs/log", "root")
+    assert found_by(sandbox, NEXT_USER, tmp) == ""
+    assert run("echo own >tpu_logs/mine; rm -f tpu_logs/log; ls tpu_logs") == "log\nmine"
+    (tmp / "tpu_logs").chmod(0o770)
+    run("true")
+    assert (tmp / "tpu_logs").stat().st_mode & 0o7777 == 0o770
+
+
 def test_no_link_of_a_users_is_followed(tmp, run):
     run("mkdir mine; echo kept >mine/data; ln -s mine tpu_logs")
     assert not os.path.lexists(tmp / "tpu_logs")

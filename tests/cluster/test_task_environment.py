@@ -1,7 +1,9 @@
 """What the tasks of a step are told, however the step is laid out."""
 
+import json
 import os
 import pwd
+import resource
 
 import pytest
 
@@ -14,7 +16,11 @@ STRAY = {"MEGASCALE_NUM_SLICES": "3", "TPU_HOST_BOUNDS": "9,9,9", "TPU_VISIBLE_C
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
     """As text, c0-h10-tpu sorts before c0-h8-tpu."""
-    return make_sandbox(watch=False, host_format="c{cube}-h{host}-tpu")
+    return make_sandbox(
+        watch=False,
+        host_format="c{cube}-h{host}-tpu",
+        slurm_conf=["PropagateResourceLimits=MEMLOCK"],
+    )
 
 
 def allocate(sandbox, *options):
@@ -161,3 +167,40 @@ def test_each_user_gets_a_private_compilation_cache(sandbox, ordinary_user):
     directory, messages = cache_of(top / "%u.planted")
     assert directory is None
     assert "there is no compilation cache" in messages
+
+
+def test_the_submitters_limit_on_locked_memory_stays_behind(sandbox):
+    """Field case 41."""
+    hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
+    if 0 <= hard <= 64 * 1024:
+        pytest.skip("this machine allows no more")
+    most = sandbox.output("sh", "-c", "ulimit -Hl")
+
+    def submit(command):
+        return sandbox.output("sh", "-c", f"ulimit -Sl 64; {command}")
+
+    show = "sh -c 'ulimit -l'"
+    assert submit(f"srun --partition=cpu {show}") == "64"
+    assert submit(f"srun --tpu-topology=2x2x1 {show}") == most
+    assert submit(f"srun --tpu-topology=2x2x1 --propagate=MEMLOCK {show}") == "64"
+    submit(f'sbatch --tpu-topology=2x2x1 -o locked --wrap "ulimit -l; srun {show}"')
+    wait_until(lambda: not sandbox.queue(), "the batch job")
+    assert (sandbox.work / "locked").read_text().split() == [most, most]
+
+
+def test_each_task_gets_the_chip_agent_that_its_slurmd_was_given(sandbox):
+    name, host = "VBAR_CONTROL_SERVICE_URL", sandbox.hosts[0]
+    url = f"unix://{sandbox.work}/vbar.sock"
+    record = sandbox.dir / f"run/{host}.json"
+    slurmd = json.loads(record.read_text())
+    slurmd["env"][name] = url
+    record.write_text(json.dumps(slurmd))
+    sandbox.restart(host)
+
+    show = f"echo $SLURMD_NODENAME=${name}"
+    script = f"{show}; srun --export=ALL sh -c '{show}' | sort"
+    job = sandbox.sbatch("--tpu-topology=2x2x2", f"--nodelist={host}", script=script)
+    expected = [f"{host}={url}", f"{host}={url}", f"{sandbox.hosts[1]}="]
+    assert job.wait_completed().output.split() == expected
+    step = ("srun", "--tpu-topology=2x2x1", f"--nodelist={host}", "printenv", name)
+    assert sandbox.output(*step, env={name: "127.0.0.1:1"}) == url

@@ -25,6 +25,7 @@ static const struct {
 	{ "time-outs", tpu_check_timeouts, NEEDS_FILES },
 	{ "plugins", tpu_check_plugins, NEEDS_FILES },
 	{ "files", tpu_check_files, NEEDS_FILES },
+	{ "runtime", tpu_check_runtime, NEEDS_FILES },
 	{ "slurmctld", tpu_check_controller, NEEDS_FILES },
 	{ "hosts", tpu_check_nodes, NEEDS_SLURMCTLD },
 	{ "fabric", tpu_check_fabric, NEEDS_ADMIN },

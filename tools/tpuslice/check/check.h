@@ -59,6 +59,7 @@ void tpu_check_slurm_conf(struct tpu_check *check);
 void tpu_check_timeouts(struct tpu_check *check);
 void tpu_check_plugins(struct tpu_check *check);
 void tpu_check_files(struct tpu_check *check);
+void tpu_check_runtime(struct tpu_check *check);
 
 /* live.c: these ask slurmctld, or read its state directory. */
 void tpu_check_controller(struct tpu_check *check);

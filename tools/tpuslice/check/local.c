@@ -13,6 +13,7 @@
 #include "lib/model/config/settings.h"
 #include "lib/model/config/trust.h"
 #include "lib/node/plugin.h"
+#include "lib/node/setup.h"
 #include "tools/tpuslice/check/check.h"
 #include "tools/tpuslice/check/plugin_version.h"
 
@@ -249,4 +250,23 @@ void tpu_check_files(struct tpu_check *check)
 				check, tpu_slurm_scripts[i].key,
 				tpu_scripts_find_ours(&check->slurm_conf, &tpu_slurm_scripts[i]));
 	tpu_check_pass(check, "scripts and credentials are there, with safe modes");
+}
+
+/* Only inside a job on a TPU host: a login has other limits than slurmd gives a task. */
+void tpu_check_runtime(struct tpu_check *check)
+{
+	const char *host = getenv("SLURMD_NODENAME");
+	struct tpu_setup setup;
+
+	if (!host || tpu_inventory_host(&check->config->inventory, host) == TPU_NO_HOST)
+		return;
+	setup = tpu_setup_review(check->config, host);
+	for (size_t i = 0; i < TPU_SETUP_TOPICS; i++)
+		if (setup.findings[i].code)
+			tpu_check_report(check,
+					 i == TPU_SETUP_HUGE_PAGES ? TPU_VERDICT_WARNING
+								   : TPU_VERDICT_ERROR,
+					 "%s", setup.findings[i].text);
+	tpu_check_pass(check, "%s has the device modes, locked memory and huge pages for libtpu",
+		       host);
 }
