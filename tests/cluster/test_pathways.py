@@ -63,7 +63,8 @@ def test_every_part_of_a_3d_service_gets_its_flags_and_variables(sandbox, ports)
     assert manager["flags"] == flags("manager", node_type="resource_manager", **instances)
     assert manager["variables"] == {"HOST_ADDRESS": address, "TPU_SKIP_MDS_QUERY": "true"}
     managed = {"resource_manager_address": f"{address}:{ports['manager']}"}
-    assert proxy["flags"] == flags("proxy", num_elastic_slices="1", **managed)
+    elastic = {"num_elastic_instances": "2", "sidecar_name": "external"}
+    assert proxy["flags"] == flags("proxy", **elastic, **managed)
     assert proxy["variables"] == {"PATHWAYS_HEAD": address}
     positions = []
     for worker in reports(head, "worker", 4):
@@ -101,25 +102,26 @@ def test_a_2d_service_keeps_its_client_while_workers_come_and_go(sandbox, ports)
         until [ -e enough ]; do sleep 0.1; done
     """
     options = ("--tpu-topology=2x2", "--tpu-slices=1-2", "--sidecar-image=sidecar")
-    renamed = "--flag-names=num_elastic_slices=num_elastic_instances"
+    renamed = "--flag-names=num_elastic_instances=num_elastic_slices"
     head = pathways(sandbox, ports, *options, renamed, "sh", "-c", client)
     seen = members(head, "--wait-for=2")
     head.wait_for_output(f"client of proxy at grpc://{seen['head']['address']}:{ports['proxy']}")
     assert reports(head, "manager", 1)[0]["flags"]["instance_type"] == "tpuv6e:2x2"
-    assert reports(head, "proxy", 1)[0]["flags"]["num_elastic_instances"] == "1"
+    assert reports(head, "proxy", 1)[0]["flags"]["num_elastic_slices"] == "2"
 
     def on_slice(part, slice_id):
         job = seen["slices"][slice_id]["job"]
         return next(report for report in reports(head, part, 2) if report["job"] == job)
 
     end(on_slice("worker", 0), 0)
-    reports(head, "worker", 3)
+    end(on_slice("worker", 1), 1)
+    reports(head, "worker", 4)
     assert members(head)["epoch"] == seen["epoch"]
 
-    end(on_slice("worker", 0), 1)
-    end(on_slice("sidecar", 1), 0)
+    for sidecar in [on_slice("sidecar", each) for each in (0, 1)]:
+        end(sidecar, 0)
     jobs = [wait_for_slice(head, each, state="running", joins=2)["job"] for each in (0, 1)]
-    new = {r["job"]: r["variables"]["MEGASCALE_SLICE_ID"] for r in reports(head, "worker", 5)}
+    new = {r["job"]: r["variables"]["MEGASCALE_SLICE_ID"] for r in reports(head, "worker", 6)}
     assert [new[job] for job in jobs] == ["0", "1"]
     (sandbox.work / "enough").touch()
     assert head.wait_completed().output.count("client of") == 1

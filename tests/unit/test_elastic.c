@@ -1,5 +1,7 @@
 #include "tests/unit/suite.h"
 
+#include <sys/wait.h>
+
 #include "lib/model/record/tether.h"
 #include "tools/tpuslice/elastic/pathways.h"
 #include "tools/tpuslice/elastic/roster.h"
@@ -145,19 +147,47 @@ START_TEST(pathways_quotes_values_and_renames_flags)
 {
 	struct tpu_pathways pathways = {
 		.launcher = "run docker://%i",
-		.flag_names = "resource_manager_address=,server_port=port",
+		.flag_names = "resource_manager_address=,server_port=port,num_elastic_slices=n",
 		.proxy_image = "an image",
 		.scratch = "gs://it's",
 		.ports[TPU_PATHWAYS_PROXY] = 7,
-		.min_slices = 2,
 		.max_slices = 2,
 		.head = "cpu0",
 	};
 	char *script = tpu_pathways_proxy(&pathways);
 
 	ck_assert_str_eq(script, "export PATHWAYS_HEAD='cpu0'\nexec run docker://'an image' "
-				 "'--port=7' '--gcs_scratch_location=gs://it'\\''s'");
+				 "'--port=7' '--gcs_scratch_location=gs://it'\\''s' '--n=2'");
 	free(script);
+}
+END_TEST
+
+/* The worker's runs are "STATUS:SECONDS ...", on a clock of their own. 99 means they ran out. */
+static int play_worker(const char *runs)
+{
+	struct tpu_pathways pathways = {
+		.launcher = "run %i", .server_image = "s", .scratch = "gs://s", .head = "cpu0"
+	};
+	char *worker = tpu_pathways_worker(&pathways);
+	char *script = tpu_format("exec 2>/dev/null; now=0 runs='%s '\n"
+				  "sleep() { :; }; date() { echo $now; }\n"
+				  "run() { [ -n \"$runs\" ] || exit 99\n"
+				  "this=${runs%%%% *} runs=${runs#* }\n"
+				  "now=$((now + ${this#*:})); return ${this%%:*}; }\n%s",
+				  runs, worker);
+	int status = system(script); /* NOLINT(cert-env33-c) */
+
+	free(script);
+	free(worker);
+	return WEXITSTATUS(status);
+}
+
+START_TEST(a_pathways_worker_starts_again_unless_it_never_gets_going)
+{
+	ck_assert_int_eq(play_worker("0:1 0:1 0:1 0:1 0:1 0:1"), 99);
+	ck_assert_int_eq(play_worker("1:30 1:30 1:30 1:30 1:30 1:30"), 99);
+	ck_assert_int_eq(play_worker("1:1 1:1 1:1 1:1 0:1 1:1 1:1 1:1 1:1 1:30 1:1"), 99);
+	ck_assert_int_eq(play_worker("1:500 1:29 1:1 1:1 1:1 7:1"), 7);
 }
 END_TEST
 
@@ -165,4 +195,5 @@ TEST_SUITE("elastic", the_epoch_counts_joins_and_leaves_only,
 	   failures_back_off_until_progress_or_the_limit,
 	   each_spell_below_the_minimum_is_timed_by_itself,
 	   the_membership_lists_hosts_in_worker_order, a_tether_is_read_strictly,
-	   pathways_names_each_kind_of_instance, pathways_quotes_values_and_renames_flags)
+	   pathways_names_each_kind_of_instance, pathways_quotes_values_and_renames_flags,
+a_pathways_worker_starts_again_unless_it_never_gets_going)

@@ -37,6 +37,7 @@ def read_flags(part: str, words: list[str]) -> dict[str, str]:
     if part == "proxy":
         parser.add_argument("--num_elastic_slices")
         parser.add_argument("--num_elastic_instances")
+        parser.add_argument("--sidecar_name")
     elif part in FLAGS:
         parser.add_argument("--enable_gcs_olm")
     return vars(parser.parse_args(words))

@@ -6,6 +6,11 @@
 #include <string.h>
 
 #define IMAGE_MARK "%i"
+#define OLD_ELASTIC_COUNT "num_elastic_slices" /* by which sites' settings know that flag */
+
+/* A worker that fails this often in a row, each time this soon, is taken not to start at all. */
+#define MAX_FALSE_STARTS 5
+#define FALSE_START_S 30
 
 enum flag {
 	PORT,
@@ -15,6 +20,7 @@ enum flag {
 	INSTANCE_TYPE,
 	MANAGER_ADDRESS,
 	ELASTIC_COUNT,
+	SIDECAR_NAME,
 };
 
 static const char *const flag_names[] = {
@@ -24,7 +30,8 @@ static const char *const flag_names[] = {
 	[INSTANCE_COUNT] = "instance_count",
 	[INSTANCE_TYPE] = "instance_type",
 	[MANAGER_ADDRESS] = "resource_manager_address",
-	[ELASTIC_COUNT] = "num_elastic_slices",
+	[ELASTIC_COUNT] = "num_elastic_instances",
+	[SIDECAR_NAME] = "sidecar_name",
 };
 
 static const struct {
@@ -44,6 +51,8 @@ static const char *next_pair(const char *pair)
 
 static bool renames(const char *pair, enum flag flag)
 {
+	if (flag == ELASTIC_COUNT && tpu_starts_with(pair, OLD_ELASTIC_COUNT "="))
+		return true;
 	return tpu_starts_with(pair, flag_names[flag]) && pair[strlen(flag_names[flag])] == '=';
 }
 
@@ -58,7 +67,7 @@ static enum tpu_status check_flag_names(const char *pairs, struct tpu_error *err
 			return tpu_fail(
 				err, TPU_BAD_INPUT,
 				"\"%.*s\" renames no flag of Pathways; write OLD=NEW, as in "
-				"num_elastic_slices=num_elastic_instances",
+				"num_elastic_instances=num_elastic_slices",
 				(int)strcspn(pair, ","), pair);
 	}
 	return TPU_OK;
@@ -141,7 +150,7 @@ static void add_flag(struct tpu_text *script, const struct tpu_pathways *pathway
 
 	for (const char *pair = pathways->flag_names; pair; pair = next_pair(pair)) {
 		if (renames(pair, flag))
-			name = pair + strlen(flag_names[flag]) + 1;
+			name = pair + strcspn(pair, "=") + 1;
 	}
 	if (!strcspn(name, ","))
 		return;
@@ -210,9 +219,10 @@ char *tpu_pathways_proxy(const struct tpu_pathways *pathways)
 	tpu_text_shell_word(&script, "export PATHWAYS_HEAD=", pathways->head);
 	tpu_text_printf(&script, "\nexec ");
 	add_server(&script, pathways, TPU_PATHWAYS_PROXY);
-	if (pathways->max_slices > pathways->min_slices)
-		add_flag(&script, pathways, ELASTIC_COUNT, "%u",
-			 pathways->max_slices - pathways->min_slices);
+	/* With fewer, the proxy would end when too many are missing. The head watches over MIN. */
+	add_flag(&script, pathways, ELASTIC_COUNT, "%u", pathways->max_slices);
+	if (pathways->sidecar_image)
+		add_flag(&script, pathways, SIDECAR_NAME, "external");
 	add_extra_flags(&script, pathways, TPU_PATHWAYS_PROXY);
 	return tpu_text_take(&script);
 }
@@ -234,10 +244,17 @@ char *tpu_pathways_worker(const struct tpu_pathways *pathways)
 		tpu_text_printf(&script,
 				"; echo 'tpuslice: the sidecar has ended' >&2; kill $$; } &");
 	}
-	tpu_text_printf(&script, "\nwhile ");
+	tpu_text_printf(&script, "\nfailures=0\nwhile began=$(date +%%s); do\n");
 	add_server(&script, pathways, TPU_PATHWAYS_WORKER);
 	add_extra_flags(&script, pathways, TPU_PATHWAYS_WORKER);
-	tpu_text_printf(&script, " || exit; do sleep 1; done");
+	tpu_text_printf(&script,
+			"\nstatus=$? failures=$((failures + 1))\n"
+			"[ $status != 0 ] && [ $(($(date +%%s) - began)) -lt %d ] || failures=0\n"
+			"[ $failures -lt %d ] || exit $status\n"
+			"[ $status = 0 ] || "
+			"echo \"tpuslice: the worker ended with status $status; it starts again\" >&2\n"
+			"sleep 1\ndone",
+			FALSE_START_S, MAX_FALSE_STARTS);
 	return tpu_text_take(&script);
 }
 

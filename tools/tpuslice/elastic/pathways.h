@@ -23,7 +23,6 @@ struct tpu_pathways {
 	const char *scratch;
 	uint32_t ports[TPU_PATHWAYS_PARTS];
 	const char *extra_flags[TPU_PATHWAYS_PARTS]; /* shell words, or NULL */
-	uint32_t min_slices;
 	uint32_t max_slices;
 	/* The rest is known only in the head. */
 	const char *head;
@@ -48,7 +47,7 @@ enum tpu_status tpu_pathways_instance_type(const struct tpu_pathways *pathways,
 /* Each gives a script for /bin/sh, which the caller frees. */
 char *tpu_pathways_manager(const struct tpu_pathways *pathways, const char *instance_type);
 char *tpu_pathways_proxy(const struct tpu_pathways *pathways);
-/* For every host of a slice: the worker, started again after each client, and its sidecar. */
+/* For every host of a slice: the worker, started again whenever it ends, and its sidecar. */
 char *tpu_pathways_worker(const struct tpu_pathways *pathways);
 
 void tpu_pathways_client(const struct tpu_pathways *pathways,

@@ -138,7 +138,6 @@ static int run(struct tpu_elastic_options options, struct tpu_pathways *pathways
 	options.request.framework = TPU_FRAMEWORK_PATHWAYS;
 	if (!options.head_options)
 		options.head_options = "--exclusive";
-	pathways->min_slices = options.limits.min_slices;
 	pathways->max_slices = options.limits.max_slices;
 	if (tpu_controller_load(&controller, &err))
 		return tpu_cli_fail(&err);
