@@ -22,6 +22,9 @@ static void add_job(struct tpu_text *words, const struct tpu_job *job)
 	if (job->record.grant.n_slices > 1)
 		tpu_text_printf(words, ",%d-%d", TPU_FIRST_MEGASCALE_PORT,
 				TPU_FIRST_MEGASCALE_PORT + TPU_HOST_PORTS - 1);
+	if (job->record.request.framework == TPU_FRAMEWORK_TORCH_TPU)
+		tpu_text_printf(words, ",%d-%d," TPU_TORCH_MASTER_PORT, TPU_FIRST_SLICEBUILDER_PORT,
+				TPU_FIRST_SLICEBUILDER_PORT + TPU_HOST_PORTS - 1);
 	if (job->n_hosts > 1)
 		tpu_fence_add_hosts(words, job->hosts, &trouble);
 }

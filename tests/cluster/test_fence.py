@@ -143,6 +143,15 @@ def test_only_its_hosts_reach_the_runtime_of_a_job(network, how):
             assert not network.reaches("tpu0002", host, port)
 
 
+def test_torch_tpus_ports_are_fenced_too(network):
+    options = ("--tpu-topology=2x2x2", "--nodelist=tpu[0000-0001]", "--tpu-framework=torch-tpu")
+    script = f"srun {SERVE} 8070 8077 29500"
+    network.sandbox.sbatch(*options, script=script, user=OWNER).wait_for_output("listening", 2)
+    for port in (8070, 8077, 29500):
+        admits(network, "tpu0001", "tpu0000", port)
+        assert not network.reaches("tpu0002", "tpu0000", port)
+
+
 def test_a_fence_leaves_other_rules_and_services_alone(network):
     sandbox = network.sandbox
     network.nft("tpu0000", "add table inet site { chain input { tcp dport 7 drop; }; }")

@@ -155,7 +155,7 @@ def test_an_option_stays_in_its_component(sandbox):
 def test_a_nested_job_does_not_inherit_the_slice(sandbox):
     (sandbox.work / "child").write_text(f"#!/bin/bash\n{STEP}\n")
     submit = "sbatch --parsable --partition=cpu child\nsbatch --parsable --tpu-type=tpu7x-16 child"
-    from_task = f"srun bash -c '[ $SLURM_PROCID != 0 ] || {{ {submit}; }}'"
+    from_task = f"srun -n4 --ntasks-per-node=1 bash -c '[ $SLURM_PROCID != 0 ] || {{ {submit}; }}'"
     parent = sandbox.sbatch(
         "--ntasks-per-node=2",
         "--tpu-framework=torch-xla",

@@ -195,7 +195,9 @@ def test_each_task_gets_the_chip_agent_that_its_slurmd_was_given(sandbox):
     slurmd = json.loads(record.read_text())
     slurmd["env"][name] = url
     record.write_text(json.dumps(slurmd))
+    started = sandbox.log(host).count("slurmd started on")
     sandbox.restart(host)
+    wait_until(lambda: sandbox.log(host).count("slurmd started on") > started, "the new slurmd")
 
     show = f"echo $SLURMD_NODENAME=${name}"
     script = f"{show}; srun --export=ALL sh -c '{show}' | sort"
@@ -204,3 +206,14 @@ def test_each_task_gets_the_chip_agent_that_its_slurmd_was_given(sandbox):
     assert job.wait_completed().output.split() == expected
     step = ("srun", "--tpu-topology=2x2x1", f"--nodelist={host}", "printenv", name)
     assert sandbox.output(*step, env={name: "127.0.0.1:1"}) == url
+
+
+def test_pytorch_gets_the_layouts_that_it_can_use(sandbox):
+    job, step = allocate(sandbox, "--tpu-topology=2x2x2", "--tpu-framework=torch-tpu")
+    show = ("sh", "-c", "echo $RANK/$WORLD_SIZE $MASTER_ADDR $TORCH_TPU_TOPOLOGY")
+    lines = sandbox.output("srun", step, "-n16", *show).splitlines()
+    assert sorted(lines) == sorted(f"{rank}/16 {job.hosts[0]} 2,2,2,2" for rank in range(16))
+
+    refused = sandbox.run("srun", step, "-n8", "--tpu-framework=torch-xla", *show, check=False)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert refused.stderr.count("PyTorch/XLA takes one task on each host") == 1

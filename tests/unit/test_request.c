@@ -77,7 +77,7 @@ START_TEST(refusals_name_the_mend)
 		{ "tpu-topology=4x4x4 tpu-fallback=2x2", "not a smaller shape" },
 		{ "tpu-regrow=maybe", "neither yes nor no" },
 		{ "tpu-health=fine", "not one of healthy, degraded" },
-		{ "tpu-framework=tf", "not one of jax, torch-xla, pathways, none" },
+		{ "tpu-framework=tf", "not one of jax, torch-xla, torch-tpu, pathways, none" },
 	};
 	struct tpu_shape shape;
 

@@ -87,6 +87,8 @@ START_TEST(geometry_follows_the_published_examples)
 	expect(WHOLE("tpu-type=v5p-1024", "h[0-127]", "1(x128)", "h127", 0),
 	       "TPU_TOPOLOGY=8x8x8 TPU_HOST_BOUNDS=4,4,8 TPU_TOPOLOGY_WRAP=true,true,true "
 	       "ENABLE_ICI_RESILIENCY=true TPU_WORKER_ID=127 HOST_BOUNDS=4,4,8");
+	expect(WHOLE("tpu-type=tpu7x-4x4x4", "h[0-15]", "1(x16)", "h0", 0),
+	       "ENABLE_ICI_RESILIENCY=true TPU_RUNTIME_METRICS_PORTS=8431,8432,8433,8434");
 	expect(WHOLE("tpu-type=v6e-128", "h[0-31]", "1(x32)", "h0", 0),
 	       "TPU_TOPOLOGY=8x16 TPU_HOST_BOUNDS=4,8,1 TPU_TOPOLOGY_WRAP=false,true,false");
 	expect(WHOLE("tpu-type=v3-16x32", "h[0-127]", "1(x128)", "h0", 0),
@@ -117,7 +119,8 @@ START_TEST(tasks_of_one_host_share_out_its_chips)
 	expect(WHOLE("tpu-type=v5p-2x2x2", "a,b", "4,4", "a", 2),
 	       "TPU_VISIBLE_CHIPS=2 TPU_CHIPS_PER_PROCESS_BOUNDS=1,1,1 TPU_PROCESS_BOUNDS=2,2,2");
 	expect(WHOLE("tpu-type=tpu7x-2x2x2", "a,b", "8(x2)", "b", 5),
-	       "TPU_VISIBLE_CHIPS=5 TPU_PROCESS_BOUNDS=2,2,2,2 CLOUD_TPU_TASK_ID=13");
+	       "TPU_VISIBLE_CHIPS=5 TPU_PROCESS_BOUNDS=2,2,2,2 CLOUD_TPU_TASK_ID=13 "
+"TPU_RUNTIME_METRICS_PORTS=8431,8432,8433,8434,8435,8436,8437,8438");
 	expect(
 		(struct scene){
 			"tpu-type=v6e-8", { "a" }, { "a", "2", "a", 1 }, .chips_per_host = 8 },
@@ -129,6 +132,8 @@ START_TEST(tasks_of_one_host_share_out_its_chips)
 		       "8 tasks");
 	expect_refusal(WHOLE("tpu-type=v5p-2x2x2", "a,b", "2,1", "b", 0), TPU_NEVER_FITS,
 		       "same number of tasks");
+	expect_refusal((struct scene){ "tpu-type=tpu7x-16", { "a" }, { "a", "16", "a", 0 }, .chips_per_host = 8 },
+		TPU_NEVER_FITS, "use --ntasks-per-node=1, 2, 4 or 8");
 }
 END_TEST
 
@@ -164,6 +169,34 @@ START_TEST(each_framework_gets_its_own)
 	       "TPU_TOPOLOGY=2x2x2 TPUSLICE_NAME=a TPU_WORKER_ID=? TPU_VISIBLE_CHIPS=?");
 	expect_refusal(WHOLE("tpu-type=tpu7x-8 tpu-framework=pathways", "a", "2", "a", 0),
 		       TPU_NEVER_FITS, "under Pathways");
+	expect_refusal(WHOLE("tpu-type=v5p-8 tpu-framework=torch-xla", "a", "4", "a", 0),
+		       TPU_NEVER_FITS, "PyTorch/XLA takes one task on each host");
+	expect_refusal(WHOLE("tpu-type=v5p-16 tpu-framework=torch-xla", "a,b", "1,2", "a", 0),
+		       TPU_NEVER_FITS, "PyTorch/XLA takes one task on each host");
+}
+END_TEST
+
+START_TEST(torch_tpu_has_a_task_for_each_device_or_torchrun)
+{
+	struct scene scene = { "tpu-type=v6e-8 tpu-framework=torch-tpu",
+			       { "z,a" },
+			       .task = { "a,z", "4(x2)", "a", 1 } };
+
+	expect(scene, "RANK=5 LOCAL_RANK=1 WORLD_SIZE=8 MASTER_ADDR=z MASTER_PORT=29500 "
+		      "TORCH_TPU_TOPOLOGY=2,4,1 TPU_PROCESS_BOUNDS=- PET_NNODES=? "
+		      "TORCH_TPU_SLICEBUILDER_ADDRESSES=z:8070,z:8071,z:8072,z:8073,"
+		      "a:8070,a:8071,a:8072,a:8073");
+	expect(WHOLE("tpu-type=tpu7x-16 tpu-framework=torch-tpu", "a,b", "1(x2)", "b", 0),
+	       "RANK=- LOCAL_RANK=- WORLD_SIZE=16 NNODES=2 NODE_RANK=1 TORCH_TPU_TOPOLOGY=2,2,2,2 "
+	       "TPU_PROCESS_ADDRESSES=- PET_NNODES=2 PET_NODE_RANK=1 PET_NPROC_PER_NODE=8 "
+	       "PET_MASTER_ADDR=a PET_MASTER_PORT=29500 LOCAL_WORLD_SIZE=8");
+	scene.task.tasks_per_host = "2(x2)";
+	expect_refusal(scene, TPU_NEVER_FITS, "use --ntasks-per-node=4, or");
+	scene.task.tasks_per_host = "4,1";
+	expect_refusal(scene, TPU_NEVER_FITS, "use --ntasks-per-node=4, or");
+	scene.slices[1] = "b,c";
+	scene.task = (struct tpu_task){ "a,b,c,z", "1(x4)", "a", 0 };
+	expect_refusal(scene, TPU_NEVER_FITS, "for one slice, and the step has 2");
 }
 END_TEST
 
@@ -215,5 +248,6 @@ END_TEST
 TEST_SUITE("taskenv", geometry_follows_the_published_examples,
 	   worker_ids_follow_the_grant_not_the_alphabet, tasks_of_one_host_share_out_its_chips,
 	   slices_are_numbered_within_the_step, each_framework_gets_its_own,
+torch_tpu_has_a_task_for_each_device_or_torchrun,
 	   the_largest_slice_fits_or_says_why_not, a_grant_that_does_not_match_is_refused,
 	   the_ledger_takes_back_only_what_is_unchanged)

@@ -22,6 +22,7 @@ static const char *const framework_names[] = {
 	[TPU_FRAMEWORK_UNSET] = "",
 	[TPU_FRAMEWORK_JAX] = "jax",
 	[TPU_FRAMEWORK_TORCH_XLA] = "torch-xla",
+	[TPU_FRAMEWORK_TORCH_TPU] = "torch-tpu",
 	[TPU_FRAMEWORK_PATHWAYS] = "pathways",
 	[TPU_FRAMEWORK_NONE] = "none",
 };
@@ -237,7 +238,7 @@ static const struct option_row {
 	{ { "tpu-health", "healthy|degraded", "whether cubes with rerouted links will do" },
 	  read_health,
 	  write_health },
-	{ { "tpu-framework", "jax|torch-xla|pathways|none", "which environment the tasks get" },
+	{ { "tpu-framework", "jax|torch-xla|torch-tpu|pathways|none", "which environment the tasks get" },
 	  read_framework,
 	  write_framework },
 };

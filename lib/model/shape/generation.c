@@ -12,6 +12,7 @@ static const struct tpu_generation generations[] = {
 		.n_axes = 3,
 		.type_units_per_chip = 2,
 		.max_chips = 9216,
+		.ici_resiliency = true,
 		.chiplets = 2,
 		.pci_device = 0x0076,
 		.vfio = true,

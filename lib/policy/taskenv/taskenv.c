@@ -1,6 +1,6 @@
 #include "lib/policy/taskenv/taskenv.h"
 
-/* Each process of a host adds its local rank. */
+#define FIRST_METRICS_PORT 8431
 
 const char *const tpu_job_variables[] = {
 	"TPU_TOPOLOGY",
@@ -99,16 +99,34 @@ static void add_workers(const struct tpu_position *position, struct tpu_variable
 	tpu_variables_set(variables, "TPU_SKIP_MDS_QUERY", "true");
 }
 
-static void add_process_addresses(const struct tpu_position *position,
-				  struct tpu_variables *variables)
+/* One port for each chip, as on GKE, or for each task where there are more of those. */
+static void add_metrics_ports(const struct tpu_position *position, struct tpu_variables *variables)
 {
 	struct tpu_text list = { 0 };
 
-	for (size_t i = 0; i < position->workers.count * position->n_local; i++)
+	for (uint32_t i = 0; i < position->host_chips || i < position->n_local; i++)
+		tpu_text_printf(&list, "%s%u", i ? "," : "", FIRST_METRICS_PORT + i);
+	tpu_variables_default(variables, "TPU_RUNTIME_METRICS_PORTS", tpu_text_peek(&list));
+	tpu_text_clear(&list);
+}
+
+static void set_addresses(struct tpu_variables *variables, const char *name,
+			  const struct tpu_position *position, uint32_t per_host,
+			  uint32_t first_port)
+{
+	struct tpu_text list = { 0 };
+
+	for (size_t i = 0; i < position->workers.count * per_host; i++)
 		tpu_text_printf(&list, "%s%s:%zu", i ? "," : "",
-				worker_name(position, i / position->n_local),
-				TPU_FIRST_PROCESS_PORT + i % position->n_local);
-	tpu_variables_take(variables, "TPU_PROCESS_ADDRESSES", &list);
+				worker_name(position, i / per_host), first_port + i % per_host);
+	tpu_variables_take(variables, name, &list);
+}
+
+static void add_process_addresses(const struct tpu_position *position,
+				  struct tpu_variables *variables)
+{
+	set_addresses(variables, "TPU_PROCESS_ADDRESSES", position, position->n_local,
+		      TPU_FIRST_PROCESS_PORT);
 	tpu_variables_set(variables, "TPU_PROCESS_PORT", "%u",
 			  TPU_FIRST_PROCESS_PORT + position->local_rank);
 }
@@ -149,6 +167,71 @@ static void add_multislice(const struct tpu_position *position, bool switched_on
 	tpu_variables_set(variables, "MEGASCALE_SLICE_ID", "%u", position->slice_id);
 }
 
+/* torchrun takes its options from these, so that it needs none. */
+static void add_torchrun(const struct tpu_position *position, uint32_t n_devices,
+			 struct tpu_variables *variables)
+{
+	tpu_variables_set(variables, "PET_NNODES", "%zu", position->workers.count);
+	tpu_variables_set(variables, "PET_NODE_RANK", "%u", position->worker_id);
+	tpu_variables_set(variables, "PET_NPROC_PER_NODE", "%u", n_devices);
+	tpu_variables_default(variables, "PET_MASTER_ADDR", worker_name(position, 0));
+	tpu_variables_default(variables, "PET_MASTER_PORT", TPU_TORCH_MASTER_PORT);
+}
+
+/* TorchTPU has a process for each device, and derives libtpu's variables for it from these. */
+static void add_torch_tpu(const struct tpu_generation *generation,
+			  const struct tpu_position *position, struct tpu_variables *variables)
+{
+	uint32_t n_devices = position->host_chips * generation->chiplets;
+
+	set_bounds(variables, "TORCH_TPU_TOPOLOGY", position->shape, tpu_chip_block(1),
+		   generation->chiplets > 1 ? ",2" : "");
+	set_addresses(variables, "TORCH_TPU_SLICEBUILDER_ADDRESSES", position, n_devices,
+		      TPU_FIRST_SLICEBUILDER_PORT);
+	tpu_variables_set(variables, "WORLD_SIZE", "%zu", position->workers.count * n_devices);
+	tpu_variables_set(variables, "LOCAL_WORLD_SIZE", "%u", n_devices);
+	tpu_variables_set(variables, "NNODES", "%zu", position->workers.count);
+	tpu_variables_set(variables, "NODE_RANK", "%u", position->worker_id);
+	tpu_variables_default(variables, "MASTER_ADDR", worker_name(position, 0));
+	tpu_variables_default(variables, "MASTER_PORT", TPU_TORCH_MASTER_PORT);
+	if (position->n_local == 1)
+		add_torchrun(position, n_devices, variables);
+	if (position->n_local < n_devices) {
+		tpu_variables_remove(variables, "RANK");
+		tpu_variables_remove(variables, "LOCAL_RANK");
+		return;
+	}
+	tpu_variables_set(variables, "RANK", "%u",
+			  position->worker_id * n_devices + position->local_rank);
+	tpu_variables_set(variables, "LOCAL_RANK", "%u", position->local_rank);
+}
+
+static enum tpu_status check_torch_layout(const struct tpu_request *request,
+					  const struct tpu_position *position,
+					  struct tpu_error *err)
+{
+	uint32_t n_devices = position->host_chips * request->generation->chiplets;
+	bool is_alone = position->n_local == 1 && !position->uneven;
+
+	if (request->framework == TPU_FRAMEWORK_TORCH_XLA && !is_alone)
+		return tpu_fail(err, TPU_NEVER_FITS,
+				"PyTorch/XLA takes one task on each host, and starts its other "
+				"processes itself; use --ntasks-per-node=1 and torch_xla.launch()");
+	if (request->framework != TPU_FRAMEWORK_TORCH_TPU)
+		return TPU_OK;
+	if (position->n_slices > 1)
+		return tpu_fail(err, TPU_NEVER_FITS,
+				"tpuslice sets TorchTPU up for one slice, and the step has %u; "
+				"start a step on each with --nodes and --nodelist",
+				position->n_slices);
+	if (!is_alone && (position->uneven || position->n_local != n_devices))
+		return tpu_fail(err, TPU_NEVER_FITS,
+				"TorchTPU takes a process for each device; use "
+				"--ntasks-per-node=%u, or --ntasks-per-node=1 with torchrun",
+				n_devices);
+	return TPU_OK;
+}
+
 static enum tpu_status check_layout(const struct tpu_request *request,
 				    const struct tpu_position *position, struct tpu_error *err)
 {
@@ -164,6 +247,10 @@ static enum tpu_status check_layout(const struct tpu_request *request,
 				? 1
 				: position->host_chips * request->generation->chiplets;
 
+	if (most > TPU_HOST_PORTS)
+		most = TPU_HOST_PORTS;
+	if (check_torch_layout(request, position, err))
+		return TPU_NEVER_FITS;
 	if (position->uneven)
 		return tpu_fail(err, TPU_NEVER_FITS,
 				"the step's %u hosts do not all have the same number of tasks; use "
@@ -190,13 +277,18 @@ static void add_runtime(const struct tpu_job_record *record, const struct tpu_po
 		tpu_variables_remove(variables, per_process_names[i]);
 	add_geometry(generation, position, variables);
 	add_workers(position, variables);
+	add_metrics_ports(position, variables);
+	add_multislice(position, position->n_slices > 1 || framework == TPU_FRAMEWORK_PATHWAYS,
+		       variables);
+	if (framework == TPU_FRAMEWORK_TORCH_TPU) {
+		add_torch_tpu(generation, position, variables);
+		return;
+	}
 	if (shares_host)
 		add_share_of_host(position, variables);
 	/* On a whole host PyTorch/XLA spawns its own processes; a preset list breaks that. */
 	if (shares_host || (generation->chiplets > 1 && framework != TPU_FRAMEWORK_TORCH_XLA))
 		add_process_addresses(position, variables);
-	add_multislice(position, position->n_slices > 1 || framework == TPU_FRAMEWORK_PATHWAYS,
-		       variables);
 	if (framework == TPU_FRAMEWORK_TORCH_XLA)
 		tpu_variables_default(variables, "PJRT_DEVICE", "TPU");
 	if (framework == TPU_FRAMEWORK_PATHWAYS) {

@@ -6,6 +6,8 @@
 
 #define TPU_FIRST_PROCESS_PORT 8471
 #define TPU_FIRST_MEGASCALE_PORT 8080
+#define TPU_FIRST_SLICEBUILDER_PORT 8070
+#define TPU_TORCH_MASTER_PORT "29500"
 #define TPU_HOST_PORTS 8 /* of each kind: one for each task that a host can have */
 
 /* The names that slurmctld sets for a batch script or salloc's shell, then NULL. */

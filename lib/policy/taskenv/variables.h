@@ -14,7 +14,7 @@
 /* Linux and Slurm both refuse a NAME=value of this size, terminator included. */
 #define TPU_VARIABLE_MAX 131072
 
-#define TPU_MAX_VARIABLES 48
+#define TPU_MAX_VARIABLES 64
 
 struct tpu_variable {
 	const char *name; /* static */
