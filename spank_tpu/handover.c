@@ -6,6 +6,7 @@
 
 #include "lib/client/controller.h"
 #include "lib/client/job.h"
+#include "lib/model/config/generations.h"
 #include "lib/policy/taskenv/variables.h"
 #include "spank_tpu/coordinator.h"
 #include "spank_tpu/fence.h"
@@ -208,9 +209,13 @@ void tpu_handover_receive(spank_t spank)
 {
 	struct tpu_job job;
 	uint32_t id = 0;
+	bool was_sent = sent_grant(spank, &id);
 
-	if (sent_grant(spank, &id) ||
-	    !(tpu_step_variable(spank, "TPUSLICE_NAME") || tpu_step_variable(spank, ASK_VARIABLE)))
+	if (!was_sent && !tpu_step_variable(spank, "TPUSLICE_NAME") &&
+	    !tpu_step_variable(spank, ASK_VARIABLE))
+		return;
+	tpu_generations_learn();
+	if (was_sent)
 		return;
 	tpu_slurm_adopt();
 	if (tpu_job_load(id, &job, &answer.err))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/model/config/generations.h"
 #include "lib/policy/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/node_count.h"
@@ -48,6 +49,7 @@ void tpu_submit_begin(void)
 {
 	bool in_tpu_job = getenv("TPUSLICE_NAME");
 
+	tpu_generations_learn();
 	tpu_handover_begin(in_tpu_job);
 	tpu_ledger_take_back();
 	unsetenv("SLURM_SPANK_" TPU_REQUEST_VARIABLE);

@@ -56,6 +56,24 @@ def test_a_site_may_allow_plain_jobs_on_tpu_hosts(sandbox, conf):
     wait_until(lambda: intruder["Reason"] == "Resources", "the plain job to be kept off the slice")
 
 
+def test_a_generation_of_the_sites_own_runs_jobs(sandbox, conf):
+    defined = "Generation=tpu9 Like=tpu7x CoresPerChip=4 MaxChips=64\n"
+    conf.write_text(defined + conf.read_text().replace("Generation=tpu7x", "Generation=tpu9"))
+    reconfigure(sandbox)
+    show = "printenv TPU_ACCELERATOR_TYPE"
+    job = sandbox.sbatch("--tpu-type=tpu9-32", script=f"{show}; srun {show}").wait_completed()
+    assert job.output.split() == ["tpu9-16", "tpu9-32", "tpu9-32"]
+    assert "2x2x2" in sandbox.output("tpuslice", "history", job.id)
+    assert "is a tpu9-256" in sandbox.output("tpuslice", "shape", "tpu9-4x4x4")
+    too_large = ("--comment=tpu-type=tpu9-4x4x8", "--wrap=true")
+    assert "a slice has at most 64" in sandbox.run("sbatch", *too_large, check=False).stderr
+
+    running = sandbox.sbatch("--tpu-topology=2x2x1").wait_running()
+    reconfigure(sandbox)
+    assert sandbox.output("srun", f"--jobid={running}", *show.split()) == "tpu9-16"
+    sandbox.cancel_all()
+
+
 def test_without_any_good_file_only_tpu_jobs_are_refused(sandbox, conf):
     (sandbox.dir / "state/tpuslice/tpuslice.conf").unlink()
     conf.write_text("Pod=p0 Generation=v9\n")

@@ -9,6 +9,7 @@
 #define CUBE POD "Cube=c Pod=p Nodes=t[0-15]\n"
 #define STATIC "Fabric=static\n"
 #define STATIC_POD STATIC "Pod=p Generation=v5p\n"
+#define NEW "Generation=tpu9 Like=tpu7x"
 #define COMPUTE_POD "Pod=p Generation=tpu7x\nCube=c Pod=p Nodes=t[0-15]\n"
 
 START_TEST(settings_have_defaults_units_and_a_last_word)
@@ -55,6 +56,35 @@ START_TEST(files_as_people_save_them_read_like_a_clean_one)
 		ck_assert_uint_eq(tpu_inventory_host(&config->inventory, "b"), 1);
 		tpu_config_destroy(config);
 	}
+}
+
+START_TEST(a_site_defines_a_generation_by_its_differences)
+{
+	struct tpu_config *config =
+		parse_config(EXEC_FABRIC NEW " PciDevice=0x00ab Chiplets=1 CoresPerChip=1 "
+					     "MaxChips=16384\nPod=p Generation=tpu9\n"
+					     "Cube=c Pod=p Nodes=t[0-15]");
+	const struct tpu_generation *defined = config->inventory.pods[0].generation;
+	struct tpu_shape large = { 3, { 16, 32, 32 } };
+	struct tpu_text many = { 0 };
+	struct tpu_error err;
+
+	ck_assert(defined->pci_device == 0xab && defined->chiplets == 1 && defined->vfio);
+	ck_assert_int_eq(tpu_shape_check(NULL, large, NULL), TPU_OK);
+	ck_assert_str_eq(tpu_accelerator_type(defined, large).text, "tpu9-16384");
+	tpu_config_destroy(config);
+
+	/* Jobs point to it across a reconfigure. */
+	tpu_config_destroy(parse_config(NEW));
+	ck_assert(tpu_generation_find("tpu9") == defined && defined->chiplets == 2);
+
+	ck_assert(tpu_config_parse("f", EXEC_FABRIC "Pod=p Generation=tpu9", &config, &err));
+	assert_contains(err.text, "f:2: no earlier line defines generation tpu9");
+	for (int i = 0; i < TPU_MAX_SITE_GENERATIONS; i++)
+		tpu_text_printf(&many, "Generation=g%d Like=v4\n", i);
+	ck_assert(tpu_config_parse("f", many.data, &config, &err));
+	assert_contains(err.text, "over the limit of 16 generations");
+	tpu_text_clear(&many);
 }
 
 START_TEST(quoted_values_survive_flattening)
@@ -109,6 +139,18 @@ static const char *const mistakes[][2] = {
 	{ "Fabric=exec\n" COMPUTE_POD, "needs FabricProgram=" },
 	{ "Pod=p", "pod p needs Generation=" },
 	{ "Pod=p Generation=v5pp", "(did you mean v5p?)" },
+	{ "Pod=p Generation=tpu9\n" NEW, "or define it on an earlier line" },
+	{ "Pod=p Generation=v4 Like=v5p", "Like belongs on a Generation line" },
+	{ "Generation=v5litepod Like=v6e", "is built in" },
+	{ "Generation=tpu9", "needs Like=" },
+	{ "Generation=tpu-9 Like=v4", "lower-case letters and digits" },
+	{ "Generation=9x Like=v4", "starts with a letter" },
+	{ "Generation=abcdefghijklmnop Like=v4", "up to 15" },
+	{ "Generation=tpu9 Like=v6e MaxChips=512", "MaxChips is for 3D" },
+	{ NEW " PciDevice=1ae0:0076", "after 1ae0:" },
+	{ NEW " Chiplets=3", "from 1 to 2" },
+	{ NEW "\n" NEW, "f:2: generation tpu9 is defined twice" },
+	{ NEW "\nGeneration=tpu10 Like=tpu9", "with a built-in one" },
 	{ "Pod=p Generation=v3", "needs Fabric=static" },
 	{ "Pod=p Generation=v6e ChipsPerHost=8", "needs Fabric=static" },
 	{ "Pod=p Generation=v6e ChipsPerHost=2", "1, 4 or 8" },
@@ -245,6 +287,7 @@ START_TEST(the_file_is_beside_slurm_conf_unless_the_environment_says)
 
 TEST_SUITE("config", settings_have_defaults_units_and_a_last_word,
 	   files_as_people_save_them_read_like_a_clean_one, quoted_values_survive_flattening,
+	   a_site_defines_a_generation_by_its_differences,
 	   each_mistake_is_named_with_its_line_and_mend,
 	   includes_start_from_their_own_file_and_are_flattened,
 	   files_that_would_hang_or_swell_the_controller_are_refused,

@@ -127,10 +127,12 @@ START_TEST(pathways_names_each_kind_of_instance)
 		{ "v4", "2x2x1", 4, "tpuv4:2x2x1" },    { "v5p", "4x4x4", 4, "tpuv5:4x4x4" },
 		{ "tpu7x", "8x8x8", 4, "tpu7x:8x8x8" }, { "v5e", "16x16", 4, "tpuv5e:16x16" },
 		{ "v6e", "2x4", 4, "tpuv6e:2x4" },      { "v6e", "2x4", 8, "tpuv6e1t:2x4" },
+		{ "tpu9", "2x2x2", 4, "tpu9:2x2x2" },
 	};
 	struct tpu_pathways pathways = { 0 };
 	struct tpu_name type;
 
+	tpu_generation_define("tpu9", tpu_generation_find("v5p"));
 	for (size_t i = 0; i < TPU_COUNT(cases); i++) {
 		pathways.generation = tpu_generation_find(cases[i].generation);
 		pathways.chips_per_host = cases[i].chips_per_host;
@@ -196,4 +198,4 @@ TEST_SUITE("elastic", the_epoch_counts_joins_and_leaves_only,
 	   each_spell_below_the_minimum_is_timed_by_itself,
 	   the_membership_lists_hosts_in_worker_order, a_tether_is_read_strictly,
 	   pathways_names_each_kind_of_instance, pathways_quotes_values_and_renames_flags,
-a_pathways_worker_starts_again_unless_it_never_gets_going)
+	   a_pathways_worker_starts_again_unless_it_never_gets_going)

@@ -120,7 +120,7 @@ START_TEST(tasks_of_one_host_share_out_its_chips)
 	       "TPU_VISIBLE_CHIPS=2 TPU_CHIPS_PER_PROCESS_BOUNDS=1,1,1 TPU_PROCESS_BOUNDS=2,2,2");
 	expect(WHOLE("tpu-type=tpu7x-2x2x2", "a,b", "8(x2)", "b", 5),
 	       "TPU_VISIBLE_CHIPS=5 TPU_PROCESS_BOUNDS=2,2,2,2 CLOUD_TPU_TASK_ID=13 "
-"TPU_RUNTIME_METRICS_PORTS=8431,8432,8433,8434,8435,8436,8437,8438");
+	       "TPU_RUNTIME_METRICS_PORTS=8431,8432,8433,8434,8435,8436,8437,8438");
 	expect(
 		(struct scene){
 			"tpu-type=v6e-8", { "a" }, { "a", "2", "a", 1 }, .chips_per_host = 8 },
@@ -132,7 +132,9 @@ START_TEST(tasks_of_one_host_share_out_its_chips)
 		       "8 tasks");
 	expect_refusal(WHOLE("tpu-type=v5p-2x2x2", "a,b", "2,1", "b", 0), TPU_NEVER_FITS,
 		       "same number of tasks");
-	expect_refusal((struct scene){ "tpu-type=tpu7x-16", { "a" }, { "a", "16", "a", 0 }, .chips_per_host = 8 },
+	expect_refusal(
+		(struct scene){
+			"tpu-type=tpu7x-16", { "a" }, { "a", "16", "a", 0 }, .chips_per_host = 8 },
 		TPU_NEVER_FITS, "use --ntasks-per-node=1, 2, 4 or 8");
 }
 END_TEST
@@ -248,6 +250,5 @@ END_TEST
 TEST_SUITE("taskenv", geometry_follows_the_published_examples,
 	   worker_ids_follow_the_grant_not_the_alphabet, tasks_of_one_host_share_out_its_chips,
 	   slices_are_numbered_within_the_step, each_framework_gets_its_own,
-torch_tpu_has_a_task_for_each_device_or_torchrun,
-	   the_largest_slice_fits_or_says_why_not, a_grant_that_does_not_match_is_refused,
-	   the_ledger_takes_back_only_what_is_unchanged)
+	   torch_tpu_has_a_task_for_each_device_or_torchrun, the_largest_slice_fits_or_says_why_not,
+	   a_grant_that_does_not_match_is_refused, the_ledger_takes_back_only_what_is_unchanged)

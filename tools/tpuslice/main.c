@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/version.h"
+#include "lib/model/config/generations.h"
 #include "tools/tpuslice/cli.h"
 
 struct command {
@@ -96,6 +97,7 @@ static int dispatch(int argc, char **argv)
 		return help(argc - 1, argv + 1);
 	if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0)
 		return print_version();
+	tpu_generations_learn();
 	return run_subcommand(argc - 1, argv + 1);
 }
 

@@ -7,6 +7,7 @@
 
 #include "lib/base/array.h"
 #include "lib/base/file.h"
+#include "lib/model/config/generations.h"
 #include "lib/model/config/requirements.h"
 #include "lib/model/config/settings.h"
 #include "lib/model/config/trust.h"
@@ -39,14 +40,20 @@ char *tpu_config_path(const char *slurm_conf_path)
 				 : tpu_path_beside(slurm_conf_path, TPU_CONFIG_NAME);
 }
 
-/* TPU_ENTRY_KINDS for a line of cluster settings. */
+static bool is_marked(const struct tpu_statement *statement, const struct tpu_settings *settings)
+{
+	for (size_t i = 0; i < statement->n_pairs; i++)
+		if (!strcasecmp(statement->pairs[i].key, settings->rows[0].key))
+			return true;
+	return false;
+}
+
+/* TPU_ENTRY_KINDS for a line of cluster settings, or a generation's. */
 static enum tpu_entry_kind kind_of(const struct tpu_statement *statement)
 {
 	for (enum tpu_entry_kind kind = 0; kind < TPU_ENTRY_KINDS; kind++)
-		for (size_t i = 0; i < statement->n_pairs; i++)
-			if (!strcasecmp(statement->pairs[i].key,
-					tpu_entry_settings[kind].rows[0].key))
-				return kind;
+		if (is_marked(statement, &tpu_entry_settings[kind]))
+			return kind;
 	return TPU_ENTRY_KINDS;
 }
 
@@ -63,9 +70,10 @@ static enum tpu_status add_entry(struct loader *loader, enum tpu_entry_kind kind
 	tpu_array_reserve(&loader->entries, &loader->capacity, n_entries + 1);
 	entry = &loader->entries[loader->n_entries++];
 	*entry = (struct tpu_entry){ .kind = kind, .origin = origin, .fabric = FABRIC_UNSET };
-	if (tpu_settings_set_defaults(settings, entry, err) != TPU_OK)
+	if (tpu_settings_set_defaults(settings, entry, err) != TPU_OK ||
+	    tpu_settings_apply(settings, &loader->statement, entry, err) != TPU_OK)
 		return err->code;
-	return tpu_settings_apply(settings, &loader->statement, entry, err);
+	return tpu_generations_check(loader->config, entry->generation, err);
 }
 
 static enum tpu_status set_cluster_settings(struct loader *loader, struct tpu_origin origin,
@@ -94,7 +102,9 @@ static enum tpu_status apply_statement(struct loader *loader, struct tpu_origin 
 	enum tpu_entry_kind kind = kind_of(&loader->statement);
 	enum tpu_status status = TPU_OK;
 
-	if (kind == TPU_ENTRY_KINDS)
+	if (kind == TPU_ENTRY_KINDS && is_marked(&loader->statement, &tpu_generation_settings))
+		status = tpu_generations_add(loader->config, &loader->statement, err);
+	else if (kind == TPU_ENTRY_KINDS)
 		status = set_cluster_settings(loader, origin, err);
 	else if (!loader->settings_only)
 		status = add_entry(loader, kind, origin, err);

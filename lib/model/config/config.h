@@ -18,6 +18,9 @@ struct tpu_config {
 	char *flattened; /* all that was read, as one file that parses to an equal config */
 	char *warnings;  /* a line for each setting that a later one replaced; "" for none */
 
+	const struct tpu_generation *generations[TPU_MAX_SITE_GENERATIONS]; /* that it defines */
+	uint32_t n_generations;
+
 	enum tpu_fabric_kind fabric;
 	char *fabric_program;
 	char *static_health_program;

@@ -24,8 +24,8 @@
 	CALL(starvation_after_s)
 
 /*
- * Fills in only those, the fallback shapes and the inventory, which has no cloud names. The caller
- * clears config->inventory, whatever the result.
+ * Fills in only those, the fallback shapes and the inventory, which has no cloud names. The
+ * site's generations become known. The caller clears config->inventory, whatever the result.
  */
 enum tpu_status tpu_digest_read(const struct json_object *digest, struct tpu_config *config,
 				struct tpu_error *err);

@@ -6,6 +6,21 @@
 #define NUMBER(key) tpu_read_number(reader, item, key, 0, UINT32_MAX)
 #define READ_SETTING(member) config->member = NUMBER(#member);
 
+/* Only what decides its shapes and types: slurmctld never sees a chip. */
+static void read_generation(struct tpu_reader *reader, const struct json_object *item)
+{
+	const struct tpu_generation *like = tpu_generation_find(tpu_json_string(item, "like", ""));
+	struct tpu_generation *generation =
+		like ? tpu_generation_define(tpu_json_string(item, "name", ""), like) : NULL;
+
+	if (!generation) {
+		tpu_reader_refuse(reader, "generations");
+		return;
+	}
+	generation->type_units_per_chip = NUMBER("cores");
+	generation->max_chips = NUMBER("max_chips");
+}
+
 static void read_pod(struct tpu_reader *reader, const struct json_object *item, void *element)
 {
 	struct tpu_pod *pod = element;
@@ -84,6 +99,8 @@ enum tpu_status tpu_digest_read(const struct json_object *item, struct tpu_confi
 	struct tpu_inventory *inventory = &config->inventory;
 	struct tpu_fallback *fallback = &config->default_fallback;
 	const struct json_object *shapes = tpu_json_member(item, "fallback", json_type_array);
+	const struct json_object *generations =
+		tpu_json_member(item, "generations", json_type_array);
 
 	tpu_read_number(reader, item, "v", TPU_DIGEST_VERSION, TPU_DIGEST_VERSION);
 	TPU_DIGEST_NUMBERS(READ_SETTING)
@@ -92,6 +109,8 @@ enum tpu_status tpu_digest_read(const struct json_object *item, struct tpu_confi
 	     fallback->n_shapes++)
 		fallback->shapes[fallback->n_shapes] = tpu_read_shape(
 			reader, json_object_array_get_idx(shapes, fallback->n_shapes), "topology");
+	for (size_t i = 0; reader->status == TPU_OK && i < tpu_json_length(generations); i++)
+		read_generation(reader, json_object_array_get_idx(generations, i));
 	inventory->pods = read_all(reader, tpu_json_member(item, "pods", json_type_array),
 				   &inventory->n_pods, sizeof(struct tpu_pod), read_pod);
 	inventory->cubes = read_all(reader, tpu_json_member(item, "cubes", json_type_array),

@@ -4,6 +4,14 @@
 
 #define WRITE_SETTING(member) tpu_write_number(digest, #member, config->member);
 
+static void write_generation(struct json_object *item, const struct tpu_generation *generation)
+{
+	tpu_write_text(item, "name", generation->name);
+	tpu_write_text(item, "like", generation->like->name);
+	tpu_write_number(item, "cores", generation->type_units_per_chip);
+	tpu_write_number(item, "max_chips", generation->max_chips);
+}
+
 static void write_pod(struct json_object *item, const struct tpu_pod *pod)
 {
 	tpu_write_text(item, "name", pod->name);
@@ -39,6 +47,7 @@ void tpu_digest_write(struct json_object *digest, const struct tpu_config *confi
 {
 	const struct tpu_inventory *inventory = &config->inventory;
 	struct json_object *fallback = tpu_json_add_array(digest, "fallback");
+	struct json_object *generations = tpu_json_add_array(digest, "generations");
 	struct json_object *pods = tpu_json_add_array(digest, "pods");
 	struct json_object *cubes = tpu_json_add_array(digest, "cubes");
 	struct json_object *fixed = tpu_json_add_array(digest, "fixed");
@@ -49,6 +58,8 @@ void tpu_digest_write(struct json_object *digest, const struct tpu_config *confi
 	for (uint32_t i = 0; i < config->default_fallback.n_shapes; i++)
 		tpu_write_shape(tpu_json_push_object(fallback), "topology",
 				config->default_fallback.shapes[i]);
+	for (uint32_t i = 0; i < config->n_generations; i++)
+		write_generation(tpu_json_push_object(generations), config->generations[i]);
 	for (uint32_t i = 0; i < inventory->n_pods; i++)
 		write_pod(tpu_json_push_object(pods), &inventory->pods[i]);
 	for (uint32_t i = 0; i < inventory->n_cubes; i++)

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/model/config/config.h"
+#include "lib/model/config/generations.h"
 
 #define DAY_S 86400
 
@@ -173,6 +173,9 @@ static enum tpu_status refuse_key(const struct tpu_settings *here, const char *k
 		if (kind < TPU_ENTRY_KINDS)
 			tpu_suggestion_offer(&suggestion, other->rows[0].key);
 	}
+	if (tpu_settings_find(&tpu_generation_settings, key))
+		return tpu_fail(err, TPU_BAD_INPUT, "%s belongs on %s, not on %s", key,
+				tpu_generation_settings.place, here->place);
 	tpu_suggestion_offer(&suggestion, TPU_INCLUDE_KEY);
 	if (suggestion.best)
 		return tpu_fail(err, TPU_BAD_INPUT, "unknown key %s; did you mean %s?", key,

@@ -191,7 +191,8 @@ enum tpu_status tpu_value_generation(const struct tpu_setting *setting, const ch
 	}
 	for (size_t i = 0; (generation = tpu_generation_at(i)); i++)
 		offer_word(&suggestion, &known, generation->name);
-	return refuse_word(&suggestion, &known, err);
+	refuse_word(&suggestion, &known, err);
+	return refuse(err, "%s, or define it on an earlier line", err->text);
 }
 
 enum tpu_status tpu_value_bool(const struct tpu_setting *setting, const char *text, void *field,

@@ -238,7 +238,8 @@ static const struct option_row {
 	{ { "tpu-health", "healthy|degraded", "whether cubes with rerouted links will do" },
 	  read_health,
 	  write_health },
-	{ { "tpu-framework", "jax|torch-xla|torch-tpu|pathways|none", "which environment the tasks get" },
+	{ { "tpu-framework", "jax|torch-xla|torch-tpu|pathways|none",
+	    "which environment the tasks get" },
 	  read_framework,
 	  write_framework },
 };

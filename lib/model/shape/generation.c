@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 static const struct tpu_generation generations[] = {
 	{
@@ -84,28 +84,57 @@ static const struct tpu_generation generations[] = {
 	},
 };
 
+static struct {
+	struct tpu_generation generation;
+	char name[TPU_MAX_GENERATION_NAME + 1];
+} of_site[TPU_MAX_SITE_GENERATIONS];
+static size_t n_of_site;
+
 const struct tpu_generation *tpu_generation_find(const char *name)
 {
-	for (size_t i = 0; i < TPU_COUNT(generations); i++) {
-		if (strcasecmp(name, generations[i].name) == 0 ||
-		    strcasecmp(name, generations[i].type_prefix) == 0)
-			return &generations[i];
+	const struct tpu_generation *each;
+
+	for (size_t i = 0; (each = tpu_generation_at(i)); i++) {
+		if (strcasecmp(name, each->name) == 0 || strcasecmp(name, each->type_prefix) == 0)
+			break;
 	}
-	return NULL;
+	return each;
+}
+
+struct tpu_generation *tpu_generation_define(const char *name, const struct tpu_generation *like)
+{
+	struct tpu_generation *generation;
+	size_t i = 0;
+
+	while (i < n_of_site && strcasecmp(name, of_site[i].name) != 0)
+		i++;
+	if (i == TPU_COUNT(of_site))
+		return NULL;
+	tpu_copy(of_site[i].name, sizeof(of_site[i].name), name);
+	generation = &of_site[i].generation;
+	*generation = *like;
+	generation->name = generation->type_prefix = of_site[i].name;
+	generation->like = like;
+	n_of_site += i == n_of_site;
+	return generation;
 }
 
 const struct tpu_generation *tpu_generation_at(size_t index)
 {
-	return index < TPU_COUNT(generations) ? &generations[index] : NULL;
+	if (index < TPU_COUNT(generations))
+		return &generations[index];
+	index -= TPU_COUNT(generations);
+	return index < n_of_site ? &of_site[index].generation : NULL;
 }
 
 struct tpu_generation_list tpu_generation_names(void)
 {
-	struct tpu_generation_list list;
+	const struct tpu_generation *each;
+	struct tpu_generation_list list = { "" };
 	size_t length = 0;
 
-	for (size_t i = 0; i < TPU_COUNT(generations) && length < sizeof(list.text); i++)
+	for (size_t i = 0; (each = tpu_generation_at(i)) && length < sizeof(list.text); i++)
 		length += (size_t)snprintf(list.text + length, sizeof(list.text) - length, "%s%s",
-					   i ? ", " : "", generations[i].name);
+					   i ? ", " : "", each->name);
 	return list;
 }

@@ -126,16 +126,21 @@ enum tpu_status tpu_pathways_settle(struct tpu_pathways *pathways, const struct 
 enum tpu_status tpu_pathways_instance_type(const struct tpu_pathways *pathways,
 					   struct tpu_name *type, struct tpu_error *err)
 {
-	for (size_t i = 0; i < TPU_COUNT(instance_prefixes); i++) {
-		if (strcmp(pathways->generation->name, instance_prefixes[i].generation) != 0)
-			continue;
-		snprintf(type->text, sizeof(type->text), "%s%s:%.20s", instance_prefixes[i].prefix,
-			 pathways->chips_per_host > TPU_HOST_CHIPS ? "1t" : "",
-			 tpu_shape_name(pathways->shape).text);
-		return TPU_OK;
-	}
-	return tpu_fail(err, TPU_NEVER_FITS, "Pathways does not run on %s; choose v4 or later",
-			pathways->generation->name);
+	const struct tpu_generation *generation = pathways->generation;
+	/* From tpu7x on, Pathways calls a generation by its name. */
+	const char *prefix = generation->like ? generation->name : NULL;
+
+	for (size_t i = 0; i < TPU_COUNT(instance_prefixes); i++)
+		if (strcmp(generation->name, instance_prefixes[i].generation) == 0)
+			prefix = instance_prefixes[i].prefix;
+	if (!prefix)
+		return tpu_fail(err, TPU_NEVER_FITS,
+				"Pathways does not run on %s; choose v4 or later",
+				generation->name);
+	snprintf(type->text, sizeof(type->text), "%s%s:%.20s", prefix,
+		 pathways->chips_per_host > TPU_HOST_CHIPS ? "1t" : "",
+		 tpu_shape_name(pathways->shape).text);
+	return TPU_OK;
 }
 
 /* A flag that has been renamed to nothing is left out. */
@@ -247,14 +252,15 @@ char *tpu_pathways_worker(const struct tpu_pathways *pathways)
 	tpu_text_printf(&script, "\nfailures=0\nwhile began=$(date +%%s); do\n");
 	add_server(&script, pathways, TPU_PATHWAYS_WORKER);
 	add_extra_flags(&script, pathways, TPU_PATHWAYS_WORKER);
-	tpu_text_printf(&script,
-			"\nstatus=$? failures=$((failures + 1))\n"
-			"[ $status != 0 ] && [ $(($(date +%%s) - began)) -lt %d ] || failures=0\n"
-			"[ $failures -lt %d ] || exit $status\n"
-			"[ $status = 0 ] || "
-			"echo \"tpuslice: the worker ended with status $status; it starts again\" >&2\n"
-			"sleep 1\ndone",
-			FALSE_START_S, MAX_FALSE_STARTS);
+	tpu_text_printf(
+		&script,
+		"\nstatus=$? failures=$((failures + 1))\n"
+		"[ $status != 0 ] && [ $(($(date +%%s) - began)) -lt %d ] || failures=0\n"
+		"[ $failures -lt %d ] || exit $status\n"
+		"[ $status = 0 ] || "
+		"echo \"tpuslice: the worker ended with status $status; it starts again\" >&2\n"
+		"sleep 1\ndone",
+		FALSE_START_S, MAX_FALSE_STARTS);
 	return tpu_text_take(&script);
 }
 
