@@ -68,6 +68,7 @@ class Cleanup:
             emulator.set_host(host, "healthy")
         for cube in range(len(sandbox.hosts) // HOSTS_PER_CUBE):
             emulator.set_cube(f"c{cube}", degraded=False)
+            emulator.request("POST", f"/emulator/cubes/c{cube}", {"stray": False})
         emulator.configure(
             form_seconds=float(str(sandbox.options.get("form_seconds", 0))),
             deform_seconds=float(str(sandbox.options.get("deform_seconds", 0))),

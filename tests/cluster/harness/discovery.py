@@ -101,6 +101,7 @@ class Description:
         instance = _object(
             **common,
             machineType=text,
+            metadata=_object(items={"type": "array", "items": _object(key=text, value=text)}),
             status=self._schemas["ManagedInstance"]["properties"]["instanceStatus"],
             scheduling=self._schemas["ManagedInstancePropertiesFromFlexibilityPolicy"],
             resourceStatus={"$ref": "ResourceStatus"},

@@ -127,6 +127,11 @@ static json_object *change_cube(struct call *call)
 
 	if (!cube)
 		return NULL;
+	if (get(call->body, "stray") || get(call->body, "tangled")) {
+		cube->stray = json_object_get_boolean(get(call->body, "stray"));
+		cube->tangled = json_object_get_boolean(get(call->body, "tangled"));
+		return publish(true);
+	}
 	if (!json_object_is_type(degraded, json_type_boolean))
 		return acknowledge(refuse(&call->refusal, REFUSED_INVALID,
 					  "'degraded' must be true or false"));

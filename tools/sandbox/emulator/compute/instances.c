@@ -56,9 +56,11 @@ static json_object *render_place(const struct host *host)
 		machine[OPAQUE_ID_SIZE];
 
 	for (const struct partition *above = host_partition(host); above; above = above->parent)
-		json_object_object_add(ids, above->wiring.topology, text(above->id));
+		json_object_object_add(ids, above->wiring.topology,
+				       text(host->cube->tangled ? host->name : above->id));
 	return OBJECT({ "cluster", text(opaque_id(cluster, "cluster", pod->world->zone)) },
-		      { "block", text(opaque_id(block, "block", pod->name)) },
+		      { "block",
+			text(opaque_id(block, host->cube->stray ? "stray" : "block", pod->name)) },
 		      { "subblock", text(opaque_id(subblock, "subblock", host->cube->name)) },
 		      { "host", text(opaque_id(machine, "host", host->name)) },
 		      { "additionalAttributes", OBJECT({ "acceleratorTopologyIds", ids }) });
@@ -75,7 +77,9 @@ static json_object *render_instance(const struct world *world, const void *item)
 		{ "scheduling", render_scheduling(host) },
 		{ "upcomingMaintenance", render_maintenance(host) });
 	json_object *model = text(pod->spot ? "SPOT" : "RESERVATION_BOUND");
+	json_object *key = OBJECT({ "key", text("ssh-keys") }, { "value", text("a secret") });
 	json_object *fields = OBJECT({ "zone", scope_link(world, ZONAL) },
+				     { "metadata", OBJECT({ "items", array_of(key) }) },
 				     { "machineType", link_to(world, ZONAL, "machineTypes/%s",
 							      pod->generation->machine_type) },
 				     { "status", text(host->condition->instance_status) },

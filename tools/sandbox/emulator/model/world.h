@@ -48,6 +48,8 @@ struct cube {
 	char name[NAME_SIZE];
 	struct pod *pod;
 	bool degraded;
+	bool stray;   /* its VMs name a block of their own */
+	bool tangled; /* its VMs name partitions that make no tree */
 	struct multi_mig *multi_mig;
 	bool is_leaving; /* a multi-MIG that has failed */
 	struct timer leaving;
