@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
+#include "lib/fabric/exchanges.h"
 #include "lib/fabric/pacer.h"
 #include "lib/fabric/reply.h"
 #include "lib/fabric/transfer.h"
@@ -399,8 +400,10 @@ enum tpu_status tpu_http_stream(struct tpu_http *http, const char *url, tpu_http
 
 		curl_multi_perform(http->multi, &n_ignored);
 		curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &transfer.code);
-		if (transfer.code / 100 == 2)
+		if (transfer.code / 100 == 2) {
+			tpu_exchanges_add_lines(&transfer);
 			status = deliver_lines(&transfer.received, listener, context, &wanted, err);
+		}
 		if (status != TPU_OK || !wanted)
 			break;
 		if ((ended = curl_multi_info_read(http->multi, &n_ignored))) {

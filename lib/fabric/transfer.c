@@ -6,6 +6,8 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "lib/fabric/exchanges.h"
+
 #define CONNECT_TIMEOUT_MS 10000L
 #define LONGEST_RETRY_AFTER_S 600
 
@@ -152,6 +154,7 @@ enum tpu_status tpu_transfer_finish(struct tpu_transfer *transfer, CURLcode resu
 	transfer->retry_after_ms = 1000 * MAX(0, MIN(retry_after_s, LONGEST_RETRY_AFTER_S));
 	transfer->permanent =
 		result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+	tpu_exchanges_add(transfer, result);
 	if (result == CURLE_OK)
 		return TPU_OK;
 	if (transfer->too_long)

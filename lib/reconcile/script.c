@@ -1,9 +1,12 @@
 #include "lib/reconcile/script.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/base/chain.h"
 #include "lib/client/scripts.h"
+#include "lib/fabric/exchanges.h"
 #include "lib/model/config/slurm_conf.h"
 #include "lib/model/config/trust.h"
 
@@ -39,6 +42,10 @@ enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor, st
 	/* A user can set the variable, but cannot unset it. */
 	if (status == TPU_OK && !script->job.has_record && !script->job.record_unreadable)
 		script->has_slices = false;
+	if (script->job.has_record && strcmp(script->job.name, TPU_SELFTEST_JOB) == 0 &&
+	    (!script->job.user || script->job.user == script->site.controller.slurm_user))
+		tpu_exchanges_record(tpu_site_open_file(&script->site, TPU_SELFTEST_FILE, O_APPEND),
+				     actor);
 	if (status != TPU_OK)
 		tpu_site_log(&script->site, script->job_id, "%s", err->text);
 	return status;

@@ -4,6 +4,10 @@
 #include "lib/client/job.h"
 #include "lib/reconcile/site.h"
 
+/* The scripts of an admin's job of this name add their exchanges to that file. */
+#define TPU_SELFTEST_JOB "tpuslice-selftest"
+#define TPU_SELFTEST_FILE "selftest.jsonl"
+
 struct tpu_script {
 	struct tpu_site site;
 	uint32_t job_id;
