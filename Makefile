@@ -52,6 +52,8 @@ MAIN_OBJECT = $(BUILD)/obj/tools/tpuslice/main.o
 $(COMMANDS): $(filter-out $(MAIN_OBJECT),$(call objects,tools/tpuslice))
 	$(call step,AR,$@) rm -f $@ && $(AR) rcs $@ $^
 
+$(BUILD)/obj/tools/tpuslice/selftest/probe.o: tools/tpuslice/selftest/probe.py
+
 all: $(BUILD)/bin/tpuslice
 $(BUILD)/bin/tpuslice: $(MAIN_OBJECT) $(COMMANDS) $(CORE)
 	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)

@@ -23,6 +23,7 @@ static const struct command commands[] = {
 	{ "why", tpu_command_why, "say what a pending job waits for" },
 	{ "shape", tpu_command_shape, "check a shape or accelerator type, with no cluster" },
 	{ "check", tpu_command_check, "find what is wrong with the set-up, and how to mend it" },
+	{ "selftest", tpu_command_selftest, "try what tpuslice assumes, on the real fabric" },
 	{ "history", tpu_command_history, "show what became of each attempt of a job" },
 	{ "metrics", tpu_command_metrics, "print metrics for Prometheus" },
 	{ "drain", tpu_command_drain, "take hosts or cubes out of service" },
