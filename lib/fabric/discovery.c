@@ -1,5 +1,6 @@
 #include "lib/fabric/discovery.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +17,13 @@ struct tpu_shape tpu_partition_shape(const struct tpu_generation *generation, un
 	return shapes[generation->n_axes == 3][level];
 }
 
+const struct tpu_generation *tpu_site_generation(const char *name)
+{
+	const struct tpu_generation *generation = tpu_generation_find(name);
+
+	return generation && generation->like ? generation : NULL;
+}
+
 const struct tpu_generation *tpu_generation_of_machine(const char *machine_type)
 {
 	static const struct {
@@ -25,11 +33,13 @@ const struct tpu_generation *tpu_generation_of_machine(const char *machine_type)
 		{ "tpu7x-", "tpu7x" }, { "ct6e-", "v6e" }, { "ct5p-", "v5p" },
 		{ "ct5lp-", "v5e" },   { "ct4p-", "v4" },
 	};
+	char family[TPU_MAX_GENERATION_NAME + 2];
 
 	for (size_t i = 0; i < TPU_COUNT(families); i++)
 		if (tpu_starts_with(machine_type, families[i].prefix))
 			return tpu_generation_find(families[i].generation);
-	return NULL;
+	snprintf(family, sizeof(family), "%.*s", (int)strcspn(machine_type, "-"), machine_type);
+	return tpu_site_generation(family);
 }
 
 bool tpu_discovery_covers(const struct tpu_discovery *discovery, enum tpu_fabric_kind kind,

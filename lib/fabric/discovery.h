@@ -30,6 +30,8 @@ struct tpu_discovery {
 /* The shape of a partition, by its index in tpu_found_host.partitions. */
 struct tpu_shape tpu_partition_shape(const struct tpu_generation *generation, unsigned level);
 
+/* NULL unless tpuslice.conf defines it. */
+const struct tpu_generation *tpu_site_generation(const char *name);
 /* From a machine type, such as "tpu7x-standard-4t". NULL unless its hosts form cubes. */
 const struct tpu_generation *tpu_generation_of_machine(const char *machine_type);
 

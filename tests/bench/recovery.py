@@ -1,6 +1,7 @@
 """The time from a fault until the job's script runs again, beside stock Slurm.
 
-The job runs an `srun` whose tasks ignore SIGTERM, and forming takes no time. Slurm's scheduling
+The job runs an `srun` whose tasks ignore SIGTERM, and forming takes no time but on the
+realistic fabric. Slurm's scheduling
 parameters are its defaults. Stock Slurm cannot see a chip fault, so the host is set DOWN for it the
 instant that it breaks or dies. It runs with its defaults, and at its best: with KillWait=1 and an
 expedited requeue, which Slurm has since 25.11.
@@ -107,6 +108,9 @@ def main() -> None:
     parser.add_argument(
         "--stock-rounds", type=int, default=1, help="with its defaults: minutes each; 0 for none"
     )
+    parser.add_argument(
+        "--realistic-rounds", type=int, default=1, help="at Google's speed: minutes each"
+    )
     arguments = parser.parse_args()
     n_hosts = math.prod(map(int, arguments.topology.split("x"))) // CHIPS_PER_HOST
     cubes = math.ceil(n_hosts / HOSTS_PER_CUBE) + 1
@@ -127,6 +131,14 @@ def main() -> None:
                 for victim in victims(arguments.rounds)
             ]
             ours[fault] = report(f"tpuslice, {fault}", runs)
+
+    if arguments.realistic_rounds:
+        with Sandbox(cubes=cubes, realistic=1.0, slurm_conf=DEFAULT_SCHEDULING) as sandbox:
+            runs = [
+                measure(sandbox, arguments.topology, n_hosts, "chip fault", victim)
+                for victim in victims(arguments.realistic_rounds)
+            ]
+            report("realistic fabric, chip fault", runs)
 
     if tuple(map(int, re.findall(r"\d+", version))) < FIRST_TO_EXPEDITE:
         print("stock at its best: not measured, since this Slurm has no expedited requeue")

@@ -44,7 +44,7 @@ def world(n_pods: int) -> dict[str, object]:
 
 
 @contextlib.contextmanager
-def large_cluster(n_pods: int, rate: int) -> Iterator[tuple[StubCluster, Emulator]]:
+def large_cluster(n_pods: int, *settings: str) -> Iterator[tuple[StubCluster, Emulator]]:
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         emulator = stack.enter_context(bare_emulator(directory, world(n_pods)))
@@ -56,7 +56,7 @@ def large_cluster(n_pods: int, rate: int) -> Iterator[tuple[StubCluster, Emulato
             n_pods * CUBES_PER_POD,
             scheduler="batch_sched_delay=0",
             slurm_conf=[f"{name}Slurmctld={script}" for name, script in scripts.items()],
-            fabric=[*compute_settings(directory, emulator), f"FabricRequestRate={rate}"],
+            fabric=[*compute_settings(directory, emulator), *settings],
         )
         stack.enter_context(cluster)
         for name, script in scripts.items():
@@ -126,7 +126,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="faults under each size of job")
     options = parser.parse_args()
 
-    with large_cluster(options.pods, options.rate) as (cluster, emulator):
+    with large_cluster(options.pods, f"FabricRequestRate={options.rate}") as (cluster, emulator):
         sizes = itertools.islice(itertools.cycle(JOB_HOSTS), options.jobs)
         cluster.submit(Submission(size, 600) for size in sizes)
         wait_until(

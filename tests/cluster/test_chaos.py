@@ -65,6 +65,10 @@ def test_checker_objects_to_each_kind_of_harm(own_sandbox):
 
     wait_until(has_restarted, "the restart")
     submit("lost", "exit 1").wait_ended()
+    sandbox.emulator.configure(lag_seconds=3600)
+    sandbox.fail("tpu0000")
+    submit("heedless", job_script(sandbox, 0, crash_status=0)).wait_completed()
+    sandbox.repair("tpu0000")
     submit("twice", f"({work}); {work}").wait_completed()
     ledger.jobs["forgotten"] = Submission(time=time.time() + 100)
     ledger.jobs["unsaved"] = Submission(time=time.time() + 108)
@@ -76,10 +80,14 @@ def test_checker_objects_to_each_kind_of_harm(own_sandbox):
         "a task of job bare ran unformed on tpu0000: []",
         "job again was restarted with no fault on its hosts",
         "job lost is lost: it is FAILED 1",
+        "job heedless was not restarted after a task of it had crashed",
         "job twice was restarted with no fault on its hosts",
         "the script of job twice ran 2 times as restart 0",
         "job forgotten is lost: it is unknown to Slurm",
     }
+    assert [each.partition(" [")[0] for each in checker.check_now()] == [
+        "sound tpu0009 was drained: no reason"
+    ]
     assert {"slice stray has leaked", "healthy tpu0009 is drained: no reason"} <= {
         objection.partition(" [")[0] for objection in checker.check_rest()
     }

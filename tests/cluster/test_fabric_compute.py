@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import re
 import time
 
 import pytest
@@ -195,12 +196,62 @@ def test_retry_after_is_honoured(rig):
     assert time.monotonic() - started >= 1
 
 
-def test_a_missing_permission_is_final(rig):
+def test_a_missing_permission_is_an_outage_and_is_not_asked_for_again(rig):
     rig.emulator.add_fault(kind="status", status=403, reason="forbidden", path="c0/", count=-1)
     result = rig.driver().call("form", SUB_SLICE)
-    assert (result["status"], result["blamed"]) == ("io", [])
+    assert (result["status"], result["blamed"]) == ("unavailable", [])
     assert "HTTP 403" in result["error"]
-    assert len(rig.events("fault")) == 2  # once to form and once to roll back
+    assert len(rig.events("fault")) == 1
+
+
+def test_an_attach_that_fails_once_is_repeated_alone(rig):
+    rig.emulator.add_fault(kind="operation-error", reason="INTERNAL_ERROR", path="Managers/c2")
+    rig.driver().must("form", SUPER_SLICE)
+    attaches = [each["path"][-2:] for each in rig.events("mutation") if each["method"] == "PATCH"]
+    assert sorted(attaches) == ["c1", "c2", "c2"]
+
+
+@both_kinds
+@pytest.mark.parametrize("lie", [{"kind": "empty"}, {"kind": "partial"}, {"status": 404}], ids=str)
+def test_a_lie_blames_no_host_and_leaks_no_slice(rig, wanted, lie):
+    fabric = rig.driver()
+    for skip in range(6):
+        rig.emulator.add_fault(method="GET", skip=skip, **lie)
+        while (result := fabric.call("form", wanted))["status"] != "ok":
+            assert (result["status"], result["blamed"]) == ("unavailable", [])
+        rig.emulator.clear_faults()
+        rig.emulator.add_fault(
+            method="GET", skip=skip, path="getAvailable" * ("kind" in lie), **lie
+        )
+        if fabric.call("deform", wanted)["status"] != "ok":
+            fabric.must("deform", wanted)
+        rig.emulator.clear_faults()
+        assert rig.formed() == {}
+
+
+@pytest.mark.parametrize(("path", "size"), [("getAvailable", 1 << 20), ("multiMigs", 16 << 20)])
+def test_a_swollen_reply_is_refused_by_its_size_and_not_parsed(rig, path, size):
+    fabric = rig.driver()
+    rig.emulator.add_fault(kind="swollen", path=path, bytes=size)
+    error = fabric.call("survey", remnants=True)["error"]
+    assert re.search(rf"the reply of {str(size)[:4]}\d+ bytes has \d+ objects", error), error
+
+
+def test_a_link_between_hosts_makes_their_cube_unfit_and_no_host_broken(rig):
+    rig.emulator.set_host("tpu0020", "cube-link")
+    fabric = rig.driver()
+    survey = fabric.must("survey")
+    assert (survey["hosts"], survey["cubes"]["c1"]["unfit from"]) == ({}, 16)
+    result = fabric.call("form", SUPER_SLICE)
+    assert (result["status"], result["blamed"]) == ("never fits", hosts(16, 16))
+    fabric.must("form", slice_of("half", "2x4x4", 16))
+
+
+def test_a_survey_without_the_right_to_list_vms_reads_them_one_by_one(rig):
+    rig.emulator.add_fault(status=403, reason="forbidden", path="/instances")
+    rig.emulator.set_host("tpu0020", "maintenance")
+    rig.emulator.set_host("tpu0040", "hbm")
+    assert rig.driver().must("survey")["hosts"] == {"tpu0020": "maintenance", "tpu0040": "hbm"}
 
 
 def test_a_failed_operation_is_repeated_under_a_new_request_id(rig):
@@ -216,9 +267,11 @@ def test_a_failed_operation_is_repeated_under_a_new_request_id(rig):
 def test_a_fabric_that_fails_everything_blames_no_host(rig, wanted):
     for match in (ACTIVATE, {"method": "PATCH"}):
         rig.emulator.add_fault(kind="operation-error", reason="INTERNAL_ERROR", count=-1, **match)
-    result = rig.driver().call("form", wanted)
-    assert (result["status"], result["blamed"]) == ("io", [])
+    fabric = rig.driver()
+    result = fabric.call("form", wanted)
+    assert (result["status"], result["blamed"]) == ("unavailable", [])
     assert "INTERNAL_ERROR" in result["error"]
+    fabric.must("deform", wanted)
     assert (rig.formed(), rig.notes()) == ({}, [])
 
 
@@ -270,7 +323,7 @@ def test_a_cube_that_does_not_answer_spoils_only_itself(rig):
     rig.emulator.set_host("tpu0020", "link")
     rig.emulator.add_fault(kind="status", status=429, path="c0/", count=-1)
     result = rig.driver().call("survey")
-    assert (result["status"], list(result["cubes"])) == ("not now", ["c1", "c2", "c3"])
+    assert (result["status"], list(result["cubes"])) == ("unavailable", ["c1", "c2", "c3"])
     assert result["hosts"] == {"tpu0020": "link"}
 
 

@@ -113,7 +113,7 @@ def test_tls_is_verified(bench):
         bench.driver(api.url("localhost"), trust),
     ):
         result = fabric.call("probe", SLICE)
-        assert result["status"] == "io"
+        assert result["status"] == "unavailable"
         assert "certificate" in result["error"]
     assert api.heard == []
     assert bench.driver(api.url("api.localhost"), trust).must("probe", SLICE)["state"] == "active"
@@ -144,6 +144,27 @@ def test_a_proxy_gets_remote_requests_but_not_those_for_loopback_or_a_token(benc
 
     bench.driver(f"https://api.localhost:{api.server_port}", **options).call("probe", SLICE)
     assert {request.command for request in proxy.seen} == {"CONNECT"}
+
+
+def test_a_dropped_token_request_is_made_again(bench):
+    answers = iter([(503, {}), (500, {}), (200, {"access_token": "sesame"})])
+    api, source = bench.serve(), bench.serve(lambda _: next(answers))
+    bench.driver(api.url(), token=f"TokenUrl={source.url()}").must("probe", SLICE)
+    assert api.tokens() == ["sesame"]
+
+
+def test_the_fabrics_proxy_reaches_the_token_command_and_never_the_token_url(bench):
+    proxy = bench.serve()
+    setting = f"FabricProxy={proxy.url()}"
+    command = 'TokenCommand="echo $https_proxy"'
+    bench.driver(bench.serve().url(), setting, token=command).must("probe", SLICE)
+    assert proxy.tokens() == [proxy.url()]
+
+    source = bench.serve(lambda _: (200, {"access_token": "sesame"}))
+    bench.driver(bench.serve().url(), setting, token=f"TokenUrl={source.url()}").must(
+        "probe", SLICE
+    )
+    assert (len(source.seen), proxy.tokens()[1:]) == (1, ["sesame"])
 
 
 def test_one_connection_and_one_token_serve_many_calls(bench):
@@ -214,7 +235,7 @@ def test_a_server_that_quotes_the_token_is_not_quoted(bench):
 
 @pytest.mark.parametrize(
     ("reply", "state"),
-    [(multi_mig("RESHUFFLING"), "unknown"), ({}, "forming"), ({"status": [1]}, "forming")],
+    [(multi_mig("RESHUFFLING"), "unknown"), ({}, "unknown"), ({"status": [1]}, "unknown")],
 )
 def test_unknown_states_and_absent_fields_are_no_failure(bench, reply, state):
     api = bench.serve(lambda _: (200, reply))
@@ -234,7 +255,7 @@ def test_a_cube_that_points_at_a_deleted_multi_mig_is_freed(bench):
             detaches.append((request.path.partition("?")[0], json.loads(request.body)))
             return 200, {"status": "DONE"}
         if request.path.endswith("getAvailableAcceleratorTopologies"):
-            return 200, {"multiMig": "projects/p/regions/z/multiMigs/job"}
+            return 200, {} if detaches else {"multiMig": "projects/p/regions/z/multiMigs/job"}
         return 404, {}
 
     fabric = bench.driver(bench.serve(answer).url())

@@ -195,16 +195,16 @@ def test_a_round_of_the_watcher_requeues_a_crash_whose_epilog_was_killed(sandbox
     assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
 
 
-def test_a_fabric_that_always_fails_holds_the_job_and_drains_nothing(sandbox):
-    refusal = {"kind": "status", "status": 403, "message": "the quota is used up", "count": -1}
+def test_a_request_that_is_always_refused_holds_the_job_and_drains_nothing(sandbox):
+    refusal = {"kind": "status", "status": 400, "message": "no such shape here", "count": -1}
     sandbox.emulator.add_fault(body='"ACTIVATE"', **refusal)
     job = sandbox.sbatch("--tpu-topology=2x2x1", script="true")
     srun = sandbox.run("srun", "--tpu-topology=2x2x1", "true", check=False)
     assert srun.returncode != 0
-    assert "cannot form 2x2x1" in srun.stderr and "the quota is used up" in srun.stderr
+    assert "cannot form 2x2x1" in srun.stderr and "no such shape here" in srun.stderr
 
     wait_until(lambda: job.state == "PENDING" and job["Priority"] == "0", "the hold")
-    assert "the quota is used up" in job["SystemComment"]
+    assert "no such shape here" in job["SystemComment"]
     assert story(job) == [("2x2x1", "forming")] * 2
     assert out_of_service(sandbox) == set()
 

@@ -131,11 +131,45 @@ def test_forming_outlasts_a_restart_of_the_api_server(manual_rig):
 @pytest.mark.parametrize("rig", [2], indirect=True)
 def test_a_fabric_that_refuses_every_cube_blames_none(rig):
     rig.emulator.add_fault(kind="operation-error", method="PATCH", count=-1, message="No quota")
-    result = rig.driver().call("form", slice_of("job", "4x4x8"))
-    assert (result["status"], result["blamed"]) == ("io", [])
+    fabric, wanted = rig.driver(), slice_of("job", "4x4x8")
+    result = fabric.call("form", wanted)
+    assert (result["status"], result["blamed"]) == ("unavailable", [])
     assert "SliceCreationFailed" in result["error"]
     assert "No quota" in result["error"]
-    assert not read_slice(rig)
+
+    # The controller goes on trying, since the Slice asks it to.
+    rig.emulator.clear_faults()
+    wait_until(lambda: fabric.must("probe", wanted)["state"] == "active", "the controller's retry")
+    fabric.must("deform", wanted)
+
+
+@pytest.mark.parametrize("rig", [2], indirect=True)
+def test_an_attach_that_fails_once_blames_no_cube(rig):
+    rig.emulator.add_fault(kind="operation-error", method="PATCH", path="Managers/c1")
+    rig.driver().must("form", slice_of("job", "4x4x8"))
+
+
+def relabel(rig, hosts, states):
+    """`states` has each shape's state, or None to take the label off."""
+    labels = {
+        f"cloud.google.com/gke-tpu-partition-{shape}-state": states[shape] for shape in states
+    }
+    for host in hosts:
+        rig.kubernetes.call("PATCH", f"{NODES}/{host}", {"metadata": {"labels": labels}})
+
+
+def test_health_is_read_without_sub_slicing_and_incomplete_labels_condemn_nobody(rig):
+    fabric, cube = rig.driver(), slice_of("job", "4x4x4")["hosts"]
+    smaller = ["2x2x1", "2x2x2", "2x2x4", "2x4x4"]
+    relabel(rig, cube, dict.fromkeys(smaller))
+    assert fabric.must("survey")["hosts"] == {}
+
+    relabel(rig, cube, {"4x4x4": "UNHEALTHY"})
+    survey = fabric.must("survey")
+    assert (survey["hosts"], survey["cubes"]["c0"]["unfit from"]) == ({}, 16)
+
+    relabel(rig, cube, dict.fromkeys([*smaller, "4x4x4"], "INCOMPLETE"))
+    assert fabric.must("survey")["hosts"] == dict.fromkeys(cube, "unknown")
 
 
 def test_an_inventory_in_the_wrong_order_is_refused(rig):

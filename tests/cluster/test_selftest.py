@@ -221,6 +221,8 @@ def test_a_slice_that_does_not_form_fails_its_own_line(sandbox, line, cubes, sab
     assert failed.keys() - {"health", "hosts"} == {line}
     assert words in failed[line]
     assert sandbox.slices() == []
+    sandbox.repair("tpu0015")
+    sandbox.run("tpuslice", "watch", "--once")  # which takes the cube's mark off
 
 
 def test_no_job_is_tried_on_a_fabric_that_does_not_answer(sandbox):

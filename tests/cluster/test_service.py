@@ -49,6 +49,18 @@ def test_reported_fault_moves_the_job_and_reaches_the_fabric_only_if_asked(sandb
     assert reasons(sandbox) == {host: "tpuslice: reported faulty"}
 
 
+def test_a_report_to_the_fabric_returns_when_it_is_accepted(sandbox):
+    sandbox.emulator.configure(report_seconds=660)
+    report = ("tpuslice", "report-fault", "tpu[0001-0003]", "--to-fabric")
+    assert sandbox.run(*report, "--behavior=slow", check=False).returncode == 2
+    output = sandbox.output(*report, "--behavior=corruption")
+    sent = [each for each in sandbox.emulator.events()["events"] if each["kind"] == "mutation"][-3:]
+    assert {each["body"]["faultReasons"][0]["behavior"] for each in sent} == {
+        "SILENT_DATA_CORRUPTION"
+    }
+    assert all(each["operation"] in output for each in sent) and "3 to 14 days" in output
+
+
 def test_a_cube_s_fault_keeps_the_reason_of_another_drain(sandbox):
     job = sandbox.sbatch("--tpu-topology=2x2x1", "-w", "tpu0015", script=UP).wait_for_output("up")
     sandbox.drain("tpu0015", "bad fan")

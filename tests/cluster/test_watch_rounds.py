@@ -11,7 +11,7 @@ from harness.watching import by_hand, node_records, owners, reasons, state_file
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(cubes=2, watch=False, tpuslice_conf=["Probation=3600"])
+    return make_sandbox(cubes=2, watch=False, tpuslice_conf=["Probation=3600", "MaxAutoDrain=100%"])
 
 
 @pytest.fixture(autouse=True)

@@ -22,9 +22,7 @@ static enum tpu_look look_of(const struct tpu_vm *vm, const struct tpu_cube_view
 	const struct tpu_partition *leaf = partition_of(vm, LEAF, view);
 
 	if (!leaf)
-		return vm->partitions[LEAF] || view->n_partitions < TPU_CUBE_PARTITIONS
-			       ? TPU_LOOKS_ABSENT
-			       : TPU_LOOKS_WELL;
+		return view->n_partitions < TPU_CUBE_PARTITIONS ? TPU_LOOKS_ABSENT : TPU_LOOKS_WELL;
 	if (leaf->vms_down)
 		return TPU_LOOKS_DOWN;
 	return leaf->unhealthy ? TPU_LOOKS_UNHEALTHY : TPU_LOOKS_WELL;
@@ -74,7 +72,7 @@ static enum tpu_host_state state_of(const struct tpu_vm *vm, const struct tpu_cu
 	}
 	if (vm->state == TPU_HOST_MISSING || vm->state == TPU_HOST_PREEMPTING)
 		return vm->state;
-	if (look == TPU_LOOKS_ABSENT || (!vm->partitions[LEAF] && view->unhealthy))
+	if (look == TPU_LOOKS_ABSENT || (!partition_of(vm, LEAF, view) && view->unhealthy))
 		return TPU_HOST_UNKNOWN;
 	if (look != TPU_LOOKS_WELL)
 		return vm->cause;

@@ -16,8 +16,11 @@ enum tpu_status tpu_slice_view_parse(const struct tpu_slice *slice,
 
 	*view = (struct tpu_slice_view){ .state = TPU_SLICE_ABSENT, .message = "" };
 	*partition = "";
-	if (call->error.code == TPU_NOT_FOUND)
+	if (call->error.code == TPU_NOT_FOUND) {
+		/* A cube's instance group does not come and go as a multi-MIG does. */
+		view->state = tpu_is_super_slice(slice) ? TPU_SLICE_ABSENT : TPU_SLICE_UNKNOWN;
 		return TPU_OK;
+	}
 	if (!call->reply)
 		return tpu_pass_error(&call->error, err);
 	if (tpu_is_super_slice(slice)) {

@@ -106,6 +106,7 @@ bool tpu_gke_node_describe(const struct json_object *object, struct tpu_found_ho
 
 	*host = (struct tpu_found_host){
 		.block = tpu_hash(block),
+		.generation = tpu_site_generation(accelerator),
 		.spot = strcmp(node_label(object, TPU_GKE_LABEL("gke-spot")), "true") == 0,
 	};
 	for (size_t i = 0; i < TPU_COUNT(accelerators); i++)

@@ -15,7 +15,7 @@ $(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpusli
 		$(BUILD)/obj/select_tpuslice/slurm/cons_tres.o
 	$(LINK_PLUGIN)
 
-.PHONY: bench bench-leak bench-memory bench-status bench-watch
+.PHONY: bench bench-leak bench-memory bench-quota bench-status bench-watch
 bench: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/scheduler.py $(ARGS)
 
@@ -27,6 +27,9 @@ bench-leak: all $(SCALE_PROGRAMS)
 
 bench-status: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/status.py $(ARGS)
+
+bench-quota: all $(SCALE_PROGRAMS)
+	$(BENCHMARK) tests/bench/quota.py $(ARGS)
 
 bench-watch: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/watch.py $(ARGS)

@@ -20,10 +20,11 @@ from typing import TypeVar
 from harness import Sandbox
 from harness.cleanup import diagnosis
 from tpuslice_sandbox import SandboxError
+from tpuslice_sandbox.realism import emulator_settings
 
 from .checker import Checker, Ledger
 from .disk import namespace_prefix, small_state_disk
-from .mischief import FORM_SECONDS, Fault, Mischief
+from .mischief import Fault, Mischief
 from .workload import Workload
 
 Item = TypeVar("Item")
@@ -32,7 +33,7 @@ _QUEUED_PER_CUBE = 8
 _PATIENCE_SECONDS = 300
 _IN_NAMESPACE = "--in-mount-namespace"
 _SETTINGS = [
-    "SurveyInterval=1",
+    "SurveyInterval=1 FabricRequestRate=50 MaxAutoDrain=100%",
     "Probation=1 MaxProbation=4",
     "DefaultFallback=auto FallbackAfter=3 CheckpointTime=2",
     "MaxRecoveries=1000 ProgressTime=1",
@@ -40,13 +41,13 @@ _SETTINGS = [
 
 
 class Run:
-    def __init__(self, sandbox: Sandbox, seed: int, disk: Path | None) -> None:
+    def __init__(self, sandbox: Sandbox, seed: int, disk: Path | None, lag_seconds: float) -> None:
         self._sandbox = sandbox
         self._dice = random.Random(f"faults {seed}")
         self._ledger = Ledger()
         self._checker = Checker(sandbox, self._ledger)
         self._workload = Workload(sandbox, self._ledger, random.Random(f"jobs {seed}"))
-        self._mischief = Mischief(sandbox, self._ledger, disk)
+        self._mischief = Mischief(sandbox, self._ledger, disk, lag_seconds)
         self._objections: dict[str, None] = {}
 
     def perform(self, n_jobs: int, n_faults: int, kinds: list[str]) -> list[str]:
@@ -55,12 +56,12 @@ class Run:
         faults = self._plan(n_faults, kinds)
         print("faults:", dict(Counter(fault.__name__ for fault in faults)), flush=True)
         under_way: list[Future[None]] = []
-        with ThreadPoolExecutor(max_workers=32) as pool:
+        with ThreadPoolExecutor(max_workers=128) as pool:
             for number in range(1, n_jobs + 1):
                 if not self._wait_for_room():
                     break
                 self._workload.submit()
-                while len(under_way) < number * n_faults // n_jobs:
+                while len(under_way) < number * len(faults) // n_jobs:
                     dice = random.Random(self._dice.random())
                     under_way.append(pool.submit(faults[len(under_way)], dice))
                 if number % 100 == 0:
@@ -73,19 +74,21 @@ class Run:
         self._wait_for_rest()
         self._object(self._checker.check_past())
         print(
-            f"{len(self._ledger.jobs)} jobs, {len(under_way)} faults, {self._count_restarts()} "
-            f"restarts and {len(self._checker.sightings())} looks by tasks "
+            f"{len(self._ledger.jobs)} jobs, {n_faults} faults, {len(faults) - n_faults} lies and outages, "
+            f"{self._count_restarts()} restarts and {len(self._checker.sightings())} looks by tasks "
             f"in {time.monotonic() - started:.0f} s"
         )
         return list(self._objections)
 
     def _plan(self, n_faults: int, kinds: list[str]) -> list[Fault]:
-        """Every kind comes at least once."""
+        """Every kind comes at least once, and with as many lies and outages."""
         weights = self._mischief.weights()
         if kinds:
             weights = {fault: 1 for fault in weights if fault.__name__ in kinds}
         more = self._dice.choices(list(weights), list(weights.values()), k=n_faults)
         faults = [*weights, *more][:n_faults]
+        lies = self._mischief.lies_and_outages()
+        faults += self._dice.choices(list(lies), list(lies.values()), k=0 if kinds else n_faults)
         self._dice.shuffle(faults)
         return faults
 
@@ -142,7 +145,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1000)
     parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--cubes", type=int, default=4, help="at least 2")
+    parser.add_argument("--cubes", type=int, default=6, help="at least 2")
+    parser.add_argument("--realistic", type=float, default=20, metavar="SCALE", help="as for `up`")
     parser.add_argument("--only", nargs="+", metavar="FAULT", default=[], help="such as kill_host")
     parser.add_argument(
         "--set", nargs="+", metavar="KEY=VALUE", default=[], help="in tpuslice.conf"
@@ -158,18 +162,20 @@ def main() -> int:
         if prefix := namespace_prefix():
             os.execvp(prefix[0], [*prefix, *sys.orig_argv, _IN_NAMESPACE])
         print("no full disk in this run: this machine allows no mount namespace")
+    lag_seconds = emulator_settings(arguments.realistic, {})["lag_seconds"]
     with Sandbox(
         cubes=arguments.cubes,
-        form_seconds=FORM_SECONDS,
-        deform_seconds=FORM_SECONDS,
-        tpuslice_conf=[*_SETTINGS, *arguments.set],
+        realistic=arguments.realistic,
+        seed=arguments.seed,
+        # As by default, nine seconds more than the fabric lags.
+        tpuslice_conf=[*_SETTINGS, f"FaultGrace={lag_seconds + 9:.0f}", *arguments.set],
     ) as sandbox:
         disk = (
             small_state_disk(sandbox) if arguments.in_mount_namespace else contextlib.nullcontext()
         )
         try:
             with disk as directory:
-                run = Run(sandbox, arguments.seed, directory)
+                run = Run(sandbox, arguments.seed, directory, lag_seconds)
                 objections = run.perform(arguments.jobs, arguments.faults, arguments.only)
         finally:
             if arguments.logs:

@@ -6,12 +6,14 @@ It reads none of tpuslice's records or logs, and calls none of its code.
 import itertools
 import json
 import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness import Sandbox
+from harness.attempts import out_of_service
 
 Json = Mapping[str, Any]
 
@@ -19,6 +21,8 @@ FORMED = ("ACTIVE", "ACTIVE_DEGRADED")
 OWN_FAILURE = 3
 # slurmctld saves a change within five seconds, as its clock counts them, and takes a moment to.
 UNSAVED_SECONDS = 7
+# For how long after its repair a host may still be drained: by a reading that was under way.
+STALE_SECONDS = 10
 
 
 @dataclass
@@ -50,6 +54,7 @@ class Ledger:
     jobs: dict[str, Submission] = field(default_factory=dict)
     blows: list[Blow] = field(default_factory=list)
     controller_kills: list[float] = field(default_factory=list)
+    missed_faults: list[str] = field(default_factory=list)
 
     def may_be_unsaved(self, change_time: float) -> bool:
         return any(-1 < kill - change_time < UNSAVED_SECONDS for kill in self.controller_kills)
@@ -114,6 +119,8 @@ class Checker:
     def __init__(self, sandbox: Sandbox, ledger: Ledger) -> None:
         self._sandbox = sandbox
         self._ledger = ledger
+        self._out_of_service: set[str] = set()
+        self._looked_at = time.time()
         self._expanded: dict[str, list[str]] = {}
         self.sightings_dir = sandbox.work / "sightings"
         self.sightings_dir.mkdir(exist_ok=True)
@@ -124,7 +131,8 @@ class Checker:
         """What must hold at every moment."""
         running = self._squeue("RUNNING,CONFIGURING", "JobID", "NodeList")
         jobs = ((f"job {job}", self._expand(hosts)) for job, hosts in running)
-        return [*overlapping_slices(self._sandbox.slices()), *doubly_used(jobs)]
+        slices = self._sandbox.slices()
+        return [*overlapping_slices(slices), *doubly_used(jobs), *self._needless_drains()]
 
     def check_rest(self) -> list[str]:
         """What must come to hold once every fault is mended and the jobs have had their time."""
@@ -146,7 +154,9 @@ class Checker:
         attempts = attempts_in(sightings, journal["events"])
         return [
             *(f"the fabric's rules were broken: {broken}" for broken in journal["violations"]),
+            *self._ledger.missed_faults,
             *self._lost_jobs(sightings),
+            *self._ignored_crashes(attempts),
             *(objection for each in attempts for objection in self._unformed_tasks(each)),
             *self._needless_restarts(attempts),
             *self._repeated_runs(),
@@ -156,6 +166,26 @@ class Checker:
         """A task that was killed while writing leaves half a file."""
         texts = (path.read_text() for path in self.sightings_dir.iterdir())
         return [json.loads(text) for text in texts if text.endswith("}\n")]
+
+    def _needless_drains(self) -> Iterator[str]:
+        asked_at, out = time.time(), out_of_service(self._sandbox)
+        for host in out - self._out_of_service:
+            if not any(
+                host in blow.hosts and blow.end + STALE_SECONDS > self._looked_at
+                for blow in self._ledger.blows
+            ):
+                yield f"sound {host} was drained: {self._sandbox.node(host).get('Reason')}"
+        if out or self._sandbox.control.daemons.running("slurmctld"):
+            self._out_of_service, self._looked_at = out, asked_at
+
+    def _ignored_crashes(self, attempts: list[Attempt]) -> Iterator[str]:
+        for job, last in {attempt.job: attempt for attempt in attempts}.items():
+            if self._ledger.jobs[job].cancel_time == math.inf and any(
+                found["owner"] == seen["owner"] and found.get("broken")
+                for seen in last.sightings
+                for found in seen["slices"]
+            ):
+                yield f"job {job} was not restarted after a task of it had crashed"
 
     def _lost_jobs(self, sightings: list[Json]) -> Iterator[str]:
         endings = {

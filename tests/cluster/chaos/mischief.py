@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from harness import Sandbox
+from harness.attempts import out_of_service
+from tpuslice_sandbox import SandboxError
 from tpuslice_sandbox.processes import Process, descendants
 
 from .checker import Blow, Ledger
@@ -15,24 +17,30 @@ from .disk import filled
 
 Fault = Callable[[random.Random], None]
 
-FORM_SECONDS = 0.1
+_NOTICE_SECONDS = 90
+_HONEST_SECONDS = 3
 _MUTATIONS = [("POST", "configureAcceleratorTopologies"), ("PATCH", ""), ("POST", "/regions/")]
 _CALLS = [*_MUTATIONS, ("DELETE", ""), ("GET", "/operations/"), ("GET", "")]
 
 
 class Mischief:
-    def __init__(self, sandbox: Sandbox, ledger: Ledger, disk: Path | None) -> None:
+    def __init__(
+        self, sandbox: Sandbox, ledger: Ledger, disk: Path | None, lag_seconds: float
+    ) -> None:
         self._sandbox = sandbox
         self._emulator = sandbox.emulator
         self._ledger = ledger
         self._disk = disk
+        self._lag_seconds = lag_seconds
         self._locks = {
-            name: threading.Lock() for name in ["slurmctld", "watch", "disk", *sandbox.hosts]
+            name: threading.Lock()
+            for name in ["slurmctld", "watch", "disk", "fabric", *sandbox.hosts]
         }
 
     def weights(self) -> dict[Fault, int]:
         weights: dict[Fault, int] = {
             self.break_host: 25,
+            self.break_link: 4,
             self.kill_host: 12,
             self.preempt_host: 3,
             self.degrade_cube: 3,
@@ -47,15 +55,45 @@ class Mischief:
         }
         return weights | ({self.fill_disk: 3} if self._disk else {})
 
+    def lies_and_outages(self) -> dict[Fault, int]:
+        return {self.lie_now_and_then: 75, self.lie_for_a_while: 13, self.go_out: 12}
+
     def break_host(self, dice: random.Random) -> None:
         with self._victim(dice) as host:
             self._emulator.set_host(host, dice.choice(["chip", "hbm", "link"]))
-            time.sleep(dice.uniform(0.2, 6))
+            self._await_notice(host, lambda: host in out_of_service(self._sandbox))
+            time.sleep(dice.uniform(2, 6))
+
+    def break_link(self, dice: random.Random) -> None:
+        """Slurm shows it on its nodes only when every host of the cube is sound."""
+        with self._victim(dice) as host:
+            self._emulator.set_host(host, "cube-link")
+            cube = self._sandbox.hosts.index(host) // 16
+            hosts = set(self._sandbox.hosts[cube * 16 : cube * 16 + 16])
+            self._await_notice(
+                host,
+                lambda: (
+                    "unfit" in self._sandbox.node(host).get("Extra", "")
+                    or bool(hosts & out_of_service(self._sandbox))
+                ),
+            )
+            time.sleep(self._lag_seconds + dice.uniform(4, 8))
 
     def kill_host(self, dice: random.Random) -> None:
         with self._victim(dice) as host:
             self._sandbox.kill(host)
-            time.sleep(dice.uniform(0.2, 6))
+            self._await_notice(host, lambda: host in out_of_service(self._sandbox))
+            time.sleep(dice.uniform(2, 6))
+
+    def lie_now_and_then(self, dice: random.Random) -> None:
+        self._emulator.add_fault(**_lie(dice), count=dice.randint(1, 8))
+
+    def lie_for_a_while(self, dice: random.Random) -> None:
+        self._for_a_while(dice.uniform(1, 6), **_lie(dice))
+
+    def go_out(self, dice: random.Random) -> None:
+        status = dice.choice([401, 403, 429, 503])
+        self._for_a_while(dice.uniform(1, 8), status=status)
 
     def preempt_host(self, dice: random.Random) -> None:
         with self._victim(dice) as host:
@@ -117,12 +155,29 @@ class Mischief:
         with self._locks["disk"], filled(self._disk):
             time.sleep(dice.uniform(2, 6))
 
+    def _for_a_while(self, seconds: float, **rule: object) -> None:
+        with self._locks["fabric"]:
+            self._emulator.add_fault(**rule, count=-1)
+            time.sleep(seconds)
+            self._emulator.clear_faults()
+            time.sleep(_HONEST_SECONDS)
+
+    def _await_notice(self, host: str, is_noticed: Callable[[], bool]) -> None:
+        time.sleep(self._lag_seconds)
+        deadline = time.monotonic() + _NOTICE_SECONDS
+        while time.monotonic() < deadline:
+            with contextlib.suppress(SandboxError):  # slurmctld may just have been killed
+                if is_noticed():
+                    return
+            time.sleep(1)
+        self._ledger.missed_faults.append(f"the fault of {host} was never noticed")
+
     @contextlib.contextmanager
     def _blow(self, *hosts: str) -> Iterator[None]:
         blow = Blow(time.time(), set(hosts))
         self._ledger.blows.append(blow)
         yield
-        blow.end = time.time()
+        blow.end = time.time() + self._lag_seconds
 
     @contextlib.contextmanager
     def _victim(self, dice: random.Random) -> Iterator[str]:
@@ -147,9 +202,15 @@ class Mischief:
             if time.monotonic() > deadline:
                 return
             time.sleep(0.1)
-        time.sleep(dice.uniform(0, FORM_SECONDS))
+        time.sleep(dice.uniform(0, 2 * self._lag_seconds))
         for script in dice.sample(scripts, dice.randint(1, len(scripts))):
             script.kill()
+
+
+def _lie(dice: random.Random) -> dict[str, object]:
+    path = dice.choice(["getAvailable", "getAvailable", "multiMigs", "/instances", ""])
+    lies: list[dict[str, object]] = [{"kind": "empty"}, {"kind": "partial"}, {"status": 404}]
+    return {"method": "GET", "path": path, **dice.choice(lies)}
 
 
 def _read(process: Process, name: str) -> list[str]:

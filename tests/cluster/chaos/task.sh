@@ -17,8 +17,8 @@ look() {
 		"time": ${EPOCHREALTIME/,/.}, "slices": $line}
 	END
 	echo "$line" >"$file"
-	# As a real task does, it crashes on a slice that has failed.
-	[[ ! $line =~ \"$TPUSLICE_NAME\"[^{}]*\"FAILED\" ]] || exit 1
+	# As a real task does, it crashes on a broken slice, whether or not the fabric shows that yet.
+	[[ ! $line =~ \"$TPUSLICE_NAME\"[^{}]*\"(FAILED|broken)\" ]] || exit 1
 }
 
 look before

@@ -21,9 +21,12 @@ _REQUESTS = {
 }
 _SHARE_THAT_FAILS = 0.05
 _SHARE_THAT_IS_CANCELLED = 0.08
+_SHARE_THAT_IGNORES_A_CRASH = 0.2
 
 
-def job_script(sandbox: Sandbox, seconds: float, exit_status: int = 0) -> str:
+def job_script(
+    sandbox: Sandbox, seconds: float, exit_status: int = 0, crash_status: int = 1
+) -> str:
     task = shlex.join(map(str, [_TASK, sandbox.emulator.port, sandbox.emulator.token, seconds]))
     return f"""
         export JOB_RUN=$(date +%s.%N)
@@ -32,7 +35,7 @@ def job_script(sandbox: Sandbox, seconds: float, exit_status: int = 0) -> str:
         # srun gives up if slurmctld is killed while it answers; a careful script asks again.
         until errors=$(srun --overlap {task} 2>&1); do
             echo "$errors"
-            grep -qE 'Unable to (confirm|create).*Zero Bytes' <<<"$errors" || exit 1
+            grep -qE 'Unable to (confirm|create).*Zero Bytes' <<<"$errors" || exit {crash_status}
         done
         exit {exit_status}"""
 
@@ -49,7 +52,8 @@ class Workload:
         (request,) = dice.choices(list(_REQUESTS), list(_REQUESTS.values()))
         submission = Submission(fails=dice.random() < _SHARE_THAT_FAILS)
         seconds = round(dice.uniform(0.2, 2.5), 1)
-        script = job_script(self._sandbox, seconds, OWN_FAILURE if submission.fails else 0)
+        crash_status = int(submission.fails or dice.random() >= _SHARE_THAT_IGNORES_A_CRASH)
+        script = job_script(self._sandbox, seconds, OWN_FAILURE * submission.fails, crash_status)
         name = f"job{len(self._ledger.jobs) + 1}"
         self._ledger.jobs[name] = submission
         # If slurmctld is killed before it answers, the job may or may not be there.

@@ -63,6 +63,8 @@ class Description:
             yield from self._check(exchange["reply"], method["response"], "reply", is_input=False)
 
     def _check_parameter(self, known: Json, location: str, name: str, text: str) -> Iterator[str]:
+        if (location, name) == ("query", "fields"):
+            return  # every method of Google's takes it, and the extract lists no such parameters
         schema = known.get(name, {})
         if schema.get("location") != location:
             yield f"{name}: no such {location} parameter"

@@ -89,6 +89,10 @@ static bool read_health(const struct tpu_selftest *test, struct tpu_error *probl
 		if (state != TPU_HOST_HEALTHY && state != TPU_HOST_MAINTENANCE)
 			tpu_error_set(problem, TPU_HARDWARE, "%s does not read as healthy",
 				      host_name(test, i));
+		else if (survey.cubes[test->cubes[i / TPU_CUBE_HOSTS]]
+				 .unfit_from[i % TPU_CUBE_HOSTS])
+			tpu_error_set(problem, TPU_HARDWARE, "%s is in an unhealthy partition",
+				      host_name(test, i));
 	}
 	tpu_survey_clear(&survey);
 	return answered;

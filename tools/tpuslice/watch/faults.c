@@ -156,11 +156,11 @@ static bool has_just_ended_unblamed(const struct tpu_job *job)
 	       time(NULL) - attempt->end < BLAME_MS / 1000;
 }
 
-/* It is still within FaultGrace, and its epilog has been killed. */
-static bool has_lost_its_epilog(const struct tpu_watcher *watcher, const struct tpu_job *job)
+/* Its epilog looks too, but less often, and may have been killed. */
+static bool is_in_grace(const struct tpu_watcher *watcher, const struct tpu_job *job)
 {
-	return !watcher->report_only && job->has_record && job->requeue && !job->completing &&
-	       job->state == TPU_JOB_FAILED && tpu_post_mortem_is_due(job) &&
+	return !watcher->report_only && job->has_record && job->requeue &&
+	       tpu_post_mortem_is_due(job) &&
 	       time(NULL) < job->end_time + watcher->site.config->fault_grace_s;
 }
 
@@ -192,7 +192,7 @@ void tpu_watch_check_jobs(struct tpu_watcher *watcher, const struct tpu_survey *
 			check_job(watcher, job, &watcher->granted[i], survey);
 		else if (has_just_ended_unblamed(job))
 			await_blame(watcher, job);
-		else if (has_lost_its_epilog(watcher, job))
+		else if (is_in_grace(watcher, job))
 			check_failed_job(watcher, job, survey);
 	}
 	for (size_t i = 0; i < TPU_MAX_UNBLAMED; i++) {
