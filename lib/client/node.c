@@ -25,6 +25,7 @@ static void copy_node(const node_info_t *info, struct tpu_node *node)
 		.reserved = info->node_state & NODE_STATE_RES,
 		.dormant = base == NODE_STATE_FUTURE || (info->node_state & POWER_SAVING),
 		.reason = tpu_rpc_copy(info->reason),
+		.reason_time = info->reason_time,
 		.features = tpu_rpc_copy(info->features),
 		.extra = tpu_rpc_copy(info->extra),
 		.record = tpu_node_record_read(info->extra),

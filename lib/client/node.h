@@ -19,6 +19,7 @@ struct tpu_node {
 			 back */
 	bool usable;  /* in service: none of down, drained, not responding, future or invalid */
 	char *reason;
+	time_t reason_time;
 	char *features; /* those available, separated by commas */
 	char *extra;
 	struct tpu_node_record record; /* from extra */

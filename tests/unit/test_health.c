@@ -108,6 +108,27 @@ START_TEST(a_relapse_starts_a_longer_probation)
 	tpu_config_destroy(bench.config);
 }
 
+START_TEST(a_resume_that_slurmctld_forgot_is_no_new_fault)
+{
+	struct bench bench;
+
+	set_up(&bench, "");
+	observe(&bench, TPU_HOST_CHIP_ERROR);
+	ck_assert(observe(&bench, TPU_HOST_HEALTHY).resume);
+	bench.past_faults.resume_time = bench.now;
+
+	bench.node.reason_time = bench.now - 1;
+	drain_by_hand(&bench, "tpuslice: chip error");
+	ck_assert(observe(&bench, TPU_HOST_HEALTHY).resume);
+	ck_assert_uint_eq(bench.past_faults.count, 1);
+
+	bench.node.reason_time = bench.now;
+	drain_by_hand(&bench, "tpuslice: chip error");
+	ck_assert(!observe(&bench, TPU_HOST_HEALTHY).resume);
+	ck_assert_uint_eq(bench.past_faults.count, 2);
+	tpu_config_destroy(bench.config);
+}
+
 START_TEST(one_outage_with_several_faces_counts_once)
 {
 	struct bench bench;
@@ -367,9 +388,10 @@ START_TEST(the_heartbeat_is_read_as_written)
 }
 
 TEST_SUITE("health", reasons_name_their_outage, probation_grows_to_its_limit_and_is_forgotten,
-	   a_relapse_starts_a_longer_probation, one_outage_with_several_faces_counts_once,
-	   maintenance_and_spot_are_no_fault, maintenance_drains_only_when_near,
-	   a_blamed_form_always_serves_probation, a_clock_set_back_does_not_prolong_probation,
+	   a_relapse_starts_a_longer_probation, a_resume_that_slurmctld_forgot_is_no_new_fault,
+	   one_outage_with_several_faces_counts_once, maintenance_and_spot_are_no_fault,
+	   maintenance_drains_only_when_near, a_blamed_form_always_serves_probation,
+	   a_clock_set_back_does_not_prolong_probation,
 	   others_drains_are_neither_resumed_nor_renamed,
 	   a_host_that_slurm_timed_out_is_taken_over_only_if_broken,
 	   a_dead_host_is_set_down_once_recovery_has_had_its_chance,

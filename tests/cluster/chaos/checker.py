@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness import Sandbox
-from harness.attempts import out_of_service
 
 Json = Mapping[str, Any]
 
@@ -120,6 +119,7 @@ class Checker:
         self._sandbox = sandbox
         self._ledger = ledger
         self._out_of_service: set[str] = set()
+        self._drains: set[tuple[str, str]] = set()
         self._looked_at = time.time()
         self._expanded: dict[str, list[str]] = {}
         self.sightings_dir = sandbox.work / "sightings"
@@ -168,15 +168,21 @@ class Checker:
         return [json.loads(text) for text in texts if text.endswith("}\n")]
 
     def _needless_drains(self) -> Iterator[str]:
-        asked_at, out = time.time(), out_of_service(self._sandbox)
-        for host in out - self._out_of_service:
-            if not any(
+        """Each drain is judged once: a slurmctld that was killed may bring back an old one."""
+        asked_at = time.time()
+        listing = self._sandbox.output("sinfo", "--noheader", "--Node", "--format=%N|%T|%H|%E")
+        rows = [line.split("|", 3) for line in listing.splitlines()]
+        out = {row[0]: row[2:] for row in rows if row[1].startswith(("drain", "down"))}
+        for host, (since, reason) in out.items():
+            is_new = host not in self._out_of_service and (host, since) not in self._drains
+            if is_new and not any(
                 host in blow.hosts and blow.end + STALE_SECONDS > self._looked_at
                 for blow in self._ledger.blows
             ):
-                yield f"sound {host} was drained: {self._sandbox.node(host).get('Reason')}"
+                yield f"sound {host} was drained: {reason}"
+            self._drains.add((host, since))
         if out or self._sandbox.control.daemons.running("slurmctld"):
-            self._out_of_service, self._looked_at = out, asked_at
+            self._out_of_service, self._looked_at = set(out), asked_at
 
     def _ignored_crashes(self, attempts: list[Attempt]) -> Iterator[str]:
         for job, last in {attempt.job: attempt for attempt in attempts}.items():

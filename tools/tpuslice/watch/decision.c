@@ -103,8 +103,11 @@ struct tpu_host_decision tpu_host_decide(const struct tpu_config *config,
 		tpu_past_faults_release(past_faults);
 		return (struct tpu_host_decision){ 0 };
 	}
-	/* A prolog or an epilog drained it for something that no survey saw. */
-	if (!past_faults->out)
+	/*
+	 * A prolog or an epilog drained it for something that no survey saw. An older drain is back
+	 * because slurmctld was killed before it had saved the resume.
+	 */
+	if (!past_faults->out && node->reason_time >= past_faults->resume_time)
 		note_fault(config, shown, finding.spot, now, past_faults);
 	if (node->invalid)
 		return (struct tpu_host_decision){ 0 };

@@ -264,6 +264,7 @@ static void note_done(struct tpu_watcher *watcher, const struct change *change)
 {
 	if (change->kind == CHANGE_RESUME) {
 		tpu_past_faults_release(&watcher->tables.past_faults[change->host]);
+		watcher->tables.past_faults[change->host].resume_time = time(NULL);
 		watcher->past_faults_unsaved = true;
 		watcher->beat.tallies[TPU_TALLY_RESUMES]++;
 	} else if (change->kind != CHANGE_RECORD) {

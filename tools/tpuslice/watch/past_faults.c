@@ -31,7 +31,8 @@ void tpu_past_faults_add(struct tpu_past_faults *past_faults, const struct tpu_c
 void tpu_past_faults_release(struct tpu_past_faults *past_faults)
 {
 	*past_faults = (struct tpu_past_faults){ .count = past_faults->count,
-						 .last_time = past_faults->last_time };
+						 .last_time = past_faults->last_time,
+						 .resume_time = past_faults->resume_time };
 }
 
 bool tpu_past_faults_equal(const struct tpu_past_faults *a, const struct tpu_past_faults *b)

@@ -13,6 +13,7 @@ struct tpu_past_faults {
 	bool out;             /* a fault was seen, and the host has not been in service since */
 	uint32_t probation_s; /* how long it must stay healthy to come back */
 	time_t healthy_since; /* 0 while it is broken */
+	time_t resume_time;   /* by this process; it is not stored */
 };
 
 /* The first fault earns no probation, unless unexplained; each further one four times more. */
