@@ -28,7 +28,8 @@ static void begin_minute(struct tpu_pacer *pacer, time_t minute)
 	if (!pacer->rate_before_cut)
 		pacer->rate =
 			MIN(pacer->limit, pacer->rate + pacer->rate * REGAINED_PERCENT / 100 + 1);
-	pacer->n_served_before = pacer->rate_before_cut ? 0 : pacer->n_served;
+	if (pacer->n_served && !pacer->rate_before_cut)
+		pacer->n_served_before = pacer->n_served;
 	pacer->n_served = pacer->rate_before_cut = 0;
 	pacer->minute = minute;
 }
@@ -38,7 +39,8 @@ void tpu_pacer_learn(struct tpu_pacer *pacer, bool refused, time_t now)
 	if (now / 60 != pacer->minute)
 		begin_minute(pacer, now / 60);
 	pacer->n_served += !refused;
-	if (refused && !pacer->rate_before_cut) {
+	/* A quota has just refilled, so a refusal before any read is served is an outage. */
+	if (refused && pacer->n_served && !pacer->rate_before_cut) {
 		uint32_t quota = MAX(pacer->n_served, pacer->n_served_before);
 
 		pacer->rate_before_cut = pacer->rate;

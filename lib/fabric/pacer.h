@@ -15,7 +15,7 @@ struct tpu_pacer {
 	uint32_t rate_before_cut; /* 0 unless the quota has been met in this minute */
 	time_t minute;
 	uint32_t n_served;
-	uint32_t n_served_before; /* in the last minute, if none was refused */
+	uint32_t n_served_before; /* in the last minute with no cut */
 	int64_t paid_until_ms;    /* when the reads sent so far will be paid for */
 };
 

@@ -200,6 +200,42 @@ static void tell_of_outage(const struct tpu_site *site, const struct tpu_job *jo
 	free(reason);
 }
 
+static bool has_formed_since(const struct tpu_job *job, const char *pod, time_t since)
+{
+	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+	const struct tpu_grant *grant = &job->record.grant;
+
+	return attempt && attempt->start > since && attempt->ready && grant->n_slices &&
+	       !grant->slices->reused && strcmp(grant->slices->pod, pod) == 0;
+}
+
+static bool forms_for_others(const struct tpu_pod *pod, time_t since)
+{
+	struct tpu_jobs jobs;
+	bool forms = false;
+
+	if (tpu_jobs_load(&jobs, NULL) != TPU_OK)
+		return false;
+	for (size_t i = 0; i < jobs.count; i++)
+		forms |= has_formed_since(&jobs.items[i], pod->name, since);
+	tpu_jobs_clear(&jobs);
+	return forms;
+}
+
+/* It is no outage. Hosts are blamed only within one cube: among several, any may be at fault. */
+static enum tpu_status give_up(const struct tpu_site *site, const struct tpu_granted *granted,
+			       uint16_t *blamed, struct tpu_error *err)
+{
+	tpu_fabric_deform(site->fabric, granted->slices, granted->n_slices,
+			  tpu_now_ms() + site->config->deform_timeout_s * 1000LL,
+			  &(struct tpu_error){ 0 });
+	if (granted->n_cubes == 1)
+		for (size_t i = 0; i < granted->n_hosts; i++)
+			tpu_hosts_add(blamed, granted->hosts[i]);
+	return tpu_fail(err, granted->n_cubes == 1 ? TPU_HARDWARE : TPU_IO,
+			"the fabric forms other slices, but not this one: %s", err->text);
+}
+
 /* After FormTimeout, a job that can be requeued waits in the queue instead, where it costs nothing.
  */
 static enum tpu_status form_despite_outages(const struct tpu_site *site, const struct tpu_job *job,
@@ -207,7 +243,7 @@ static enum tpu_status form_despite_outages(const struct tpu_site *site, const s
 					    struct tpu_error *err)
 {
 	int64_t timeout_ms = site->config->form_timeout_s * 1000LL;
-	int64_t start_ms = tpu_now_ms();
+	int64_t review_ms = tpu_now_ms() + timeout_ms;
 	uint16_t *hosts = tpu_granted_masks(&site->config->inventory, granted);
 	struct tpu_pause pause = { 0 };
 	enum tpu_status status;
@@ -218,8 +254,17 @@ static enum tpu_status form_despite_outages(const struct tpu_site *site, const s
 
 		if (tpu_pause_extend(site, &pause, hosts))
 			tell_of_outage(site, job, is_news, err);
-		if (job->requeue && pause.marked_ms && tpu_now_ms() - start_ms >= timeout_ms)
-			break;
+		if (pause.marked_ms && tpu_now_ms() >= review_ms) {
+			/* A job that began in the first half may have formed before an outage. */
+			time_t since =
+				time(NULL) - MIN(timeout_ms, tpu_now_ms() - pause.since_ms) / 2000;
+
+			if (forms_for_others(granted->slices->pod, since))
+				status = give_up(site, granted, blamed, err);
+			if (job->requeue || status != TPU_UNAVAILABLE)
+				break;
+			review_ms = tpu_now_ms() + timeout_ms / 2;
+		}
 		await_next_try(pause.since_ms, granted);
 	}
 	if (status != TPU_UNAVAILABLE)

@@ -12,6 +12,12 @@ static void set_pause(struct tpu_node_record *record, const void *until)
 	record->paused_until = *(const time_t *)until;
 }
 
+void tpu_pause_begin(const struct tpu_site *site, struct tpu_pause *pause, const uint16_t *hosts)
+{
+	pause->marked_ms = tpu_now_ms();
+	tpu_extra_edit(site, hosts, set_pause, &(time_t){ time(NULL) + LEASE_S }, NULL);
+}
+
 bool tpu_pause_extend(const struct tpu_site *site, struct tpu_pause *pause, const uint16_t *hosts)
 {
 	int64_t now_ms = tpu_now_ms();
@@ -21,8 +27,7 @@ bool tpu_pause_extend(const struct tpu_site *site, struct tpu_pause *pause, cons
 	if (now_ms - pause->since_ms < BLIP_MS ||
 	    (pause->marked_ms && now_ms - pause->marked_ms < RENEWAL_MS))
 		return false;
-	pause->marked_ms = now_ms;
-	tpu_extra_edit(site, hosts, set_pause, &(time_t){ time(NULL) + LEASE_S }, NULL);
+	tpu_pause_begin(site, pause, hosts);
 	return true;
 }
 

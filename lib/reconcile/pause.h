@@ -12,8 +12,10 @@ struct tpu_pause {
 	int64_t marked_ms; /* 0 while the hosts are not marked */
 };
 
+/* Marks the hosts (a mask per cube) now. */
+void tpu_pause_begin(const struct tpu_site *site, struct tpu_pause *pause, const uint16_t *hosts);
 /*
- * Notes one more failure, and marks the hosts (a mask per cube) once failures have gone on for some
+ * Notes one more failure, and marks the hosts once failures have gone on for some
  * seconds. Returns whether it has just done so, for the first time or again.
  */
 bool tpu_pause_extend(const struct tpu_site *site, struct tpu_pause *pause, const uint16_t *hosts);

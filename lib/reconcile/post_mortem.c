@@ -13,6 +13,7 @@
 /* For how long an answer is waited for. Even then, silence accuses nobody. */
 #define PATIENCE_S 60
 #define RETRY_MS 1000
+#define REQUEUE_TRIES 5
 /* Between looks at the hosts, each of which reads every cube. */
 #define LOOK_MS 3000
 #define LOOK_MS_PER_CUBE 500
@@ -24,6 +25,7 @@ struct inquest {
 	const struct tpu_job *job;
 	const struct tpu_granted *granted;
 	struct tpu_evidence *evidence; /* beside granted->hosts */
+	bool slice_failed;
 	bool has_looked;
 	bool is_sure; /* of every host, after the latest look */
 };
@@ -37,17 +39,34 @@ bool tpu_post_mortem_is_due(const struct tpu_job *job)
 	       !(attempt && tpu_cause_is(attempt->cause, TPU_RESTARTS));
 }
 
-/* Its user may have requeued it, or another process reached a verdict. */
-static bool is_still_due(const struct tpu_job *job)
+size_t tpu_post_mortem_drop_notices(struct tpu_job_fault *faults, size_t n_faults)
+{
+	size_t n_kept = 0;
+
+	for (size_t i = 0; i < n_faults; i++)
+		if (faults[i].outage != TPU_OUTAGE_PREEMPTING)
+			faults[n_kept++] = faults[i];
+	return n_kept;
+}
+
+/* Its user may have requeued it, or another process reached a verdict. TPU_IO: no answer. */
+static enum tpu_status check_due(const struct tpu_job *job)
 {
 	struct tpu_job fresh;
 	enum tpu_status status = tpu_job_load(job->id, &fresh, NULL);
-	bool is_due = status == TPU_IO ||
-		      (status == TPU_OK && fresh.restart_count == job->restart_count &&
-		       tpu_post_mortem_is_due(&fresh));
 
+	if (status == TPU_OK &&
+	    (fresh.restart_count != job->restart_count || !tpu_post_mortem_is_due(&fresh)))
+		status = TPU_NOT_FOUND;
 	tpu_job_clear(&fresh);
-	return is_due;
+	return status;
+}
+
+static bool is_still_due(const struct tpu_job *job)
+{
+	enum tpu_status status = check_due(job);
+
+	return status == TPU_OK || status == TPU_IO;
 }
 
 static void mark_freed(struct tpu_node_record *record, const void *job)
@@ -89,14 +108,24 @@ static void deny_completion(const struct tpu_site *site, const struct tpu_job *j
 	leave_word(site, job, granted, remove_marks);
 }
 
+/* No update reaches a job that has ended, so the requeue comes first. */
 static enum tpu_status requeue(const struct tpu_job *job, const struct tpu_patch *patch,
 			       struct tpu_error *err)
 {
-	/* No update reaches a job that has ended, so the requeue comes first. */
-	enum tpu_status status =
-		job->requeue ? tpu_job_requeue(job->id, err)
-			     : tpu_fail(err, TPU_CONFLICT, "the job may not be requeued");
+	enum tpu_status status;
 
+	if (!job->requeue)
+		return tpu_fail(err, TPU_CONFLICT, "the job may not be requeued");
+	/* Only the reply may have been lost, so each further try needs slurmctld's word. */
+	status = tpu_job_requeue(job->id, err);
+	for (int n_tries = 1; status == TPU_IO && n_tries < REQUEUE_TRIES; n_tries++) {
+		tpu_sleep_ms(RETRY_MS);
+		status = check_due(job);
+		if (status == TPU_OK)
+			status = tpu_job_requeue(job->id, err);
+		else if (status != TPU_IO)
+			status = TPU_OK;
+	}
 	return status == TPU_OK ? tpu_job_patch(job->id, patch, err) : status;
 }
 
@@ -119,7 +148,7 @@ void tpu_post_mortem_conclude(const struct tpu_site *site, const struct tpu_job 
 				     patch.detail);
 		else
 			tpu_site_log(site, job->id, "%s, but %s", patch.detail, err.text);
-		if (!job->requeue && job->state == TPU_JOB_COMPLETED)
+		if (job->state == TPU_JOB_COMPLETED && is_still_due(job))
 			deny_completion(site, job, granted);
 	}
 	if (lock >= 0)
@@ -182,6 +211,8 @@ static struct tpu_patch look_at_hosts(struct inquest *inquest)
 	}
 	if (n_faults)
 		tpu_hosts_drain(site, inquest->job->id, faults, n_faults);
+	if (!inquest->slice_failed)
+		n_faults = tpu_post_mortem_drop_notices(faults, n_faults);
 	patch = n_faults ? tpu_faults_describe(&site->config->inventory, faults, n_faults)
 			 : mark_unfit_hosts(inquest, &survey);
 	tpu_survey_clear(&survey);
@@ -205,7 +236,7 @@ static bool has_failed(const struct tpu_site *site, const struct tpu_slice *slic
 bool tpu_post_mortem_slices(const struct tpu_site *site, const struct tpu_job *job,
 			    const struct tpu_granted *granted)
 {
-	struct inquest inquest = { site, job, .granted = granted };
+	struct inquest inquest = { site, job, .granted = granted, .slice_failed = true };
 	int64_t deadline_ms = tpu_now_ms() + PATIENCE_S * 1000;
 	struct tpu_patch patch;
 	size_t i = 0;

@@ -9,6 +9,9 @@
 /* Whether the job ended so, with no fault known. */
 bool tpu_post_mortem_is_due(const struct tpu_job *job);
 
+/* A Spot VM that has only had its notice has failed no task. Returns how many faults are left. */
+size_t tpu_post_mortem_drop_notices(struct tpu_job_fault *faults, size_t n_faults);
+
 /* Asks for the slices' states, which deforming destroys. Returns whether hardware was blamed. */
 bool tpu_post_mortem_slices(const struct tpu_site *site, const struct tpu_job *job,
 			    const struct tpu_granted *granted);

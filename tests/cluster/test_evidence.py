@@ -110,6 +110,34 @@ def test_an_attach_that_fails_once_costs_nothing(sandbox):
     assert out_of_service(sandbox) == set()
 
 
+def test_an_outage_that_begins_between_two_attaches_blames_no_cube(own_sandbox):
+    sandbox = own_sandbox(cubes=2, watch=False)
+    sandbox.emulator.add_fault(status=503, method="PATCH", path="/c1", count=-1)
+    job = sandbox.sbatch("--tpu-topology=4x4x8", script="true")
+    wait_until(lambda: count_faults(sandbox) > 5, "a second round of tries")
+    sandbox.emulator.add_fault(status=503, count=-1)
+    past_all_doubt = time.monotonic() + 22
+    wait_until(lambda: time.monotonic() > past_all_doubt, "the outage's end")
+    sandbox.emulator.clear_faults()
+    assert story(job.wait_completed()) == [("4x4x8", "completed")]
+    assert "drained" not in event_log(sandbox)
+
+
+def test_a_cube_that_never_attaches_while_others_do_is_no_outage(own_sandbox):
+    sandbox = own_sandbox(cubes=2, watch=False, tpuslice_conf=["FormTimeout=10"])
+    failure = {"kind": "operation-error", "reason": "INTERNAL_ERROR"}
+    sandbox.emulator.add_fault(**failure, method="PATCH", path="/c0", count=-1)
+    job = sandbox.sbatch("--tpu-topology=4x4x4", "--nodelist=tpu0000", "--no-requeue")
+
+    def ends_beside_other_jobs():
+        sandbox.run("srun", "--tpu-topology=2x2x1", "--nodelist=tpu0016", "true")
+        return job.state == "CANCELLED"
+
+    wait_until(ends_beside_other_jobs, "the job's end")
+    assert "forms other slices" in attempts(job)[0]["detail"]
+    assert out_of_service(sandbox) == set(sandbox.hosts[:16])
+
+
 def test_a_job_with_no_time_limit_starts_under_a_standing_notice(sandbox):
     def await_records(count):
         wait_until(lambda: len(node_records(sandbox)) == count, f"{count} node records")
@@ -166,12 +194,28 @@ def test_the_brake_holds_back_a_mass_of_faults_and_raises_an_alert(sandbox):
     await_surveys(sandbox)
     assert (job.state, job["Restarts"], out_of_service(sandbox)) == ("RUNNING", "0", set())
     assert 'tpuslice_watcher_trouble{subject="brake"} 1' in sandbox.output("tpuslice", "metrics")
+    wait_until(lambda: "paused_until" in node_records(sandbox).get(hosts[2], {}), "the mark")
 
     for host in hosts[1:]:
         sandbox.emulator.set_host(host, "healthy")
     assert story(job.wait_completed()) == [("4x4x8", "hardware"), ("4x4x8", "completed")]
     assert reasons(sandbox).keys() == {hosts[0]}
     wait_until(lambda: not is_braking(), "the brake's release")
+
+
+def test_the_brake_spares_most_jobs_when_every_slice_is_said_to_have_failed(own_sandbox):
+    sandbox = own_sandbox(cubes=3, tpuslice_conf=["FabricRequestRate=50"])
+    jobs = [
+        sandbox.sbatch("--tpu-topology=4x4x4", "--no-requeue", script="echo up; sleep infinity")
+        for _ in range(3)
+    ]
+    for job in jobs:
+        job.wait_for_output("up")
+    for host in sandbox.hosts[::16]:
+        sandbox.emulator.set_host(host, "cube-link")
+    wait_until(lambda: "brake" in heartbeat(sandbox).get("troubles", {}), "the brake")
+    await_surveys(sandbox)
+    assert [job.state for job in jobs].count("RUNNING") == 2
 
 
 def test_a_replaced_vm_is_noticed_before_a_job_lands(own_sandbox):

@@ -63,6 +63,14 @@ def test_the_hosts_serve_other_jobs_meanwhile(sandbox):
     job.wait_completed()
 
 
+def test_a_spot_notice_after_the_end_explains_no_failure(own_sandbox):
+    sandbox = own_sandbox(tpuslice_conf=["FaultGrace=5", "SurveyInterval=1"])
+    job = crash(sandbox, CRASH_THROUGH_A_PIPE)
+    sandbox.fail("tpu0001", "preempting")
+    assert story(job.wait_completed()) == [("2x2x2", "completed")]
+    assert "Spot preemption" in event_log(sandbox)
+
+
 def test_a_job_that_fails_by_itself_stays_failed(own_sandbox):
     sandbox = own_sandbox(tpuslice_conf=["FaultGrace=1"])
     failed = sandbox.sbatch("--tpu-topology=2x2x2", script=CRASH)

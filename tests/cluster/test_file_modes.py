@@ -96,10 +96,13 @@ def test_a_token_in_slurm_users_own_group_serves(sandbox, slurm):
 def test_a_refused_token_forms_no_slice_and_ends_no_job(sandbox):
     running = sandbox.sbatch(HOST, script="echo up; sleep infinity").wait_for_output("up")
     with changed(sandbox.dir / "token", 0o644):
-        result = sandbox.run("srun", HOST, "true", check=False)
-        assert result.returncode != 0 and "any user can read" in result.stderr
+        waiting = sandbox.sbatch(HOST, script="true")
+        wait_until(lambda: "any user can read" in waiting["SystemComment"], "the reason")
+        assert len(sandbox.slices()) == 1
         sandbox.stop_daemon("watch")
         assert sandbox.run("tpuslice", "watch", "--once", check=False).returncode == 1
+    sandbox.start_daemon("watch")
+    assert story(waiting.wait_completed()) == [("2x2x1", "completed")]
     assert story(running) == [("2x2x1", "")] and running.state == "RUNNING"
 
 

@@ -71,7 +71,19 @@ START_TEST(a_stray_refusal_does_not_slow_the_pace)
 	ck_assert_uint_eq(pacer.rate, 720);
 }
 
-TEST_SUITE("evidence", a_positive_report_counts_at_once_and_silence_never,
+START_TEST(an_outage_of_refusals_at_most_halves_the_pace)
+{
+	struct tpu_pacer pacer = tpu_pacer_start(720);
+
+	read_for_a_minute(&pacer, 1, 1500);
+	read_for_a_minute(&pacer, 2, 5);
+	for (int minute = 3; minute < 6; minute++)
+		read_for_a_minute(&pacer, minute, 0);
+	ck_assert_uint_ge(pacer.rate, 360);
+}
+
+TEST_SUITE("evidence", an_outage_of_refusals_at_most_halves_the_pace,
+	   a_positive_report_counts_at_once_and_silence_never,
 	   a_doubt_needs_both_time_and_readings_or_else_slurm,
 	   a_quota_that_is_met_once_is_then_kept_with_room_to_spare,
 	   a_stray_refusal_does_not_slow_the_pace)

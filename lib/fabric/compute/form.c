@@ -54,6 +54,20 @@ static void suspect(const struct tpu_mutations *joins, uint16_t *suspects)
 	}
 }
 
+/* If not, an outage has begun since the other cubes succeeded. */
+static bool can_read(struct tpu_compute *compute, const struct tpu_slice *slice,
+		     int64_t deadline_ms)
+{
+	struct tpu_http_call *read = tpu_alloc(1, sizeof(*read));
+	bool can;
+
+	*read = tpu_get_slice(compute, slice);
+	tpu_http_run(compute->http, read, 1, deadline_ms, NULL);
+	can = read->error.code == TPU_OK;
+	tpu_http_calls_destroy(read, 1);
+	return can;
+}
+
 /*
  * Repeats alone what has failed. With suspects, a cube or partition that fails where most succeed
  * is tried until the judge bears that out.
@@ -73,7 +87,8 @@ static enum tpu_status run_patiently(struct tpu_compute *compute, struct tpu_mut
 		}
 		if (!n_turned_down || tpu_now_ms() + RETRY_MS >= deadline_ms)
 			return err->code;
-		if (!suspects || 2 * n_succeeded < mutations->count) {
+		if (!suspects || 2 * n_succeeded < mutations->count ||
+		    !can_read(compute, mutations->items->slice, deadline_ms)) {
 			if (err->code != TPU_UNAVAILABLE || n_tries == PLAIN_TRIES)
 				return err->code;
 		} else if (tpu_judge(&evidence, TPU_SAYS_DOUBT, false, tpu_now_ms()) ==

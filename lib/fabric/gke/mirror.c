@@ -58,6 +58,14 @@ void tpu_gke_mirror_close(struct tpu_gke_mirror *mirror)
 	free(mirror->followed);
 }
 
+bool tpu_gke_mirror_has_nodes(const struct tpu_gke_mirror *mirror, uint32_t cube)
+{
+	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++)
+		if (mirror->nodes[cube * TPU_CUBE_HOSTS + place].state != TPU_HOST_NOT_FOUND)
+			return true;
+	return false;
+}
+
 static enum tpu_status list_cubes(struct tpu_gke_mirror *mirror, const struct tpu_gke_api *api,
 				  const uint32_t *cubes, size_t n_cubes, bool background,
 				  int64_t deadline_ms, struct tpu_error *err)
@@ -85,7 +93,7 @@ static enum tpu_status list_cubes(struct tpu_gke_mirror *mirror, const struct tp
 	if (!*mirror->watch.version)
 		memcpy(mirror->watch.version, query.version, sizeof(query.version));
 	for (size_t i = 0; i < n_cubes; i++)
-		mirror->followed[cubes[i]] = true;
+		mirror->followed[cubes[i]] = tpu_gke_mirror_has_nodes(mirror, cubes[i]);
 	return TPU_OK;
 }
 

@@ -23,3 +23,6 @@ void tpu_gke_mirror_close(struct tpu_gke_mirror *mirror);
 enum tpu_status tpu_gke_mirror_refresh(struct tpu_gke_mirror *mirror, const struct tpu_gke_api *api,
 				       const uint32_t *cubes, size_t n_cubes, bool background,
 				       int64_t deadline_ms, struct tpu_error *err);
+
+/* If not, the list may have been empty in error, and says nothing of the cube. */
+bool tpu_gke_mirror_has_nodes(const struct tpu_gke_mirror *mirror, uint32_t cube);

@@ -146,8 +146,8 @@ static void report_health(const struct tpu_gke_mirror *mirror, uint32_t cube,
 {
 	const struct tpu_gke_node *nodes = &mirror->nodes[cube * TPU_CUBE_HOSTS];
 
-	health->answered = true;
-	for (uint32_t place = 0; place < TPU_CUBE_HOSTS; place++) {
+	health->answered = tpu_gke_mirror_has_nodes(mirror, cube);
+	for (uint32_t place = 0; health->answered && place < TPU_CUBE_HOSTS; place++) {
 		if (!(mirror->inventory->cubes[cube].present >> place & 1))
 			continue;
 		health->hosts[place] = nodes[place].state;

@@ -39,6 +39,16 @@ static bool still_runs(const struct tpu_job *job)
 	return runs;
 }
 
+/* A reply that leaves out a slice's hosts says nothing of the slice. */
+static bool is_left_out(const struct tpu_slice *slice, const struct tpu_survey *survey)
+{
+	for (size_t i = 0; i < slice->n_hosts && i < TPU_CUBE_HOSTS; i++)
+		if (survey->cubes[slice->hosts[i] / TPU_CUBE_HOSTS]
+			    .hosts[slice->hosts[i] % TPU_CUBE_HOSTS] == TPU_HOST_UNKNOWN)
+			return true;
+	return false;
+}
+
 static bool blame_slice(struct tpu_watcher *watcher, const struct tpu_job *job,
 			const struct tpu_slice *slice, const struct tpu_survey *survey,
 			struct tpu_job_fault *fault)
@@ -51,7 +61,8 @@ static bool blame_slice(struct tpu_watcher *watcher, const struct tpu_job *job,
 	for (size_t i = 0; !seen && i < survey->n_slices; i++)
 		if (strcmp(survey->slices[i].slice.owner, slice->owner) == 0)
 			seen = &survey->slices[i];
-	if ((seen && seen->state == TPU_SLICE_DEFORMING && !still_runs(job)) ||
+	if ((seen ? seen->state == TPU_SLICE_DEFORMING && !still_runs(job)
+		  : is_left_out(slice, survey)) ||
 	    !tpu_watch_finds_broken(watcher, slice, seen))
 		return false;
 	*fault = (struct tpu_job_fault){ .host = TPU_NO_HOST, .outage = TPU_OUTAGE_UNHEALTHY };
@@ -128,6 +139,7 @@ static void blame_late(struct tpu_watcher *watcher, struct tpu_unblamed *entry,
 
 	report(watcher, NULL, entry->job_id, entry->restart_count, faults, n_faults);
 	if (n_faults) {
+		tpu_watch_explain_ending(watcher, entry->hosts, entry->n_hosts);
 		free(entry->hosts);
 		entry->hosts = NULL;
 	}
@@ -174,7 +186,8 @@ static void check_failed_job(struct tpu_watcher *watcher, const struct tpu_job *
 
 	tpu_granted_resolve(inventory, &job->record.grant, &granted, NULL);
 	faults = tpu_alloc(granted.n_hosts, sizeof(*faults));
-	n_faults = blame_hosts(granted.hosts, granted.n_hosts, survey, faults);
+	n_faults = tpu_post_mortem_drop_notices(
+		faults, blame_hosts(granted.hosts, granted.n_hosts, survey, faults));
 	if (n_faults)
 		tpu_post_mortem_conclude(&watcher->site, job, &granted,
 					 tpu_faults_describe(inventory, faults, n_faults));

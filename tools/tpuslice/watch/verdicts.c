@@ -6,6 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/policy/placement/board.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 #define WINDOW_S 600
@@ -17,6 +18,8 @@ static uint32_t allowance(const struct tpu_config *config, const struct tpu_pod 
 {
 	uint32_t n_hosts = pod->n_cubes * TPU_CUBE_HOSTS;
 
+	if (config->max_auto_drain == 100)
+		return UINT32_MAX;
 	return config->max_auto_drain ? MAX(1, n_hosts * config->max_auto_drain / 100)
 				      : MAX(TPU_CUBE_HOSTS, n_hosts * DEFAULT_PERCENT / 100);
 }
@@ -54,6 +57,30 @@ static void judge_host(struct tpu_watcher *watcher, uint32_t id, enum tpu_host_s
 		watcher->tables.turns[id / TPU_CUBE_HOSTS].stirred_ms = tpu_now_ms();
 }
 
+/* A job that is placed there would meet the same report in its prolog, which would drain them. */
+static void keep_jobs_off_held_hosts(struct tpu_watcher *watcher, uint32_t index, uint32_t n_held)
+{
+	const struct tpu_inventory *inventory = &watcher->site.config->inventory;
+	const struct tpu_pod *pod = &inventory->pods[index];
+	struct tpu_watched_pod *watched = &watcher->tables.pods[index];
+	uint16_t *hosts = tpu_alloc(inventory->n_cubes, sizeof(*hosts));
+
+	for (uint32_t id = pod->first_cube * TPU_CUBE_HOSTS;
+	     id < (pod->first_cube + pod->n_cubes) * TPU_CUBE_HOSTS; id++)
+		if (watcher->tables.hosts[id].is_held || !watched->braked_since)
+			tpu_hosts_add(hosts, id);
+	for (uint32_t cube = pod->first_cube; cube < pod->first_cube + pod->n_cubes; cube++)
+		hosts[cube] &= inventory->cubes[cube].present;
+	if (!watched->braked_since)
+		tpu_pause_end(&watcher->site, &watched->brake_pause, hosts);
+	else if (n_held > watched->n_held)
+		tpu_pause_begin(&watcher->site, &watched->brake_pause, hosts);
+	else
+		tpu_pause_extend(&watcher->site, &watched->brake_pause, hosts);
+	watched->n_held = watched->braked_since ? n_held : 0;
+	free(hosts);
+}
+
 /* While the brake is on the window does not slide, or a lasting lie would take the pod in steps. */
 static void apply_brake(struct tpu_watcher *watcher, uint32_t index, struct tpu_survey *survey,
 			struct tpu_error *trouble)
@@ -77,6 +104,8 @@ static void apply_brake(struct tpu_watcher *watcher, uint32_t index, struct tpu_
 		if (watcher->tables.hosts[id].is_held)
 			survey->cubes[id / TPU_CUBE_HOSTS].hosts[id % TPU_CUBE_HOSTS] =
 				TPU_HOST_UNKNOWN;
+	if (!watcher->report_only)
+		keep_jobs_off_held_hosts(watcher, index, n_held);
 	if (watched->braked_since || time(NULL) - watched->held_job < HELD_JOB_SHOWN_S)
 		tpu_error_set(
 			trouble, TPU_HARDWARE,
@@ -101,9 +130,10 @@ void tpu_watch_weigh_hosts(struct tpu_watcher *watcher, struct tpu_survey *surve
 	tpu_watch_note(watcher, TPU_TROUBLE_BRAKE, trouble.code == TPU_OK ? NULL : &trouble);
 }
 
-static bool may_end_job(struct tpu_watcher *watcher, const struct tpu_pod *pod)
+static bool may_end_job(struct tpu_watcher *watcher, const struct tpu_slice *slice)
 {
 	const struct tpu_config *config = watcher->site.config;
+	const struct tpu_pod *pod = slice->pod;
 	struct tpu_watched_pod *watched = &watcher->tables.pods[pod - config->inventory.pods];
 	time_t now = time(NULL);
 
@@ -113,12 +143,19 @@ static bool may_end_job(struct tpu_watcher *watcher, const struct tpu_pod *pod)
 	}
 	if (watched->braked_since)
 		return false;
-	if (watched->n_ended == allowance(config, pod)) {
+	if (watched->n_ended >= allowance(config, pod)) {
 		watched->held_job = now;
 		return false;
 	}
-	watched->n_ended++;
+	watched->n_ended += slice->n_hosts;
 	return true;
+}
+
+void tpu_watch_explain_ending(struct tpu_watcher *watcher, const uint32_t *hosts, size_t n_hosts)
+{
+	uint32_t pod = watcher->site.config->inventory.cubes[hosts[0] / TPU_CUBE_HOSTS].pod;
+
+	watcher->tables.pods[pod].n_ended -= MIN(watcher->tables.pods[pod].n_ended, n_hosts);
 }
 
 bool tpu_watch_finds_broken(struct tpu_watcher *watcher, const struct tpu_slice *slice,
@@ -135,6 +172,6 @@ bool tpu_watch_finds_broken(struct tpu_watcher *watcher, const struct tpu_slice 
 	if (tpu_judge(&leader->slice_evidence, word, false, tpu_now_ms()) != TPU_JUDGED_BROKEN)
 		return false;
 	if (!leader->slice_is_counted)
-		leader->slice_is_counted = may_end_job(watcher, slice->pod);
+		leader->slice_is_counted = may_end_job(watcher, slice);
 	return leader->slice_is_counted;
 }

@@ -36,7 +36,9 @@ struct tpu_watched_pod {
 	int64_t remnants_due_ms;
 	struct tpu_pause pause;
 	time_t braked_since; /* 0 while the brake is off */
-	/* Attempts that have been ended for a failed slice, with no host to blame. */
+	struct tpu_pause brake_pause;
+	uint32_t n_held;
+	/* The hosts of attempts that have been ended for a failed slice, with no host to blame. */
 	uint32_t n_ended;
 	time_t ended_since;
 	time_t held_job; /* when the brake last spared such an attempt */
@@ -142,6 +144,9 @@ void tpu_watch_weigh_hosts(struct tpu_watcher *watcher, struct tpu_survey *surve
 /* Likewise for a slice that was active. seen is NULL if the survey lacks it. */
 bool tpu_watch_finds_broken(struct tpu_watcher *watcher, const struct tpu_slice *slice,
 			    const struct tpu_seen_slice *seen);
+/* A host has been blamed for the end of the attempt on these, so the brake counts that one alone.
+ */
+void tpu_watch_explain_ending(struct tpu_watcher *watcher, const uint32_t *hosts, size_t n_hosts);
 
 /* pauses.c */
 
