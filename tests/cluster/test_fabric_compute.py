@@ -95,6 +95,18 @@ def test_a_deform_waits_for_the_operation_of_a_killed_form_even_on_a_full_disk(r
     assert (rig.formed(), rig.notes()) == ({}, [])
 
 
+def test_a_form_that_had_no_room_for_its_note_is_not_overtaken(rig):
+    rig.emulator.configure(form_seconds=4)
+    former, deformer = rig.driver(), rig.driver()
+    former.fill_disk()
+    deformer.fill_disk()
+    former.send("form", SUB_SLICE, seconds=600)
+    wait_until(rig.formed, "the request")
+    former.kill()
+    deformer.must("deform", SUB_SLICE)
+    assert (rig.formed(), rig.emulator.events()["violations"]) == ({}, [])
+
+
 def test_a_request_that_arrives_after_its_deform_does_nothing(rig):
     former = rig.driver()
     rig.emulator.add_fault(kind="status", status=429, retry_after=300, **ACTIVATE)

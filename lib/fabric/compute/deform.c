@@ -35,6 +35,14 @@ struct round {
 	bool must_wait;
 };
 
+/* A DEACTIVATE that overtakes its ACTIVATE reports success, and the slice forms all the same. */
+static bool may_overtake(const struct round *round, const struct tpu_slice *slice,
+			 enum tpu_slice_state state)
+{
+	return state == TPU_SLICE_FORMING &&
+	       (round->unsure || !tpu_journal_has_room(round->compute, slice));
+}
+
 static void plan_sub_slice(struct round *round, struct teardown *teardown,
 			   enum tpu_slice_state state, const char *partition)
 {
@@ -43,7 +51,7 @@ static void plan_sub_slice(struct round *round, struct teardown *teardown,
 	else if (!*partition)
 		teardown->done = tpu_judge(&teardown->of_absence, TPU_SAYS_DOUBT, false,
 					   tpu_now_ms()) == TPU_JUDGED_BROKEN;
-	else if (state != TPU_SLICE_DEFORMING && !(state == TPU_SLICE_FORMING && round->unsure))
+	else if (state != TPU_SLICE_DEFORMING && !may_overtake(round, teardown->slice, state))
 		tpu_mutations_add(&round->steps, teardown->slice,
 				  tpu_configure_call(round->compute, teardown->slice, partition,
 						     "DEACTIVATE"));

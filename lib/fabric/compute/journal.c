@@ -23,6 +23,17 @@ void tpu_journal_forget(const struct tpu_compute *compute, const struct tpu_slic
 	free(path);
 }
 
+bool tpu_journal_has_room(const struct tpu_compute *compute, const struct tpu_slice *slice)
+{
+	char *path = tpu_format("%s/%s.probe", compute->journal_directory, slice->owner);
+	bool has_room = tpu_directory_make(compute->journal_directory, 0700, NULL) == TPU_OK &&
+			tpu_file_replace(path, "\n", 0600, NULL) == TPU_OK;
+
+	unlink(path);
+	free(path);
+	return has_room;
+}
+
 /* Where the run of mutations of one slice that starts at first ends. */
 static size_t end_of_slice(const struct tpu_mutations *mutations, size_t first)
 {

@@ -23,3 +23,6 @@ enum tpu_status tpu_journal_settle(struct tpu_compute *compute, const struct tpu
 
 /* Drops the slice's note, if it has one. */
 void tpu_journal_forget(const struct tpu_compute *compute, const struct tpu_slice *slice);
+
+/* If not, a request may be in flight with no note. */
+bool tpu_journal_has_room(const struct tpu_compute *compute, const struct tpu_slice *slice);
