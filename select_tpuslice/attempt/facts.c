@@ -142,6 +142,12 @@ struct tpu_event tpu_ending_of(job_record_t *job, const struct tpu_attempt *atte
 		event.cause = TPU_CAUSE_HARDWARE;
 		snprintf(detail->text, sizeof(detail->text), "%s failed its%s", unfit->name,
 			 unfit->reason + strlen(TPU_DRAIN_PREFIX));
+	} else if (cause == TPU_CAUSE_FAILED && !attempt->ready && job->restart_cnt &&
+		   job->details->prolog_running) {
+		/* Slurm goes on sending a launch to a dead host, and ends the job if it is refused.
+		 */
+		event.cause = TPU_CAUSE_FORMING;
+		event.detail = "a host refused the launch of an earlier attempt";
 	} else if (cause == TPU_CAUSE_HARDWARE && down) {
 		snprintf(detail->text, sizeof(detail->text), "Slurm lost %s (%s)", down->name,
 			 down->reason ? down->reason : "no reason given");

@@ -243,3 +243,23 @@ def test_only_slurm_may_send_a_patch(sandbox, ordinary_user):
     assert sandbox.run(*update, patch, user=ordinary_user, check=False).returncode != 0
     assert sandbox.run(*update, "AdminComment=tpuslice-patch:{", check=False).returncode != 0
     assert story(job) == [("2x2x1", "")]
+
+
+def test_a_launch_that_reaches_a_host_after_its_attempt_ends_no_later_one(own_sandbox):
+    """Slurm repeats both the launch and the kill. Either may arrive first, hence four jobs."""
+    sandbox = own_sandbox(tpuslice_conf=["Probation=0"])
+    hold(sandbox, "ACTIVATE")
+    jobs = [sandbox.sbatch("--tpu-topology=2x2x1", script="true") for _ in range(4)]
+    hosts = [job.wait_for("CONFIGURING").hosts[0] for job in jobs]
+    for host in hosts:
+        sandbox.stop_daemon(host)
+    sandbox.emulator.clear_faults()
+    for job in jobs:
+        job.wait_for("RUNNING")
+    sandbox.emulator.configure(form_seconds=12)  # longer than Slurm repeats a launch
+    for host in hosts:
+        sandbox.fail(host, "stopped")
+    wait_until(lambda: all(len(attempts(job)) > 1 for job in jobs), "the restarts")
+    for host in hosts:
+        sandbox.start_daemon(host)
+    assert [job.wait_ended().state for job in jobs] == ["COMPLETED"] * 4
