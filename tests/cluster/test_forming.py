@@ -248,7 +248,7 @@ def test_only_slurm_may_send_a_patch(sandbox, ordinary_user):
 def test_a_launch_that_reaches_a_host_after_its_attempt_ends_no_later_one(own_sandbox):
     """Slurm repeats both the launch and the kill. Either may arrive first, hence four jobs."""
     sandbox = own_sandbox(tpuslice_conf=["Probation=0"])
-    hold(sandbox, "ACTIVATE")
+    sandbox.emulator.add_fault(kind="hold", body='"ACTIVATE"', count=-1)
     jobs = [sandbox.sbatch("--tpu-topology=2x2x1", script="true") for _ in range(4)]
     hosts = [job.wait_for("CONFIGURING").hosts[0] for job in jobs]
     for host in hosts:
