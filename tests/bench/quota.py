@@ -1,6 +1,7 @@
 """A busy pod under Google's read quota and standing notice, with tpuslice's default settings.
 
-Jobs come and go at Google's speed while faults strike the others. Exits with 1 if any read is refused.
+Jobs come and go at Google's speed while faults strike the others.
+Exits with 1 if any read is refused.
 """
 
 import argparse
@@ -25,11 +26,15 @@ PASSING = (4, 16, 1, 64)
 FORMING_AT_ONCE = 40
 
 
+def await_active(emulator: Emulator, count: int) -> None:
+    wait_until(lambda: count_active(emulator) == count, "the jobs' slices")
+
+
 def fill(cluster: StubCluster, emulator: Emulator) -> None:
     for first in range(0, len(STANDING), FORMING_AT_ONCE):
         sizes = STANDING[: first + FORMING_AT_ONCE]
         cluster.submit(Submission(size, 600) for size in sizes[first:])
-        wait_until(lambda n=len(sizes): count_active(emulator) == n, "the jobs' slices")  # type: ignore[misc]
+        await_active(emulator, len(sizes))
 
 
 def disturb(cluster: StubCluster, emulator: Emulator, log: Path, rounds: int) -> list[float]:

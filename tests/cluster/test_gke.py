@@ -172,6 +172,13 @@ def test_health_is_read_without_sub_slicing_and_incomplete_labels_condemn_nobody
     assert fabric.must("survey")["hosts"] == dict.fromkeys(cube, "unknown")
 
 
+def test_a_list_with_none_of_a_cubes_nodes_says_nothing_of_them(rig):
+    elsewhere = {"metadata": {"labels": {"cloud.google.com/gke-nodepool": "another"}}}
+    for host in hosts(0, 16):
+        rig.kubernetes.call("PATCH", f"{NODES}/{host}", elsewhere)
+    assert "not found" not in rig.driver().call("survey")["hosts"].values()
+
+
 def test_an_inventory_in_the_wrong_order_is_refused(rig):
     order = rig.world["pods"][0]["cubes"][0]["hosts"]
     order[1], order[2] = order[2], order[1]
@@ -191,7 +198,7 @@ def test_notices_and_absences_are_read_from_the_nodes(rig):
     rig.kubernetes.call("PATCH", f"{NODES}/tpu0005/status", silent)
 
     survey = rig.driver().must("survey")
-    expected = ["maintenance", "maintenance", "preempting", "missing", "unknown"]
+    expected = ["maintenance", "maintenance", "preempting", "not found", "unknown"]
     assert survey["hosts"] == dict(zip(hosts(1, 5), expected, strict=True))
     assert soonest <= survey["cubes"]["c0"]["maintenance"] <= latest
     assert rig.driver().call("form", slice_of("job", "2x2x2", 4))["blamed"] == ["tpu0004"]
@@ -267,9 +274,9 @@ def test_many_nodes_are_listed_once_and_then_watched(rig):
     with only_watching_nodes(rig):
         rig.emulator.set_host("tpu0000", "chip")
         rig.emulator.set_host("tpu0271", "missing")
-        wait_for_hosts({"tpu0000": "unhealthy", "tpu0271": "missing"})
+        wait_for_hosts({"tpu0000": "unhealthy", "tpu0271": "not found"})
 
     # A new server no longer has the changes that the watch would go on from.
     rig.emulator.set_host("tpu0000", "healthy")
     restart_apiserver(rig)
-    wait_for_hosts({"tpu0271": "missing"})
+    wait_for_hosts({"tpu0271": "not found"})

@@ -29,13 +29,15 @@ static struct tpu_http_call make_read(const struct tpu_compute *compute,
 static enum tpu_status read_cube(const struct tpu_http_call *read, struct tpu_cube_view *view,
 				 struct tpu_error *err)
 {
+	enum tpu_status status;
+
 	if (read->error.code == TPU_NOT_FOUND)
 		return tpu_fail(err, TPU_UNAVAILABLE,
 				"%s; compare the inventory by \"tpuslice discover --drift\"",
 				read->error.text);
-	if (tpu_pass_error(&read->error, err) != TPU_OK ||
-	    tpu_cube_view_parse(read->reply, view, err) != TPU_OK)
-		return err->code;
+	if ((status = tpu_pass_error(&read->error, err)) != TPU_OK ||
+	    (status = tpu_cube_view_parse(read->reply, view, err)) != TPU_OK)
+		return status;
 	return view->n_partitions
 		       ? TPU_OK
 		       : tpu_fail(err, TPU_UNAVAILABLE, "the fabric lists no partition of a cube");

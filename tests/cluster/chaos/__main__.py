@@ -74,9 +74,9 @@ class Run:
         self._wait_for_rest()
         self._object(self._checker.check_past())
         print(
-            f"{len(self._ledger.jobs)} jobs, {n_faults} faults, {len(faults) - n_faults} lies and outages, "
-            f"{self._count_restarts()} restarts and {len(self._checker.sightings())} looks by tasks "
-            f"in {time.monotonic() - started:.0f} s"
+            f"{len(self._ledger.jobs)} jobs, {n_faults} faults, "
+            f"{len(faults) - n_faults} lies and outages, {self._count_restarts()} restarts and "
+            f"{len(self._checker.sightings())} looks by tasks in {time.monotonic() - started:.0f} s"
         )
         return list(self._objections)
 

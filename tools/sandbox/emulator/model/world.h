@@ -20,9 +20,9 @@ struct condition {
 	const char *fault_code;      /* set if no slice can form on the host */
 	const char *fault;
 	bool breaks_slices; /* those that are formed already, too */
+	bool between_hosts; /* only the whole cube's partition has the broken part */
 	const char *maintenance_reason;
 	double notice_seconds; /* nonzero for what is announced ahead */
-	bool between_hosts;    /* only the whole cube's partition has the broken part */
 };
 
 struct host {

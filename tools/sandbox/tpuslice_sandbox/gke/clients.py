@@ -30,6 +30,10 @@ class ApiError(SandboxError):
         super().__init__(message)
         self.status = status  # 0 if no usable reply came
 
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (0, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= 500
+
 
 class Client:
     def __init__(self, port: int, token: str, tls: ssl.SSLContext | None = None) -> None:
