@@ -34,10 +34,15 @@ enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tp
 	enum tpu_status status = tpu_slurm_init(err);
 	const char *own_path = getenv("SLURM_CONF");
 	slurm_conf_t *conf = NULL;
+	int result, n_tries = 0;
 
 	*controller = (struct tpu_controller){ 0 };
-	if (status == TPU_OK)
-		status = tpu_rpc_status(slurm_load_ctl_conf(0, &conf), err, "reach slurmctld");
+	if (status != TPU_OK)
+		return status;
+	do
+		result = slurm_load_ctl_conf(0, &conf);
+	while (tpu_rpc_was_cut_off(result, &n_tries));
+	status = tpu_rpc_status(result, err, "reach slurmctld");
 	if (status != TPU_OK)
 		return status;
 	*controller = (struct tpu_controller){

@@ -91,10 +91,14 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 static enum tpu_status load_family(uint32_t id, job_info_msg_t **family, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_slurm_init(err);
+	int result, n_tries = 0;
 
 	if (status != TPU_OK)
 		return status;
-	return tpu_rpc_status(slurm_load_job(family, compat_job(id), SHOW), err, "read job %u", id);
+	do
+		result = slurm_load_job(family, compat_job(id), SHOW);
+	while (tpu_rpc_was_cut_off(result, &n_tries));
+	return tpu_rpc_status(result, err, "read job %u", id);
 }
 
 enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error *err)

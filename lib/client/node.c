@@ -46,15 +46,18 @@ static enum tpu_status load(const char *name, time_t since, struct tpu_nodes *no
 {
 	enum tpu_status status = tpu_slurm_init(err);
 	node_info_msg_t *all = NULL;
+	int result, n_tries = 0;
 
 	*nodes = (struct tpu_nodes){ 0 };
-	if (status == TPU_OK && name)
-		status = tpu_rpc_status(slurm_load_node_single(&all, (char *)name, SHOW_ALL), err,
-					"read node %s", name);
-	else if (status == TPU_OK)
-		status = tpu_rpc_status(tpu_rpc_unless_unchanged(slurm_load_node(
-						since, &all, SHOW_ALL | SHOW_LOCAL)),
-					err, "read the nodes");
+	if (status != TPU_OK)
+		return status;
+	do
+		result = name ? slurm_load_node_single(&all, (char *)name, SHOW_ALL)
+			      : tpu_rpc_unless_unchanged(
+					slurm_load_node(since, &all, SHOW_ALL | SHOW_LOCAL));
+	while (tpu_rpc_was_cut_off(result, &n_tries));
+	status = tpu_rpc_status(result, err, "read %s%s", name ? "node " : "the nodes",
+				name ? name : "");
 	if (status == TPU_IO && errno == ESLURM_ACCESS_DENIED)
 		return tpu_fail(err, TPU_CONFLICT,
 				"PrivateData=nodes shows the hosts to operators only");

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define MAX_READ_TRIES 3
+
 static enum tpu_status classify(int code)
 {
 	switch (code) {
@@ -36,6 +38,17 @@ enum tpu_status tpu_rpc_status(int result, struct tpu_error *err, const char *wh
 	vsnprintf(action, sizeof(action), what, arguments);
 	va_end(arguments);
 	return tpu_fail(err, classify(code), "cannot %s: %s", action, slurm_strerror(code));
+}
+
+bool tpu_rpc_was_cut_off(int result, int *n_tries)
+{
+	int code = result == SLURM_ERROR ? errno : result;
+
+	return ++*n_tries < MAX_READ_TRIES &&
+	       (code == ECONNRESET || code == EPIPE || code == ENOTCONN ||
+		code == SLURM_PROTOCOL_SOCKET_ZERO_BYTES_SENT ||
+		code == SLURMCTLD_COMMUNICATIONS_SEND_ERROR ||
+		code == SLURMCTLD_COMMUNICATIONS_RECEIVE_ERROR);
 }
 
 int tpu_rpc_unless_unchanged(int result)

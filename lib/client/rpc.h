@@ -11,6 +11,10 @@
 enum tpu_status tpu_rpc_status(int result, struct tpu_error *err, const char *what, ...)
 	TPU_PRINTF(3);
 
+/* Whether a read is to be sent again, because slurmctld died while answering. *n_tries starts as 0.
+ */
+bool tpu_rpc_was_cut_off(int result, int *n_tries);
+
 /* The result of a load, with "no change since that time" counted as a success. */
 int tpu_rpc_unless_unchanged(int result);
 

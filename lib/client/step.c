@@ -24,11 +24,14 @@ enum tpu_status tpu_step_first_host(uint32_t job_id, uint32_t step_id, char **ho
 	enum tpu_status status = tpu_slurm_init(err);
 	slurm_step_layout_t *layout;
 	struct tpu_names hosts;
+	int n_tries = 0;
 	uint32_t node;
 
 	if (status)
 		return status;
-	layout = slurm_job_step_layout_get(&id);
+	do
+		layout = slurm_job_step_layout_get(&id);
+	while (!layout && tpu_rpc_was_cut_off(SLURM_ERROR, &n_tries));
 	if (!layout)
 		return tpu_rpc_status(SLURM_ERROR, err, "read step %u.%u", job_id, step_id);
 	node = node_of_first_task(layout);

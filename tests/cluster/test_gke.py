@@ -123,9 +123,13 @@ def test_a_slice_that_is_deleted_while_forming_blames_no_host(manual_rig):
 
 def test_forming_outlasts_a_restart_of_the_api_server(manual_rig):
     former = start_forming(manual_rig)
+    created = read_slice(manual_rig)["metadata"]["uid"]
     restart_apiserver(manual_rig)
     set_reason(manual_rig, "ACTIVE")
-    assert former.receive()["status"] == "ok"
+    # Cut off before its first look, it reports an outage, and the prolog calls it again.
+    if (result := former.receive())["status"] == "unavailable":
+        result = former.call("form", JOB)
+    assert (result["status"], read_slice(manual_rig)["metadata"]["uid"]) == ("ok", created)
 
 
 @pytest.mark.parametrize("rig", [2], indirect=True)

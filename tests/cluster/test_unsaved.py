@@ -5,6 +5,8 @@ five seconds by which it saves late.
 """
 
 import contextlib
+import os
+import signal
 import time
 
 import pytest
@@ -164,3 +166,14 @@ def test_the_journal_changes_nothing_that_was_saved_and_goes_with_the_sandbox(sa
     assert journal.stat().st_mode & 0o777 == 0o600
     sandbox.close()
     assert not journal.exists()
+
+
+def test_a_read_that_the_kill_cuts_off_is_sent_again(own_sandbox):
+    """srun reads its job in the same way, and its tasks fail without the answer."""
+    sandbox = own_sandbox(slurm_conf=["MessageTimeout=100"])
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script="true").wait_completed()
+    with forgotten(sandbox):
+        os.kill(sandbox.control.daemons.running("slurmctld").pid, signal.SIGSTOP)
+        reader = sandbox.start("tpuslice", "history", job)
+        wait_until(lambda: f"pid={reader.pid}," in sandbox.output("ss", "-tnp"), "its request")
+    assert reader.wait() == 0
