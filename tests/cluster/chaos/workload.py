@@ -35,7 +35,8 @@ def job_script(
         # srun gives up if slurmctld is killed while it answers; a careful script asks again.
         until errors=$(srun --overlap {task} 2>&1); do
             echo "$errors"
-            grep -qE 'Unable to (confirm|create).*Zero Bytes' <<<"$errors" || exit {crash_status}
+            grep -qE 'Unable to (confirm|create).*(Zero Bytes|not connected|reset by peer)' \\
+                <<<"$errors" || exit {crash_status}
         done
         exit {exit_status}"""
 
