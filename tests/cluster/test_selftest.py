@@ -61,8 +61,12 @@ def with_stand_in(sandbox, flaws="", unknown_hosts=""):
     modules.mkdir(exist_ok=True)
     shutil.copy(CHECKOUT / "tests/cluster/harness/jax_stand_in.py", modules / "jax.py")
     (modules / "sitecustomize.py").write_text(NETWORK)
+    programs = modules / "bin"
+    if not programs.exists():
+        programs.mkdir()
+        (programs / "python3").symlink_to("/usr/bin/python3")
     return {
-        "PATH": f"{sandbox.env['PATH'].partition(':')[0]}:/usr/bin:{sandbox.env['PATH']}",
+        "PATH": f"{programs}:{sandbox.env['PATH']}",
         "PYTHONPATH": str(modules),
         "JAX_PLATFORMS": "",
         "HOSTS_DIR": str(sandbox.dir / "hosts"),
