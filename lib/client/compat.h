@@ -21,21 +21,30 @@ char *slurm_job_reason_string(enum job_state_reason reason);
 #define compat_reason_name slurm_job_reason_string
 #endif
 
-/* compat_job names a job in a call; compat_job_id is the id in a job's info or description. */
+/* compat_job names a job in a call. */
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
 #define compat_job(id)                                                                             \
 	((slurm_step_id_t){ .job_id = (id), .step_het_comp = NO_VAL, .step_id = NO_VAL })
-#define compat_job_id(job) ((job)->step_id.job_id)
-#define compat_load_steps(id, steps) slurm_get_job_steps(&compat_job(id), steps, SHOW_ALL)
 #define compat_free_conf slurm_free_conf
 #else
 #define compat_job(id) (id)
-#define compat_job_id(job) ((job)->job_id)
-#define compat_load_steps(id, steps) slurm_get_job_steps(0, id, NO_VAL, steps, SHOW_ALL)
 #define compat_free_conf slurm_free_ctl_conf
 #endif
 
-/* 22.05 forgets to free these members, so a watcher would keep every record it ever read. */
+/* compat_job_id is the id in a job's info or description. */
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
+#define compat_job_id(job) ((job)->step_id.job_id)
+#define compat_load_steps(id, steps)                                                               \
+	slurm_get_job_steps(                                                                       \
+		&(slurm_step_id_t){ .job_id = (id), .step_het_comp = NO_VAL, .step_id = NO_VAL },  \
+		steps, SHOW_ALL)
+#else
+#define compat_job_id(job) ((job)->job_id)
+#define compat_load_steps(id, steps) slurm_get_job_steps(0, id, NO_VAL, steps, SHOW_ALL)
+#endif
+
+/* Older releases forget to free these members, so a watcher would keep every record it ever read.
+ */
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0)
 #define compat_free_jobs slurm_free_job_info_msg
 #define compat_free_nodes slurm_free_node_info_msg

@@ -1,5 +1,5 @@
 /*
- * select/tpuslice. Before 26.05 every Slurm program loads this file, selected or not, so init only
+ * select/tpuslice. Before 25.05 every Slurm program loads this file, selected or not, so init only
  * loads cons_tres. Slurm calls select_p_node_init in slurmctld alone, and before any job hook.
  */
 #include "select_tpuslice/plugin/hooks.h"

@@ -55,7 +55,9 @@
 
 #if TPU_SLURM_SINCE(26, 5)
 #define OF_THIS_RELEASE(X) AS_IS(X, void, job_mem_reduce, (job_record_t * a), (a))
-#elif TPU_SLURM_SINCE(24, 11)
+#elif TPU_SLURM_SINCE(25, 5)
+#define OF_THIS_RELEASE(X)
+#elif TPU_SLURM_SINCE(23, 11)
 #define OF_THIS_RELEASE(X) UNTIL_24_11(X)
 #else
 #define OF_THIS_RELEASE(X) UNTIL_24_11(X) ONLY_22_05(X)
@@ -66,6 +68,9 @@
 #if TPU_SLURM_SINCE(24, 11)
 #define LAST_TEST_PARAMETERS resv_exc_t *reserved_resources, will_run_data_t *will_run
 #define LAST_TEST_ARGUMENTS(test) (test)->reserved_resources, (test)->will_run
+#elif TPU_SLURM_SINCE(23, 11)
+#define LAST_TEST_PARAMETERS resv_exc_t *reserved_resources
+#define LAST_TEST_ARGUMENTS(test) (test)->reserved_resources
 #else
 #define LAST_TEST_PARAMETERS bitstr_t *reserved_resources
 #define LAST_TEST_ARGUMENTS(test) (test)->reserved_resources

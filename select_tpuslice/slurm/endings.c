@@ -4,7 +4,7 @@
 
 #include "src/slurmctld/state_save.h"
 
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 #include "src/interfaces/accounting_storage.h"
 #include "src/interfaces/jobcomp.h"
 #else
@@ -22,7 +22,7 @@ static struct {
 
 static void set_state(job_record_t *job, uint32_t state)
 {
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 	job_state_set(job, state);
 #else
 	job->job_state = state;
@@ -31,7 +31,7 @@ static void set_state(job_record_t *job, uint32_t state)
 
 static void complete(job_record_t *job, bool node_failed, uint32_t exit_code)
 {
-#if TPU_SLURM_SINCE(26, 5)
+#if TPU_SLURM_SINCE(25, 11)
 	slurm_step_id_t id = tpu_slurm_step_id(job, NO_VAL);
 
 	job_complete(&id, slurm_conf.slurm_user_id, false, node_failed, exit_code);
@@ -42,7 +42,7 @@ static void complete(job_record_t *job, bool node_failed, uint32_t exit_code)
 
 int tpu_slurm_requeue(job_record_t *job)
 {
-#if TPU_SLURM_SINCE(26, 5)
+#if TPU_SLURM_SINCE(25, 11)
 	return job_requeue_internal(0, job, false, 0);
 #else
 	return job_requeue(0, job->job_id, NULL, false, 0);
@@ -69,7 +69,7 @@ void tpu_slurm_recast_as_node_failure(job_record_t *job)
 	set_state(job, JOB_NODE_FAIL | (job->job_state & JOB_STATE_FLAGS));
 	/* Both have been told the first state by now. */
 	jobacct_storage_g_job_complete(acct_db_conn, job);
-#if TPU_SLURM_SINCE(26, 5)
+#if TPU_SLURM_SINCE(25, 5)
 	jobcomp_g_record_job_end(job);
 #else
 	jobcomp_g_write(job);

@@ -39,7 +39,7 @@ void tpu_job_resize(job_record_t *job, const struct tpu_job_record *record)
 	details->min_nodes = record->target.min_slices * slice_hosts;
 	details->max_nodes = record->target.max_slices * slice_hosts;
 	set_tasks(details, details->min_nodes, tasks_per_host);
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 	FREE_NULL_BITMAP(details->job_size_bitmap);
 #endif
 	/* What the last scheduling pass found out was about the old size. */

@@ -38,7 +38,7 @@ void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, enum tpu_signalled who
 		hostlist_push_host(request->hostlist, node->name);
 		request->node_count++;
 		request->protocol_version = MIN(request->protocol_version, node->protocol_version);
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 		if (PACK_FANOUT_ADDRS(node))
 			request->msg_flags |= SLURM_PACK_ADDRS;
 #endif

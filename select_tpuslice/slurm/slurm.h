@@ -1,6 +1,7 @@
 /*
  * The fence around Slurm. Every write to slurmctld's private structures, and all that differs
  * between its releases, is in this folder. This header has its internal headers, and the reads.
+ * tools/setup/slurm.mk lists the releases.
  */
 #pragma once
 
@@ -10,12 +11,6 @@
 #include <slurm/slurm_errno.h>
 
 #define TPU_SLURM_SINCE(major, minor) (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(major, minor, 0))
-#define TPU_SLURM_IS(major, minor)                                                                 \
-	(TPU_SLURM_SINCE(major, minor) && !TPU_SLURM_SINCE(major, (minor) + 1))
-
-#if !TPU_SLURM_IS(22, 5) && !TPU_SLURM_IS(24, 11) && !TPU_SLURM_IS(26, 5)
-#error "tpuslice supports Slurm 22.05, 24.11 and 26.05; the select plugin interface of this release differs"
-#endif
 
 #include "src/common/bitstring.h"
 #include "src/common/list.h"
@@ -29,7 +24,7 @@
 #include "src/slurmctld/reservation.h"
 #include "src/slurmctld/slurmctld.h"
 
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 #include "src/interfaces/gres.h"
 #include "src/interfaces/preempt.h"
 #include "src/interfaces/prep.h"
@@ -44,7 +39,7 @@ typedef struct xlist list_t;
 typedef struct job_details job_details_t;
 #endif
 
-#if TPU_SLURM_SINCE(26, 5)
+#if TPU_SLURM_SINCE(25, 5)
 /* Only under cons_tres's own id does Slurm allow CR_Core and offer all node weights at once. */
 #define TPU_SELECT_PLUGIN_ID(name_index) SELECT_PLUGIN_CONS_TRES
 #else
@@ -52,7 +47,7 @@ typedef struct job_details job_details_t;
 #define TPU_SELECT_PLUGIN_ID(name_index) (180 + (name_index))
 #endif
 
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 #define TPU_JOB_MODIFY_PARAMETERS                                                                  \
 	job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message
 #define TPU_JOB_MODIFY_MESSAGE message

@@ -13,7 +13,7 @@ bool tpu_slurm_node_has_gres(const job_record_t *job, const node_record_t *node)
 
 bool tpu_slurm_lists_sizes(const job_desc_msg_t *submission)
 {
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 	return submission->job_size_str;
 #else
 	(void)submission;
@@ -38,7 +38,7 @@ bool tpu_slurm_in_control(void)
 
 slurm_step_id_t tpu_slurm_step_id(const job_record_t *job, uint32_t step)
 {
-#if TPU_SLURM_SINCE(26, 5)
+#if TPU_SLURM_SINCE(25, 11)
 	slurm_step_id_t id = STEP_ID_FROM_JOB_RECORD(job);
 #else
 	slurm_step_id_t id = { .job_id = job->job_id, .step_het_comp = NO_VAL };
@@ -63,7 +63,7 @@ bitstr_t *tpu_slurm_unreserved_nodes(job_record_t *job)
 	bitstr_t *nodes = NULL;
 	bool overlap = false;
 	int result;
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 	resv_exc_t reserved = { 0 };
 
 	result = job_test_resv(job, &when, false, &nodes, &reserved, &overlap, false);
@@ -81,7 +81,7 @@ bitstr_t *tpu_slurm_unreserved_nodes(job_record_t *job)
 
 node_record_t *tpu_slurm_next_node(bitstr_t *nodes, int *index)
 {
-#if TPU_SLURM_SINCE(24, 11)
+#if TPU_SLURM_SINCE(23, 11)
 	return nodes ? next_node_bitmap(nodes, index) : NULL;
 #else
 	for (int last = nodes ? bit_fls(nodes) : -1; *index <= last; ++*index)

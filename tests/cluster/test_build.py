@@ -74,10 +74,17 @@ def test_source_of_another_slurm_is_refused(tmp_path):
 
 
 def test_unsupported_release_is_refused_before_anything_is_compiled(tmp_path):
-    result = make(*fake_slurm(tmp_path, "0x170b0b", "23.11.11"))
+    result = make(*fake_slurm(tmp_path, "0x1a0b01", "26.11.1"))
     assert result.returncode != 0
-    assert "is 23.11.11, but tpuslice builds only for these releases: 22.05" in result.stdout
+    assert "is 26.11.1, but tpuslice builds only for these releases: 22.05" in result.stdout
+    assert "add UNTESTED_SLURM=1" in result.stdout
     assert not list(tmp_path.rglob("*.o"))
+
+
+def test_a_flag_lets_a_site_try_an_unknown_release(tmp_path):
+    result = make("slurm-source", "UNTESTED_SLURM=1", *fake_slurm(tmp_path, "0x1a0b01", "26.11.1"))
+    assert result.returncode == 0, result.stdout
+    assert "Slurm 26.11.1 is untested" in result.stdout
 
 
 def test_prefix_without_slurm_is_refused(tmp_path):

@@ -35,7 +35,9 @@ def test_a_sites_submit_plugin_keeps_its_admin_comment(own_sandbox):
 
 
 def test_slurmrestd_submits_through_the_comment(sandbox, ordinary_user):
-    is_old = installation().slurm_release < (23, 0)
+    release = installation().slurm_release
+    is_old = release < (23, 0)
+    api = 38 if is_old else 40 if release < (24, 11) else 42
 
     def submit(comment):
         job = {
@@ -47,7 +49,7 @@ def test_slurmrestd_submits_through_the_comment(sandbox, ordinary_user):
         }
         body = json.dumps({"script": "#!/bin/sh\nsrun printenv TPU_TOPOLOGY\n", "job": job})
         request = (
-            f"POST /slurm/v0.0.{38 if is_old else 42}/job/submit HTTP/1.1\r\nHost: localhost\r\n"
+            f"POST /slurm/v0.0.{api}/job/submit HTTP/1.1\r\nHost: localhost\r\n"
             f"Content-Type: application/json\r\nAccept: application/json\r\n"
             f"Connection: close\r\nContent-Length: {len(body)}\r\n\r\n{body}"
         )

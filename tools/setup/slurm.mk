@@ -1,7 +1,7 @@
 # Decides which Slurm the build is for, and gets its source if it came from Debian's packages.
 
 # Slurm's interface for select plugins changes with every release: see select_tpuslice/slurm/.
-SLURM_RELEASES := 22.05 24.11 26.05
+SLURM_RELEASES := 22.05 23.11 24.11 25.05 25.11 26.05
 
 # The compiler's own order.
 SLURM_PREFIX ?= $(if $(wildcard /usr/local/include/slurm/slurm.h),/usr/local,/usr)
@@ -31,8 +31,10 @@ $(FETCHED_SLURM_SRC)/config.h:
 slurm-headers:
 	$(if $(SLURM_VERSION),,$(error No Slurm headers are in $(SLURM_PREFIX)/include. \
 		Run `make setup`, or set SLURM_PREFIX to where Slurm is installed))
-	$(if $(filter $(SLURM_RELEASES:=.%),$(SLURM_VERSION)),,$(error The Slurm in $(SLURM_PREFIX) is \
-		$(SLURM_VERSION), but tpuslice builds only for these releases: $(SLURM_RELEASES)))
+	$(if $(filter $(SLURM_RELEASES:=.%),$(SLURM_VERSION)),,$(if $(filter 1,$(UNTESTED_SLURM)), \
+		$(warning Slurm $(SLURM_VERSION) is untested: run `make test` before you install this build), \
+		$(error The Slurm in $(SLURM_PREFIX) is $(SLURM_VERSION), but tpuslice builds only for these \
+		releases: $(SLURM_RELEASES). To try it all the same, add UNTESTED_SLURM=1)))
 
 slurm-source: slurm-headers $(filter $(FETCHED_SLURM_SRC)/config.h,$(SLURM_SRC)/config.h)
 	$(if $(SLURM_SRC),,$(error The Slurm in $(SLURM_PREFIX) is not from Debian's packages. \

@@ -11,11 +11,15 @@
 #include "src/common/slurm_protocol_api.h"
 #include "src/common/slurm_protocol_pack.h"
 
-#if TPU_SLURM_SINCE(26, 5)
+#if TPU_SLURM_SINCE(25, 5)
 #include "src/interfaces/conn.h"
 #define connection_fd(connection) conn_g_get_fd(connection)
 #define connection_close(connection) conn_g_destroy((connection), true)
+#if TPU_SLURM_SINCE(25, 11)
 #define message_connection(message) ((message)->conn)
+#else
+#define message_connection(message) ((message)->tls_conn)
+#endif
 #else
 #define connection_fd(connection) (connection)
 #define connection_close(connection) close(connection)
