@@ -86,3 +86,17 @@ def test_a_qos_preempts_only_the_jobs_that_it_may(sandbox):
     assert start(sandbox, "4x4x4", "--qos=high")["NodeList"] == "tpu[0016-0031]"
     assert costly.wait_ended().state == "PREEMPTED"
     assert protected.state == cheap.state == "RUNNING"
+
+
+def test_simulate_reads_what_this_sacct_prints(sandbox, tmp_path):
+    job = sandbox.sbatch("--tpu-topology=2x2x2", "--time=5", script="srun sleep 1")
+    job.wait_completed()
+    held = sandbox.sbatch("--tpu-topology=2x2x1", "--hold", "--array=1-3")
+    jobs = f"--jobs={job},{held}"
+    table = ("sacct", jobs, "-P", "-o", "JobID,Submit,Start,End,Elapsed,NNodes,Timelimit,State")
+    wait_until(lambda: "|00:05:00|COMPLETED" in sandbox.output(*table), "the job's record")
+
+    for command in (table, ("sacct", jobs, "--json")):
+        (tmp_path / "history").write_text(sandbox.output(*command))
+        study = json.loads(sandbox.output("tpuslice", "simulate", "--json", tmp_path / "history"))
+        assert [(size["hosts"], size["jobs"]) for size in study["results"][0]["sizes"]] == [(2, 1)]

@@ -219,7 +219,110 @@ START_TEST(static_pools_follow_the_demand_and_share_when_they_must)
 }
 END_TEST
 
-TEST_SUITE("simulation", a_short_job_backfills_and_a_long_one_waits,
+static double use_h(const struct tpu_tally *tally, enum tpu_use use, uint32_t n_hosts)
+{
+	return tally->use_host_s[use] / n_hosts / HOUR;
+}
+
+/* Where the fault falls depends on the seed. */
+static void assert_forming_after_a_fault(uint32_t n_hosts, double forming_h)
+{
+	struct tpu_traced_job jobs[] = { { 0, 100 * HOUR, 100 * HOUR, n_hosts }, UNTIL(10) };
+	struct tpu_scenario scenario = pod_of(3);
+	struct tpu_tally tally = { 0 };
+
+	scenario.jobs = TRACE(jobs);
+	scenario.form_s = HOUR / 4;
+	scenario.deform_s = HOUR / 8;
+	add_one_fault(&scenario);
+	for (uint64_t seed = 1; seed <= 100 && !tally.use_host_s[TPU_USE_RESTARTING]; seed++) {
+		tally = (struct tpu_tally){ 0 };
+		ck_assert_int_eq(tpu_simulate(&scenario, TPU_POLICY_TPUSLICE, seed, &tally, NULL),
+				 TPU_OK);
+	}
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_FORMING, n_hosts), 0.25 + forming_h, 1e-3);
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_REDONE, n_hosts), 0.25, 1e-3);
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_RESTARTING, n_hosts), 0.5, 1e-3);
+}
+
+START_TEST(a_new_slice_waits_for_the_deform_of_its_own_hosts_alone)
+{
+	assert_forming_after_a_fault(8, 0.25);
+	assert_forming_after_a_fault(CUBE, 0.25);
+	assert_forming_after_a_fault(2 * CUBE, 0.125 + 0.25);
+}
+END_TEST
+
+START_TEST(a_hang_costs_the_watchdog_the_work_since_the_checkpoint_and_a_restart_in_place)
+{
+	struct tpu_traced_job jobs[] = { UNTIL(0), UNTIL(20000) };
+	struct tpu_scenario scenario = pod_of(3);
+	struct tpu_tally tally;
+	double n_hangs, all_h = 0;
+
+	scenario.jobs = TRACE(jobs);
+	scenario.followed_hosts = 2 * CUBE;
+	scenario.form_s = HOUR;
+	scenario.mean_hang_s = 2.0 * CUBE * 20 * HOUR;
+	scenario.watchdog_s = HOUR / 4;
+	tally = simulate(scenario, TPU_POLICY_TPUSLICE);
+	n_hangs = (double)tally.n_hangs;
+	ck_assert_double_eq_tol(n_hangs, 20000 / 20.75, 100);
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_HUNG, 2 * CUBE), n_hangs / 4, 0.26);
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_RESTARTING, 2 * CUBE), n_hangs / 2, 0.51);
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_REDONE, 2 * CUBE) / n_hangs, 0.5, 0.05);
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_FORMING, 2 * CUBE), 1, 1e-3);
+	for (enum tpu_use use = 0; use < TPU_USES; use++)
+		all_h += use_h(&tally, use, 2 * CUBE);
+	ck_assert_double_eq_tol(all_h, 20000, 1e-2);
+}
+END_TEST
+
+START_TEST(a_range_starts_on_half_and_regrows_at_the_cost_of_a_restart)
+{
+	struct tpu_traced_job jobs[] = { { 0, 2 * HOUR, 2 * HOUR, CUBE },
+					 { 0, 5 * HOUR, 5 * HOUR, 2 * CUBE },
+					 UNTIL(10) };
+	struct tpu_scenario scenario = pod_of(2);
+	struct tpu_tally tally;
+
+	scenario.jobs = TRACE(jobs);
+	scenario.willing_share = 0.5;
+	ck_assert_double_eq_tol(simulate(scenario, TPU_POLICY_TPUSLICE).willing.wait_s, 2 * HOUR,
+				1);
+	scenario.ranges = true;
+	tally = simulate(scenario, TPU_POLICY_TPUSLICE);
+	ck_assert(tally.willing.n_started == 1 && !tally.willing.wait_s && tally.n_regrown == 1);
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_RESTARTING, 2 * CUBE), 0.5, 1e-3);
+	ck_assert_double_eq_tol(tally.useful_host_s / HOUR, 2 * CUBE + 5 * 2 * CUBE, 1e-2);
+}
+END_TEST
+
+START_TEST(a_move_frees_a_cube_at_the_cost_of_a_restart)
+{
+	struct tpu_traced_job jobs[] = { { 0, HOUR, 20 * HOUR, 8 },
+					 { 0, 20 * HOUR, 20 * HOUR, 8 },
+					 { 1, 20 * HOUR, 20 * HOUR, 4 },
+					 { 2 * HOUR, HOUR, HOUR, CUBE },
+					 UNTIL(30) };
+	struct tpu_scenario scenario = pod_of(2);
+	struct tpu_tally tally;
+
+	scenario.jobs = TRACE(jobs);
+	scenario.willing_share = 1;
+	tally = simulate(scenario, TPU_POLICY_TPUSLICE);
+	ck_assert_double_eq_tol(wait_h(&tally, CUBE), 18, 1e-2);
+	scenario.moves = true;
+	tally = simulate(scenario, TPU_POLICY_TPUSLICE);
+	ck_assert(wait_h(&tally, CUBE) == 0 && tally.n_moved == 1);
+	ck_assert_double_eq_tol(use_h(&tally, TPU_USE_RESTARTING, 4), 0.5, 1e-3);
+}
+END_TEST
+
+TEST_SUITE("simulation", a_new_slice_waits_for_the_deform_of_its_own_hosts_alone,
+	   a_hang_costs_the_watchdog_the_work_since_the_checkpoint_and_a_restart_in_place,
+	   a_range_starts_on_half_and_regrows_at_the_cost_of_a_restart,
+	   a_move_frees_a_cube_at_the_cost_of_a_restart, a_short_job_backfills_and_a_long_one_waits,
 	   a_fault_costs_the_time_since_the_checkpoint_the_repair_and_the_restart,
 	   only_a_preemptible_job_makes_way, a_job_that_can_never_start_is_counted_and_ends_the_run,
 	   drawn_jobs_and_faults_have_the_load_and_availability_asked_for,

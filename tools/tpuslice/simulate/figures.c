@@ -39,6 +39,15 @@ double tpu_row_utilisation(const struct tpu_study_row *row)
 	return 100 * ratio(row->tally.useful_host_s, row->tally.capacity_host_s);
 }
 
+double tpu_row_use(const struct tpu_study_row *row, enum tpu_use use)
+{
+	double all = 0;
+
+	for (enum tpu_use each = 0; each < TPU_USES; each++)
+		all += row->tally.use_host_s[each];
+	return 100 * ratio(row->tally.use_host_s[use], all);
+}
+
 double tpu_row_availability(const struct tpu_study_row *row)
 {
 	return 100 - 100 * ratio(row->tally.down_host_s, row->tally.capacity_host_s);
@@ -58,7 +67,9 @@ struct tpu_name tpu_row_name(const struct tpu_study *study, const struct tpu_stu
 {
 	struct tpu_name name;
 
-	if (study->is_sweep)
+	if (row->what_if)
+		tpu_copy(name.text, sizeof(name.text), row->what_if);
+	else if (study->is_sweep)
 		snprintf(name.text, sizeof(name.text), "%u spare%s", row->spare_cubes,
 			 tpu_plural(row->spare_cubes));
 	else

@@ -45,14 +45,29 @@ static void add_sizes(struct json_object *list, const struct tpu_tally *tally)
 	}
 }
 
+static void set_losses(struct json_object *object, const struct tpu_study_row *row)
+{
+	static const char *const names[TPU_USES] = {
+		[TPU_USE_REDONE] = "redone",   [TPU_USE_HUNG] = "hung",
+		[TPU_USE_FORMING] = "forming", [TPU_USE_RESTARTING] = "restarting",
+		[TPU_USE_WAITING] = "waiting",
+	};
+
+	for (enum tpu_use use = TPU_USE_WORK + 1; use < TPU_USES; use++)
+		set_figure(object, names[use], tpu_row_use(row, use));
+}
+
 static void set_row(struct json_object *object, const struct tpu_study_row *row)
 {
 	const struct tpu_tally *tally = &row->tally;
 
+	tpu_json_set_string(object, "name", row->what_if);
 	tpu_json_set_string(object, "policy", tpu_policy_names[row->policy]);
 	set_count(object, "spare_cubes", row->spare_cubes);
 	set_figure(object, "utilisation_percent", tpu_row_utilisation(row));
 	set_figure(object, "availability_percent", tpu_row_availability(row));
+	set_figure(object, "idle_in_clearings_percent",
+		   100 * tally->cleared_host_s / tally->capacity_host_s);
 	set_waits(object, tpu_figures_of_row(row));
 	set_count(object, "too_large", tally->n_too_large);
 	set_count(object, "hits", tally->n_hits);
@@ -61,6 +76,15 @@ static void set_row(struct json_object *object, const struct tpu_study_row *row)
 	set_count(object, "preempted", tally->n_evictions);
 	set_count(object, "fell_back", tally->n_fallbacks);
 	set_count(object, "held", tally->n_held);
+	set_figure(object, "goodput_percent", tpu_row_use(row, TPU_USE_WORK));
+	set_losses(tpu_json_add_object(object, "lost_percent"), row);
+	set_count(object, "hangs", tally->n_hangs);
+	if (row->what_if) {
+		set_waits(tpu_json_add_object(object, "willing"),
+			  tpu_figures_of_size(&tally->willing));
+		set_count(object, "regrown", tally->n_regrown);
+		set_count(object, "moved", tally->n_moved);
+	}
 	add_sizes(tpu_json_add_array(object, "sizes"), tally);
 }
 
@@ -80,5 +104,9 @@ enum tpu_exit tpu_study_print_json(const struct tpu_study *study)
 		set_count(root, "enough_spare_cubes", enough->spare_cubes);
 	for (size_t i = 0; i < study->n_rows; i++)
 		set_row(tpu_json_push_object(results), &study->rows[i]);
+	if (study->n_what_ifs)
+		results = tpu_json_add_array(root, "what_if");
+	for (size_t i = 0; i < study->n_what_ifs; i++)
+		set_row(tpu_json_push_object(results), &study->what_ifs[i]);
 	return tpu_cli_print_json(root);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "tools/tpuslice/simulate/engine/workload.h"
 #include "tools/tpuslice/simulate/study.h"
 
 #define DEFAULT_BACKLOG 50
@@ -22,6 +23,8 @@ struct words {
 	const char *faults, *fault_hosts, *availability, *fault_rate, *repair_hours;
 	const char *cubes, *checkpoint, *restart, *preempt_below, *set;
 	const char *policies, *seeds, *spare_sweep, *restart_target;
+	const char *form, *deform, *lag, *hang_rate, *watchdog, *job, *willing;
+	bool what_if;
 };
 
 /* These three leave an earlier problem in err, so that a run of them needs one check. */
@@ -107,6 +110,52 @@ static void read_fault_options(struct tpu_error *err, const struct words *words,
 	scenario->checkpoint_s =
 		read_count(err, "checkpoint", words->checkpoint, 1, 100000000, 1800);
 	scenario->restart_s = read_count(err, "restart", words->restart, 0, TPU_DAY_S, 600);
+}
+
+static void read_delay_options(struct tpu_error *err, const struct words *words,
+			       struct tpu_scenario *scenario)
+{
+	double rate = read_decimal(err, "hang-rate", words->hang_rate, 0, 1000, 0);
+
+	scenario->form_s = read_count(err, "form-seconds", words->form, 0, TPU_DAY_S, 0);
+	scenario->deform_s = read_count(err, "deform-seconds", words->deform, 0, TPU_DAY_S, 0);
+	scenario->lag_s = read_count(err, "lag-seconds", words->lag, 0, TPU_DAY_S, 0);
+	scenario->mean_hang_s = rate ? 1000.0 * TPU_DAY_S / rate : 0;
+	refuse_if(err, words->watchdog && !words->hang_rate, "--watchdog needs --hang-rate");
+	scenario->watchdog_s = read_count(err, "watchdog", words->watchdog, 1, 7 * TPU_DAY_S, 600);
+}
+
+static void read_followed_job(struct tpu_error *err, const char *text,
+			      struct tpu_scenario *scenario)
+{
+	struct tpu_shape shape;
+
+	if (!text || err->code)
+		return;
+	if (tpu_shape_parse(text, &shape, err) != TPU_OK ||
+	    tpu_shape_check(tpu_simulated_generation(), shape, err) != TPU_OK) {
+		tpu_error_prefix(err, "--job");
+		return;
+	}
+	scenario->followed_hosts = tpu_shape_hosts(shape, TPU_HOST_CHIPS);
+	refuse_if(err, scenario->followed_hosts > scenario->n_cubes * TPU_CUBE_HOSTS,
+		  "--job is larger than the pod; raise --cubes");
+}
+
+static void plan_what_ifs(struct tpu_study *study)
+{
+	uint32_t n_spares = study->settings->spare_cubes;
+	const struct tpu_study_row rows[TPU_MAX_WHAT_IFS] = {
+		{ "rigid", .spare_cubes = n_spares },
+		{ "ranges", .ranges = true, .spare_cubes = n_spares },
+		{ "movable", .moves = true, .spare_cubes = n_spares },
+		{ "both", .ranges = true, .moves = true, .spare_cubes = n_spares },
+		{ "one more spare", .spare_cubes = n_spares + 1 },
+	};
+
+	study->what_ifs = study->rows + study->n_rows;
+	study->n_what_ifs = TPU_COUNT(rows) - (n_spares + 1 >= study->scenario.n_cubes);
+	memcpy(study->what_ifs, rows, sizeof(rows));
 }
 
 static bool lists(const char *list, const char *word, size_t *n_listed)
@@ -206,19 +255,26 @@ static enum tpu_exit read_words(const struct words *words, struct tpu_study *stu
 	struct tpu_scenario *scenario = &study->scenario;
 	struct tpu_error err = { 0 };
 
-	study->rows = tpu_alloc(TPU_MAX_SWEPT_SPARES + 1, sizeof(*study->rows));
+	study->rows = tpu_alloc(TPU_MAX_SWEPT_SPARES + 1 + TPU_MAX_WHAT_IFS, sizeof(*study->rows));
 	scenario->n_cubes = read_count(&err, "cubes", words->cubes, 1, MAX_CUBES, 64);
 	scenario->preempt_below_hosts = read_count(&err, "preempt-below", words->preempt_below, 2,
 						   MAX_CUBES * TPU_CUBE_HOSTS, 0);
 	study->n_seeds = read_count(&err, "seeds", words->seeds, 1, 1000, 1);
 	read_job_options(&err, words, scenario);
 	read_fault_options(&err, words, scenario);
+	read_delay_options(&err, words, scenario);
+	read_followed_job(&err, words->job, scenario);
+	scenario->willing_share =
+		read_decimal(&err, "willing", words->willing, 1, PERCENT, 50) / PERCENT;
 	plan_rows(&err, words, study);
 	read_settings(&err, words->set, study);
 	if (err.code)
 		return tpu_cli_usage_error("simulate", "%s", err.text);
 	if (read_traces(words, study, &err) != TPU_OK)
 		return tpu_cli_fail(&err);
+	if (words->what_if || words->willing ||
+	    (study->jobs.has_sacct && !study->is_sweep && !words->policies))
+		plan_what_ifs(study);
 	return TPU_EXIT_OK;
 }
 
@@ -226,9 +282,10 @@ static const struct tpu_cli_usage usage_text = {
 	.operands = "[TRACE]...",
 	.max_operands = INT32_MAX,
 	.description = "Replay jobs and faults on one pod, through tpuslice's own placement and\n"
-		       "recovery and through three baselines. A TRACE is SWF, or CSV with\n"
-		       "submission_time, duration and num_gpu; it may be gzipped or a tar\n"
-		       "archive. Several are merged. With none, jobs are made up.",
+		       "recovery and through three baselines. A TRACE is what sacct prints with\n"
+		       "-P or --json, SWF, or CSV with submission_time, duration and num_gpu; it\n"
+		       "may be gzipped or a tar archive. Several are merged. With none, jobs are\n"
+		       "made up.",
 	.examples =
 		"tpuslice simulate --availability 99.5\n"
 		"tpuslice simulate jobs.csv --faults faults.json --fault-hosts 400 --svg a.svg\n"
@@ -257,6 +314,20 @@ bool tpu_study_prepare(struct tpu_study *study, int argc, char **argv, enum tpu_
 		{ "checkpoint", "SECONDS", "between a job's checkpoints (1800)",
 		  .text = &w.checkpoint },
 		{ "restart", "SECONDS", "that a restart takes (600)", .text = &w.restart },
+		{ "form-seconds", "N", "that the fabric takes to form a slice (0)",
+		  .text = &w.form },
+		{ "deform-seconds", "N", "to deform one (0)", .text = &w.deform },
+		{ "lag-seconds", "N", "to show a fault (0)", .text = &w.lag },
+		{ "hang-rate", "N", "hangs per 1,000 host-days of running (0)",
+		  .text = &w.hang_rate },
+		{ "watchdog", "SECONDS", "until a hung job is restarted (600)",
+		  .text = &w.watchdog },
+		{ "job", "SHAPE", "add a job that never ends, and give its goodput",
+		  .text = &w.job },
+		{ "what-if", NULL, "also try ranges, movable jobs and a spare cube",
+		  .flag = &w.what_if },
+		{ "willing", "PCT", "of the jobs that would bend for that (50)",
+		  .text = &w.willing },
 		{ "set", "SETTINGS", "of tpuslice.conf: 'SpareCubes=1 FallbackAfter=300'",
 		  .text = &w.set },
 		{ "preempt-below", "HOSTS", "smaller jobs may be preempted by the others",

@@ -2,26 +2,73 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "tools/tpuslice/simulate/study.h"
 
-static enum tpu_status run_rows(struct tpu_study *study, struct tpu_error *err)
-{
-	for (size_t i = 0; i < study->n_rows; i++) {
-		struct tpu_study_row *row = &study->rows[i];
-		struct tpu_scenario scenario = study->scenario;
-		struct tpu_config settings = *study->settings;
+#define QUIET_MS 3000
+#define TERMINAL_INTERVAL_MS 250
+#define LOG_INTERVAL_MS 10000
+#define CLEAR_LINE "\r\033[K"
 
-		settings.spare_cubes = row->spare_cubes;
-		scenario.settings = &settings;
-		for (uint32_t run = 0; run < study->n_seeds; run++) {
-			if (tpu_simulate(&scenario, row->policy, study->first_seed + run,
-					 &row->tally, err) != TPU_OK)
-				return err->code;
-		}
+struct progress {
+	size_t n_runs;
+	size_t n_done;
+	int64_t due_ms;
+	bool on_terminal;
+	bool shown;
+};
+
+static void show_progress(double share, void *context)
+{
+	struct progress *progress = context;
+
+	if (tpu_now_ms() < progress->due_ms)
+		return;
+	fprintf(stderr, "%ssimulating: %.0f%%, run %zu of %zu%s",
+		progress->on_terminal ? CLEAR_LINE : "",
+		100 * ((double)progress->n_done + share) / (double)progress->n_runs,
+		progress->n_done + 1, progress->n_runs, progress->on_terminal ? "" : "\n");
+	progress->due_ms =
+		tpu_now_ms() + (progress->on_terminal ? TERMINAL_INTERVAL_MS : LOG_INTERVAL_MS);
+	progress->shown = true;
+}
+
+static enum tpu_status run_row(const struct tpu_study *study, struct tpu_study_row *row,
+			       struct progress *progress, struct tpu_error *err)
+{
+	struct tpu_scenario scenario = study->scenario;
+	struct tpu_config settings = *study->settings;
+
+	settings.spare_cubes = row->spare_cubes;
+	scenario.settings = &settings;
+	scenario.ranges = row->ranges;
+	scenario.moves = row->moves;
+	scenario.progress = show_progress;
+	scenario.progress_context = progress;
+	for (uint32_t run = 0; run < study->n_seeds; run++, progress->n_done++) {
+		if (tpu_simulate(&scenario, row->policy, study->first_seed + run, &row->tally,
+				 err) != TPU_OK)
+			return err->code;
 	}
 	return TPU_OK;
+}
+
+static enum tpu_status run_rows(struct tpu_study *study, struct tpu_error *err)
+{
+	size_t n_rows = study->n_rows + study->n_what_ifs;
+	struct progress progress = { .n_runs = n_rows * study->n_seeds,
+				     .due_ms = tpu_now_ms() + QUIET_MS,
+				     .on_terminal = isatty(STDERR_FILENO) };
+	enum tpu_status status = TPU_OK;
+
+	for (size_t i = 0; i < n_rows && status == TPU_OK; i++)
+		status = run_row(study, &study->rows[i], &progress, err);
+	if (progress.shown && progress.on_terminal)
+		fputs(CLEAR_LINE, stderr);
+	return status;
 }
 
 /* A path of NULL is standard output. */

@@ -6,8 +6,13 @@
 
 #define TPU_MAX_SWEPT_SPARES 32
 
+#define TPU_MAX_WHAT_IFS 5
+
 /* A policy or, in a sweep, a number of spare cubes. */
 struct tpu_study_row {
+	const char *what_if; /* its name, if it is one */
+	bool ranges;
+	bool moves;
 	enum tpu_policy policy;
 	uint32_t spare_cubes;
 	struct tpu_tally tally;
@@ -25,6 +30,8 @@ struct tpu_study {
 	double restart_target; /* the share of restarts that should be instant */
 	struct tpu_study_row *rows;
 	size_t n_rows;
+	struct tpu_study_row *what_ifs; /* they follow the rows; the first changes nothing */
+	size_t n_what_ifs;
 
 	const char *svg_path;
 	bool as_json;
@@ -46,6 +53,8 @@ struct tpu_figures {
 struct tpu_figures tpu_figures_of_size(const struct tpu_size_tally *size);
 struct tpu_figures tpu_figures_of_row(const struct tpu_study_row *row);
 double tpu_row_utilisation(const struct tpu_study_row *row);
+/* Of the jobs' time from their first start on; that of TPU_USE_WORK is goodput. */
+double tpu_row_use(const struct tpu_study_row *row, enum tpu_use use);
 double tpu_row_availability(const struct tpu_study_row *row);
 double tpu_row_instant_restarts(const struct tpu_study_row *row);
 double tpu_row_restart_wait_min(const struct tpu_study_row *row);

@@ -22,6 +22,8 @@ static void describe_jobs(const struct tpu_study *study, struct tpu_text *out)
 		tpu_text_printf(out, ", %u always waiting", scenario->backlog);
 	else if (!scenario->jobs)
 		tpu_text_printf(out, " at %g%% load", 100 * scenario->load);
+	if (scenario->followed_hosts)
+		tpu_text_printf(out, "; one more of %u hosts throughout", scenario->followed_hosts);
 	if (n_too_large)
 		tpu_text_printf(out, "; %" PRIu64 " left out as larger than the pod", n_too_large);
 	if (study->jobs.n_skipped)
@@ -47,6 +49,24 @@ static void describe_faults(const struct tpu_study *study, struct tpu_text *out)
 	}
 	tpu_text_printf(out, "; checkpoint every %ld s, restart in %ld s\n",
 			(long)scenario->checkpoint_s, (long)scenario->restart_s);
+}
+
+static bool has_delays(const struct tpu_scenario *scenario)
+{
+	return scenario->form_s || scenario->deform_s || scenario->lag_s || scenario->mean_hang_s;
+}
+
+static void describe_delays(const struct tpu_scenario *scenario, struct tpu_text *out)
+{
+	if (!has_delays(scenario))
+		return;
+	tpu_text_printf(out,
+			"Fabric: forms in %ld s, deforms in %ld s, shows a fault after %ld s\n",
+			(long)scenario->form_s, (long)scenario->deform_s, (long)scenario->lag_s);
+	if (scenario->mean_hang_s)
+		tpu_text_printf(out, "Hangs: %.3g per 1,000 host-days, ended after %ld s\n",
+				1000.0 * TPU_DAY_S / scenario->mean_hang_s,
+				(long)scenario->watchdog_s);
 }
 
 static void describe_settings(const struct tpu_study *study, struct tpu_text *out)
@@ -76,6 +96,7 @@ void tpu_study_describe(const struct tpu_study *study, struct tpu_text *out)
 			tpu_plural(study->n_seeds), study->first_seed);
 	describe_jobs(study, out);
 	describe_faults(study, out);
+	describe_delays(&study->scenario, out);
 	describe_settings(study, out);
 }
 
@@ -105,6 +126,51 @@ static void add_summary(const struct tpu_study *study, struct tpu_text *out)
 		number_cell(&table, figures.longest_wait_h, " h");
 		tpu_table_cell(&table, "%" PRIu64, row->tally.n_hits);
 		number_cell(&table, tpu_row_instant_restarts(row), "%");
+		number_cell(&table, tpu_row_restart_wait_min(row), " min");
+	}
+	tpu_table_flush(&table, out);
+}
+
+static void add_goodput(const struct tpu_study *study, struct tpu_text *out)
+{
+	struct tpu_table table = { .alignment = "lrrrrrr" };
+
+	if (study->scenario.followed_hosts)
+		tpu_text_printf(out, "\nThe time of the job of %u hosts",
+				study->scenario.followed_hosts);
+	else
+		tpu_text_printf(out, "\nThe jobs' time");
+	tpu_text_printf(out, ", from the first start on:\n");
+	tpu_table_header(&table, "|GOODPUT|REDONE|HUNG|FORMING|RESTARTING|WAITING");
+	for (size_t i = 0; i < study->n_rows; i++) {
+		tpu_table_cell(&table, "%s", tpu_row_name(study, &study->rows[i]).text);
+		for (enum tpu_use use = 0; use < TPU_USES; use++)
+			number_cell(&table, tpu_row_use(&study->rows[i], use), "%");
+	}
+	tpu_table_flush(&table, out);
+}
+
+static void add_what_ifs(const struct tpu_study *study, struct tpu_text *out)
+{
+	struct tpu_table table = { .alignment = "lrrrrrrrr" };
+
+	tpu_text_printf(out,
+			"\nWhat if %g%% of the jobs took half their chips, or could be moved?\n",
+			100 * study->scenario.willing_share);
+	tpu_table_header(&table,
+			 "|UTILISATION|GAIN|UNSTARTED|MEAN WAIT|THEIR WAIT|REGROWN|MOVED|BACK IN");
+	for (size_t i = 0; i < study->n_what_ifs; i++) {
+		const struct tpu_study_row *row = &study->what_ifs[i];
+
+		tpu_table_cell(&table, "%s", row->what_if);
+		number_cell(&table, tpu_row_utilisation(row), "%");
+		tpu_table_cell(&table, "%+.1f",
+			       tpu_row_utilisation(row) - tpu_row_utilisation(study->what_ifs));
+		tpu_table_cell(&table, "%" PRIu64, tpu_figures_of_row(row).n_unstarted);
+		number_cell(&table, tpu_figures_of_row(row).mean_wait_h, " h");
+		number_cell(&table, tpu_figures_of_size(&row->tally.willing).mean_wait_h, " h");
+		tpu_table_cell(&table, "%" PRIu64, row->tally.n_regrown);
+		tpu_table_cell(&table, "%" PRIu64, row->tally.n_moved);
 		number_cell(&table, tpu_row_restart_wait_min(row), " min");
 	}
 	tpu_table_flush(&table, out);
@@ -194,8 +260,12 @@ void tpu_study_text(const struct tpu_study *study, struct tpu_text *out)
 	tpu_text_printf(out, "\n");
 	add_summary(study, out);
 	add_side_effects(study, out);
+	if (has_delays(&study->scenario) || study->scenario.followed_hosts)
+		add_goodput(study, out);
 	if (study->is_sweep)
 		add_advice(study, out);
 	else
 		add_sizes(study, out);
+	if (study->n_what_ifs)
+		add_what_ifs(study, out);
 }

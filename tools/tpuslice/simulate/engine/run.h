@@ -2,6 +2,8 @@
 #pragma once
 
 #include "lib/policy/placement/clearing.h"
+#include "lib/policy/placement/defragment.h"
+#include "lib/policy/placement/largest.h"
 #include "lib/policy/recovery/sizes.h"
 #include "tools/tpuslice/simulate/engine/agenda.h"
 #include "tools/tpuslice/simulate/engine/outages.h"
@@ -13,16 +15,24 @@ struct job {
 	struct tpu_arrival arrival;
 	bool measured; /* it arrived in the measured time */
 	bool has_run;
-	double work_s; /* still to do, on the size that it asked for */
+	bool followed;
+	bool willing;
+	uint32_t least_size; /* that it would start on */
+	uint32_t n_moves;
+	struct tpu_random random; /* for its hangs */
+	double work_s;            /* still to do, on the size that it asked for */
 
 	uint32_t size; /* of the attempt, or of the one that it waits for */
 	time_t queued_at;
 	time_t start;
-	time_t ready; /* it has loaded its checkpoint */
+	time_t launch;      /* its slice is formed or, after a hang, the watchdog has ended it */
+	time_t ready;       /* it has loaded its checkpoint */
+	bool hung;          /* before this launch */
+	bool will_hang;     /* at its alarm */
+	uint32_t last_size; /* of the attempt that ended */
 
 	bool recovering;
 	time_t hit_at;
-	uint32_t hit_size;
 	uint32_t n_in_a_row;
 	bool has_claim;
 
@@ -41,6 +51,7 @@ struct run {
 	enum tpu_policy policy;
 	struct tpu_tally *tally;
 	uint32_t n_hosts;
+	uint64_t seed;
 
 	time_t now;
 	time_t measured_until; /* TPU_FOREVER until the last job of a trace has arrived */
@@ -55,9 +66,11 @@ struct run {
 	uint32_t n_arrived;
 	uint64_t n_unstarted; /* of the measured jobs */
 
-	struct job **queue; /* recovering jobs first, then by age */
+	/* Recovering jobs first, then by age. It slides along its store, so depth costs no time. */
+	struct job **queue;
 	size_t n_queued;
-	size_t queue_capacity;
+	struct job **store;
+	size_t store_capacity;
 	struct job **running; /* by allocation, which is the job's first host */
 
 	struct tpu_pod pod;
@@ -67,6 +80,8 @@ struct run {
 	struct tpu_shape shapes[TPU_MAX_SIZES];
 	struct tpu_clearing *clearing;
 	uint64_t *eviction_costs; /* by allocation */
+	time_t *deformed_at;      /* by host */
+	struct tpu_mover *movers; /* scratch */
 	uint32_t *hosts;          /* scratch */
 	time_t *releases;         /* scratch */
 };
@@ -83,9 +98,22 @@ time_t tpu_job_limit_s(const struct run *run, const struct job *job, uint32_t si
 void tpu_jobs_admit(struct run *run);
 void tpu_job_start(struct run *run, size_t place_in_queue, const struct tpu_placement *placement);
 void tpu_job_finish(struct run *run, struct job *job);
+/* For a job that is still in the queue when the run ends. */
+void tpu_job_abandon(struct run *run, struct job *job);
+/* These two change only the board. */
+void tpu_job_set_aside(struct run *run, const struct job *job);
+void tpu_job_occupy(struct run *run, const struct job *job, time_t release);
+void tpu_job_hang(struct run *run, struct job *job);
+/* It is warned, and so loses no work, but pays for a restart. */
+void tpu_job_move(struct run *run, struct job *job, const struct tpu_placement *placement);
 void tpu_job_hit(struct run *run, struct job *job);
 /* Lets a recovering job's claim lapse and picks its shape. */
 void tpu_job_recover(struct run *run, struct job *job);
+
+/* bend.c. Both return whether they moved a job. */
+bool tpu_bend_defragment(struct run *run, const struct job *waiter);
+/* A job that would run past planned_start keeps off the planned hosts. */
+bool tpu_bend_regrow(struct run *run, const uint16_t *planned, time_t planned_start);
 
 /* schedule.c. Starts all that can start now. */
 void tpu_schedule(struct run *run);
@@ -93,6 +121,11 @@ void tpu_schedule(struct run *run);
 static inline bool is_tpuslice(const struct run *run)
 {
 	return run->policy == TPU_POLICY_TPUSLICE;
+}
+
+static inline bool has_range(const struct job *job)
+{
+	return job->least_size < job->arrival.size;
 }
 
 static inline bool is_preemptible(const struct run *run, const struct job *job)

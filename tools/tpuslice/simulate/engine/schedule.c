@@ -43,6 +43,16 @@ static bool is_worth_trying(const struct run *run, const struct pass *pass, cons
 	       has_own_rights(run, job);
 }
 
+static bool place(struct run *run, const struct job *job, struct tpu_query *query,
+		  struct tpu_placement *placement)
+{
+	struct tpu_shape shapes[] = { run->shapes[job->arrival.size], query->shape };
+
+	if (!has_range(job))
+		return tpu_site_place(run, query, placement);
+	return tpu_place_largest(run->board, query, shapes, TPU_COUNT(shapes), placement) == TPU_OK;
+}
+
 static bool place_now(struct run *run, struct pass *pass, const struct job *job,
 		      struct tpu_placement *placement)
 {
@@ -59,7 +69,7 @@ static bool place_now(struct run *run, struct pass *pass, const struct job *job,
 	}
 	query.allowed = allowed;
 	query.not_after = run->now;
-	if (tpu_site_place(run, &query, placement))
+	if (place(run, job, &query, placement))
 		return true;
 	if (!has_own_rights(run, job))
 		pass->refused_limit_s[job->size] = query.duration_s;
@@ -69,6 +79,8 @@ static bool place_now(struct run *run, struct pass *pass, const struct job *job,
 /* Saves the time of making a plan that nothing could disturb. */
 static bool could_backfill(const struct run *run, const struct pass *pass, size_t place_in_queue)
 {
+	if (is_tpuslice(run) && run->scenario->ranges && pass->n_idle)
+		return true;
 	for (size_t i = place_in_queue + 1; i < run->n_queued && i < MAX_JOBS_TESTED; i++) {
 		const struct job *job = run->queue[i];
 
@@ -85,7 +97,7 @@ static void plan(struct run *run, struct pass *pass, const struct job *job)
 	struct tpu_query query = tpu_site_query(run, job, job->size);
 	struct tpu_placement placement;
 
-	if (!tpu_site_place(run, &query, &placement))
+	if (!place(run, job, &query, &placement))
 		return;
 	pass->has_plan = true;
 	pass->planned_start = placement.start;
@@ -105,7 +117,7 @@ static void review_clearing(struct run *run)
 {
 	if (!is_tpuslice(run))
 		return;
-	for (size_t i = 0; i < run->n_queued; i++) {
+	for (size_t i = 0; i < run->n_queued && i < MAX_JOBS_TESTED; i++) {
 		struct job *job = run->queue[i];
 		struct tpu_waiter waiter = { .job = job,
 					     .n_hosts = tpu_size_hosts(job->size),
@@ -114,6 +126,15 @@ static void review_clearing(struct run *run)
 		tpu_clearing_offer(run->clearing, &waiter, run->now);
 	}
 	tpu_clearing_review(run->clearing, run->board, query_of_waiter, run);
+}
+
+/* Only for the job that is next in line, since another could lose the cube to it. */
+static bool place_after_moves(struct run *run, struct pass *pass, const struct job *job,
+			      struct tpu_placement *placement)
+{
+	return is_tpuslice(run) && run->scenario->moves && !pass->has_plan &&
+	       tpu_size_hosts(job->size) <= pass->n_idle && tpu_bend_defragment(run, job) &&
+	       place_now(run, pass, job, placement);
 }
 
 void tpu_schedule(struct run *run)
@@ -130,7 +151,8 @@ void tpu_schedule(struct run *run)
 
 		if (job->recovering && is_tpuslice(run))
 			tpu_job_recover(run, job);
-		if (!is_worth_trying(run, &pass, job) || !place_now(run, &pass, job, &placement)) {
+		if (!(is_worth_trying(run, &pass, job) && place_now(run, &pass, job, &placement)) &&
+		    !place_after_moves(run, &pass, job, &placement)) {
 			if (!pass.has_plan && !could_backfill(run, &pass, i))
 				return;
 			if (!pass.has_plan)
@@ -148,4 +170,8 @@ void tpu_schedule(struct run *run)
 		}
 		take_stock(run, &pass);
 	}
+	/* What a job leaves behind may let another start. */
+	if (is_tpuslice(run) && run->scenario->ranges && pass.n_idle &&
+	    tpu_bend_regrow(run, pass.planned, pass.planned_start))
+		wake_by(run, run->now + 1);
 }

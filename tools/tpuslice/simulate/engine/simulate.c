@@ -3,6 +3,8 @@
 
 #include "tools/tpuslice/simulate/engine/run.h"
 
+#define EVENTS_PER_PROGRESS 1024
+
 static void change_host(struct run *run, uint32_t host)
 {
 	struct tpu_cube_state *state = &run->board->cubes[host / TPU_CUBE_HOSTS];
@@ -25,10 +27,14 @@ static void change_host(struct run *run, uint32_t host)
 static void ring_alarms(struct run *run)
 {
 	for (struct tpu_alarm alarm; (alarm = tpu_agenda_next(&run->agenda)).time <= run->now;) {
-		if (alarm.id / run->n_hosts == ALARM_JOB_END)
-			tpu_job_finish(run, run->running[alarm.id % run->n_hosts]);
-		else
+		struct job *job = run->running[alarm.id % run->n_hosts];
+
+		if (alarm.id / run->n_hosts == ALARM_HOST)
 			change_host(run, alarm.id);
+		else if (job->will_hang)
+			tpu_job_hang(run, job);
+		else
+			tpu_job_finish(run, job);
 	}
 }
 
@@ -46,15 +52,40 @@ static time_t next_event(const struct run *run)
 	return run->now < run->measured_until ? earlier(next, run->measured_until) : next;
 }
 
+static double share_done(const struct run *run)
+{
+	if (run->scenario->jobs)
+		return (double)(run->n_arrived - run->n_unstarted) /
+		       (double)run->scenario->jobs->n_jobs;
+	return (double)earlier(run->now, run->measured_until) / (double)run->measured_until;
+}
+
+static void count_unused_hosts(struct run *run, double span_s)
+{
+	bool clears = false;
+	uint32_t n_idle = 0;
+
+	run->tally->down_host_s += run->n_down * span_s;
+	for (uint32_t cube = 0; cube < run->inventory.n_cubes; cube++) {
+		const struct tpu_cube_state *state = &run->board->cubes[cube];
+
+		n_idle += __builtin_popcount(state->working & ~state->busy);
+		clears |= state->closure != NULL;
+	}
+	run->tally->cleared_host_s += clears ? n_idle * span_s : 0;
+}
+
 static void play(struct run *run)
 {
 	const time_t grace_s = (time_t)TPU_GRACE_DAYS * TPU_DAY_S;
 	time_t last_arrival = 0;
 
-	for (;;) {
+	for (uint64_t n_events = 0;; n_events++) {
 		uint32_t n_arrived = run->n_arrived;
 		time_t next;
 
+		if (run->scenario->progress && n_events % EVENTS_PER_PROGRESS == 0)
+			run->scenario->progress(share_done(run), run->scenario->progress_context);
 		run->wake_at = TPU_FOREVER;
 		ring_alarms(run);
 		tpu_schedule(run);
@@ -66,7 +97,7 @@ static void play(struct run *run)
 			run->measured_until = run->now;
 		next = next_event(run);
 		if (run->now < run->measured_until)
-			run->tally->down_host_s += (double)run->n_down * (double)(next - run->now);
+			count_unused_hosts(run, (double)(next - run->now));
 		else if (!run->n_unstarted || next > run->measured_until + grace_s)
 			return;
 		run->now = next;
@@ -79,6 +110,8 @@ static void set_up(struct run *run, uint64_t seed)
 	run->outages = tpu_alloc(run->n_hosts, sizeof(*run->outages));
 	run->running = tpu_alloc(run->n_hosts, sizeof(*run->running));
 	run->eviction_costs = tpu_alloc(run->n_hosts, sizeof(*run->eviction_costs));
+	run->deformed_at = tpu_alloc(run->n_hosts, sizeof(*run->deformed_at));
+	run->movers = tpu_alloc(run->n_hosts, sizeof(*run->movers));
 	tpu_agenda_init(&run->agenda, ALARM_GROUPS * run->n_hosts);
 	tpu_site_build(run);
 	tpu_outages_start(run->scenario, seed, run->outages);
@@ -94,10 +127,12 @@ static void tear_down(struct run *run)
 			tpu_job_finish(run, run->running[allocation]);
 	}
 	for (size_t i = 0; i < run->n_queued; i++)
-		free(run->queue[i]);
+		tpu_job_abandon(run, run->queue[i]);
 	tpu_site_clear(run);
 	tpu_agenda_clear(&run->agenda);
-	free(run->queue);
+	free(run->store);
+	free(run->deformed_at);
+	free(run->movers);
 	free(run->outages);
 	free(run->running);
 	free(run->eviction_costs);
@@ -120,6 +155,7 @@ enum tpu_status tpu_simulate(const struct tpu_scenario *scenario, enum tpu_polic
 		.scenario = scenario,
 		.policy = policy,
 		.tally = tally,
+		.seed = seed,
 		.n_hosts = scenario->n_cubes * TPU_CUBE_HOSTS,
 		.now = 1, /* placement takes 0 for "no time" */
 		.measured_until =

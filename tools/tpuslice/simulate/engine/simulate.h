@@ -56,10 +56,36 @@ struct tpu_scenario {
 
 	time_t checkpoint_s;
 	time_t restart_s;
+	time_t form_s;
+	time_t deform_s;
+	time_t lag_s;       /* until a fault shows */
+	double mean_hang_s; /* for each host of a running job; 0 for no hangs */
+	time_t watchdog_s;
+
+	/* If not 0: one more job, which comes first and never ends. Goodput is then its alone. */
+	uint32_t followed_hosts;
+	double willing_share; /* of the jobs, evenly spread, that would bend */
 
 	/* These count only for TPU_POLICY_TPUSLICE. */
 	const struct tpu_config *settings;
 	uint32_t preempt_below_hosts; /* larger jobs may preempt those below this; 0 for none */
+	bool ranges;                  /* willing jobs take half their hosts, and regrow */
+	bool moves;                   /* they may be moved, to free a cube */
+
+	/* May be NULL. Called now and then with the share of the run that is done. */
+	void (*progress)(double share, void *context);
+	void *progress_context;
+};
+
+/* What a job's time goes to, from its first start on. */
+enum tpu_use {
+	TPU_USE_WORK,
+	TPU_USE_REDONE,
+	TPU_USE_HUNG,
+	TPU_USE_FORMING,
+	TPU_USE_RESTARTING,
+	TPU_USE_WAITING,
+	TPU_USES
 };
 
 struct tpu_size_tally {
@@ -74,8 +100,11 @@ struct tpu_tally {
 	double capacity_host_s;
 	double useful_host_s;
 	double down_host_s;
+	double cleared_host_s; /* idle while cubes are being cleared for a starving job */
 	struct tpu_size_tally sizes[TPU_MAX_SIZES];
+	struct tpu_size_tally willing;
 	uint64_t n_too_large;
+	double use_host_s[TPU_USES];
 
 	/* Of jobs with at least a cube, which are those that spare cubes are for. */
 	uint64_t n_hits;
@@ -86,6 +115,9 @@ struct tpu_tally {
 	uint64_t n_fallbacks;
 	uint64_t n_evictions;
 	uint64_t n_held;
+	uint64_t n_hangs;
+	uint64_t n_regrown;
+	uint64_t n_moved;
 };
 
 enum tpu_status tpu_simulate(const struct tpu_scenario *scenario, enum tpu_policy policy,

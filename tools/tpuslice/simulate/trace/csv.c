@@ -9,11 +9,13 @@
 
 #define SEPARATORS ",;\t|"
 #define MAX_CELLS 256
+#define HEAD_BYTES 4096
 #define ABSENT SIZE_MAX
 
 struct cells {
 	char *at[MAX_CELLS];
 	size_t count;
+	char *beyond; /* the rest of a line with more than MAX_CELLS */
 	bool unclosed_quote;
 	size_t n_filled; /* up to the last that is not empty */
 };
@@ -27,6 +29,7 @@ struct layout {
 	size_t n_found;
 	const struct tpu_column *missing;
 	const struct tpu_column *doubled;
+	const struct tpu_column *too_far;
 };
 
 bool tpu_same_word(const char *a, const char *b)
@@ -72,6 +75,7 @@ static void split(char *line, char separator, struct cells *cells)
 		if (*cells->at[cells->count++])
 			cells->n_filled = cells->count;
 	}
+	cells->beyond = line;
 }
 
 static bool names_column(const char *cell, const struct tpu_column *column)
@@ -81,6 +85,38 @@ static bool names_column(const char *cell, const struct tpu_column *column)
 			return true;
 	}
 	return false;
+}
+
+bool tpu_csv_mentions(const char *text, const struct tpu_column *column)
+{
+	char head[HEAD_BYTES] = "";
+
+	memcpy(head, text, strnlen(text, sizeof(head) - 1));
+	for (char *rest = head; rest;) {
+		char *cell = strsep(&rest, SEPARATORS "\r\n");
+
+		if (names_column(cell, column))
+			return true;
+		while (cell) {
+			if (names_column(strsep(&cell, " "), column))
+				return true;
+		}
+	}
+	return false;
+}
+
+static void look_beyond(char *rest, struct layout *layout)
+{
+	for (bool unclosed_quote; rest;) {
+		const char *cell = cut_cell(&rest, layout->separator, &unclosed_quote);
+
+		for (size_t c = 0; c < layout->n_columns; c++) {
+			if (layout->place[c] == ABSENT && names_column(cell, &layout->columns[c])) {
+				layout->too_far = &layout->columns[c];
+				layout->n_found++;
+			}
+		}
+	}
 }
 
 static void match_columns(const struct cells *cells, struct layout *layout)
@@ -93,7 +129,7 @@ static void match_columns(const struct cells *cells, struct layout *layout)
 		for (size_t i = 0; i < cells->n_filled; i++) {
 			if (!names_column(cells->at[i], column))
 				continue;
-			if (layout->place[c] != ABSENT)
+			if (layout->place[c] != ABSENT && !column->has_twins)
 				layout->doubled = column;
 			layout->place[c] = i;
 		}
@@ -116,6 +152,7 @@ static void try_as_header(const char *line, struct layout *best)
 
 		split(copy, *separator, &cells);
 		match_columns(&cells, &layout);
+		look_beyond(cells.beyond, &layout);
 		free(copy);
 		if (layout.n_found > best->n_found)
 			*best = layout;
@@ -147,6 +184,10 @@ static enum tpu_status find_header(struct tpu_lines *lines, struct layout *layou
 	}
 	if (!layout->n_found)
 		return fail_without_header(layout, err);
+	if (layout->too_far)
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"line %zu: only the first %d columns are read; move %s among them",
+				nearest_line, MAX_CELLS, layout->too_far->names[0]);
 	if (layout->missing)
 		return tpu_fail(err, TPU_BAD_INPUT, "line %zu: the header lacks the column %s",
 				nearest_line, layout->missing->names[0]);

@@ -14,6 +14,7 @@
 struct tpu_column {
 	const char *names[TPU_CSV_MAX_NAMES]; /* messages use the first */
 	bool optional;
+	bool has_twins; /* several of the names may be there; the last column counts */
 };
 
 struct tpu_row {
@@ -28,6 +29,9 @@ typedef enum tpu_status tpu_row_reader(const struct tpu_row *row, void *context,
 /* Cuts up text and calls read for each row. An error gains the line's number. */
 enum tpu_status tpu_csv_read(char *text, const struct tpu_column *columns, size_t n_columns,
 			     tpu_row_reader *read, void *context, struct tpu_error *err);
+
+/* Whether some word in the first lines of text is a name of the column. */
+bool tpu_csv_mentions(const char *text, const struct tpu_column *column);
 
 /* A number from 0 to max. It may have a decimal comma, unless that could be a thousands mark. */
 enum tpu_status tpu_row_number(const struct tpu_row *row, size_t column, double max, double *value,

@@ -9,6 +9,7 @@
 #include "lib/base/json.h"
 #include "lib/base/text.h"
 #include "tools/tpuslice/simulate/trace/csv.h"
+#include "tools/tpuslice/simulate/trace/skim.h"
 
 #define MAX_DAYS 1e5
 
@@ -80,21 +81,42 @@ static enum tpu_status read_json_event(struct json_object *object, struct events
 	return read_event(&row, events, err);
 }
 
+/* Of a text that is small enough, json-c says what is wrong and where. */
+static enum tpu_status check_syntax(const char *text, struct tpu_error *err)
+{
+	size_t length = strlen(text);
+	struct json_object *value = NULL;
+
+	if (length <= TPU_MAX_SKIMMED_KIB << 10 &&
+	    tpu_json_parse(text, length, &value, err) != TPU_OK)
+		return err->code;
+	json_object_put(value);
+	return TPU_OK;
+}
+
 static enum tpu_status read_json(const char *text, struct events *events, struct tpu_error *err)
 {
-	struct json_object *list;
-	enum tpu_status status = tpu_json_parse(text, strlen(text), &list, err);
+	struct tpu_span list;
+	struct tpu_skim skim;
 
-	if (status != TPU_OK)
-		return status;
-	if (!json_object_is_type(list, json_type_array))
-		status = tpu_fail(err, TPU_BAD_INPUT, "the JSON is not a list of events");
-	for (size_t i = 0; status == TPU_OK && i < tpu_json_length(list); i++) {
-		if (read_json_event(json_object_array_get_idx(list, i), events, err) != TPU_OK)
-			status = tpu_error_prefix(err, "event %zu", i + 1);
+	if (check_syntax(text, err) != TPU_OK)
+		return err->code;
+	if (!tpu_skim_document(text, &list) || *list.start != '[')
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"the JSON is not a list of events, or is cut short");
+	skim = tpu_skim_start(list);
+	for (size_t number = 1; tpu_skim_next(&skim); number++) {
+		struct json_object *event = NULL;
+		enum tpu_status status = tpu_skim_parse(skim.value, &event, err);
+
+		if (status == TPU_OK)
+			status = read_json_event(event, events, err);
+		json_object_put(event);
+		if (status != TPU_OK)
+			return tpu_error_prefix(err, "event %zu", number);
 	}
-	json_object_put(list);
-	return status;
+	return skim.broken ? tpu_fail(err, TPU_BAD_INPUT, "the list of events is not JSON")
+			   : TPU_OK;
 }
 
 static enum tpu_status read_text(const char *name, char *text, void *events, struct tpu_error *err)

@@ -7,6 +7,7 @@
 #include "lib/base/array.h"
 #include "lib/base/text.h"
 #include "tools/tpuslice/simulate/trace/csv.h"
+#include "tools/tpuslice/simulate/trace/sacct.h"
 
 #define MAX_SUBMIT_TIME 1e10 /* admits Unix times in seconds, but not in milliseconds */
 #define MAX_RUN_S 1e8
@@ -43,6 +44,11 @@ enum swf_field {
 static enum tpu_status add_job(struct tpu_job_trace *trace, const double values[N_VALUES],
 			       struct tpu_error *err)
 {
+	for (size_t i = 0; i < LIMIT; i++) {
+		if (values[i] > maxima[i] || values[i] < (i == SUBMIT ? 0 : -1))
+			return tpu_fail(err, TPU_BAD_INPUT, "%s %g is not between 0 and %.0f",
+					columns[i].names[0], values[i], maxima[i]);
+	}
 	if (values[SIZE] != floor(values[SIZE]))
 		return tpu_fail(err, TPU_BAD_INPUT, "the size %g is not a whole number",
 				values[SIZE]);
@@ -54,10 +60,16 @@ static enum tpu_status add_job(struct tpu_job_trace *trace, const double values[
 	trace->jobs[trace->n_jobs++] = (struct tpu_traced_job){
 		.submit_time = llround(values[SUBMIT]),
 		.run_s = (time_t)ceil(values[RUN]),
-		.limit_s = (time_t)ceil(fmax(values[LIMIT], 0)),
+		.limit_s = (time_t)ceil(fmin(fmax(values[LIMIT], 0), MAX_RUN_S)),
 		.size = (uint32_t)values[SIZE],
 	};
 	return TPU_OK;
+}
+
+enum tpu_status tpu_job_trace_add(struct tpu_job_trace *trace, struct tpu_job_values job,
+				  struct tpu_error *err)
+{
+	return add_job(trace, (double[]){ job.submit_time, job.run_s, job.size, job.limit_s }, err);
 }
 
 static enum tpu_status read_csv_row(const struct tpu_row *row, void *trace, struct tpu_error *err)
@@ -101,12 +113,7 @@ static enum tpu_status read_swf_line(struct tpu_job_trace *trace, char *line, st
 	values[SUBMIT] = fields[SWF_SUBMIT];
 	values[RUN] = fields[SWF_RUN];
 	values[SIZE] = fields[fields[SWF_ALLOCATED] > 0 ? SWF_ALLOCATED : SWF_REQUESTED];
-	values[LIMIT] = fmin(fields[SWF_LIMIT], MAX_RUN_S);
-	for (size_t i = 0; i < N_VALUES; i++) {
-		if (values[i] > maxima[i] || values[i] < (i == SUBMIT ? 0 : -1))
-			return tpu_fail(err, TPU_BAD_INPUT, "%s %g is not between 0 and %.0f",
-					columns[i].names[0], values[i], maxima[i]);
-	}
+	values[LIMIT] = fields[SWF_LIMIT];
 	return add_job(trace, values, err);
 }
 
@@ -139,6 +146,8 @@ static enum tpu_status read_text(const char *name, char *text, void *trace, stru
 {
 	if (strcasestr(basename(name), ".swf") || looks_like_swf(text))
 		return read_swf(trace, text, err);
+	if (!tpu_csv_mentions(text, &columns[SUBMIT]) && tpu_looks_like_sacct(text))
+		return tpu_sacct_read(trace, text, err);
 	return tpu_csv_read(text, columns, N_VALUES, read_csv_row, trace, err);
 }
 

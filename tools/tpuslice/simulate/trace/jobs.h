@@ -1,6 +1,7 @@
-/* Job traces: the Standard Workload Format, and CSV with submission_time, duration and num_gpu. */
+/* Job traces: from sacct, SWF, and CSV with submission_time, duration and num_gpu. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -19,6 +20,7 @@ struct tpu_job_trace {
 	size_t n_jobs;
 	size_t capacity;
 	size_t n_skipped; /* jobs that never ran: no run time or no size */
+	bool has_sacct;
 };
 
 /*
@@ -27,5 +29,17 @@ struct tpu_job_trace {
  */
 enum tpu_status tpu_job_trace_read(struct tpu_job_trace *trace, const char *path,
 				   struct tpu_error *err);
+
+/* A job as a file gives it. */
+struct tpu_job_values {
+	double submit_time;
+	double run_s;
+	double size;
+	double limit_s;
+};
+
+/* For the readers of each format. One with no run time or no size is only counted. */
+enum tpu_status tpu_job_trace_add(struct tpu_job_trace *trace, struct tpu_job_values job,
+				  struct tpu_error *err);
 
 void tpu_job_trace_clear(struct tpu_job_trace *trace);

@@ -12,6 +12,7 @@
 #include "lib/base/text.h"
 
 #define MAX_MEBIBYTES 1024
+#define MAX_MILLION_LINES 10
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static enum tpu_status fail_to_read(struct archive *archive, struct tpu_error *err)
@@ -22,14 +23,43 @@ static enum tpu_status fail_to_read(struct archive *archive, struct tpu_error *e
 			is_tar ? "tar archive" : "gzip data");
 }
 
-static enum tpu_status read_bytes(struct archive *archive, struct tpu_text *bytes,
+/* CR alone ends a line too. */
+static size_t count_lines(const char *block, size_t length)
+{
+	size_t n_feeds = 0;
+	size_t n_returns = 0;
+
+	for (size_t i = 0; i < length; i++) {
+		n_feeds += block[i] == '\n';
+		n_returns += block[i] == '\r';
+	}
+	return n_feeds > n_returns ? n_feeds : n_returns;
+}
+
+/* sacct --json takes hundreds of lines for a job. */
+static bool is_json(const char *text)
+{
+	text += strspn(text, BYTE_ORDER_MARK " \t\r\n");
+	return *text == '{' || *text == '[';
+}
+
+/* *n_lines counts over all the members of an archive. */
+static enum tpu_status read_bytes(struct archive *archive, struct tpu_text *bytes, size_t *n_lines,
 				  struct tpu_error *err)
 {
+	bool counts_lines = true;
 	char block[BUFSIZ];
 	ssize_t length;
 
 	while ((length = archive_read_data(archive, block, sizeof(block))) > 0) {
 		tpu_text_append(bytes, block, length);
+		if (bytes->length == (size_t)length)
+			counts_lines = !is_json(bytes->data);
+		*n_lines += counts_lines ? count_lines(block, length) : 0;
+		if (*n_lines > (size_t)MAX_MILLION_LINES * 1000000)
+			return tpu_fail(err, TPU_BAD_INPUT,
+					"more than %d million lines; replay a part of it",
+					MAX_MILLION_LINES);
 		if (archive_filter_bytes(archive, 0) >> 20 >= MAX_MEBIBYTES ||
 		    bytes->length >> 20 >= MAX_MEBIBYTES)
 			return tpu_fail(err, TPU_BAD_INPUT,
@@ -70,6 +100,7 @@ static enum tpu_status read_members(struct archive *archive, const char *path,
 {
 	struct archive_entry *member;
 	bool found = false;
+	size_t n_lines = 0;
 	int result;
 
 	while ((result = archive_read_next_header(archive, &member)) == ARCHIVE_OK ||
@@ -82,7 +113,7 @@ static enum tpu_status read_members(struct archive *archive, const char *path,
 		if (!is_plain && (!name || archive_entry_filetype(member) != AE_IFREG ||
 				  !is_named_like_trace(name)))
 			continue;
-		status = read_bytes(archive, &bytes, err);
+		status = read_bytes(archive, &bytes, &n_lines, err);
 		if (status == TPU_OK && (status = read_text(name, &bytes, read, context, err)) &&
 		    !is_plain)
 			tpu_error_prefix(err, "%s", name);
