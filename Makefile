@@ -64,6 +64,11 @@ all: $(PLUGINS)/spank_tpu.so
 $(PLUGINS)/spank_tpu.so: $(call objects,spank_tpu) $(CORE) spank_tpu/exports.map
 	$(LINK_PLUGIN) -Wl,-z,nodelete $(CORE_LIBS)
 
+all: $(PLUGINS)/tpuslice-watchdog
+$(BUILD)/obj/tools/watchdog/%: ALL_CPPFLAGS += -DTPU_SLURM_PREFIX='"$(SLURM_PREFIX)"'
+$(PLUGINS)/tpuslice-watchdog: $(call objects,tools/watchdog) $(CORE)
+	$(LINK) $(CORE_LIBS) $(SLURM_LIBS)
+
 $(call objects,select_tpuslice): | slurm-source
 include select_tpuslice/rules.mk
 

@@ -4,12 +4,14 @@
  * hosts.
  */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/client/step.h"
 #include "lib/reconcile/ledger.h"
 #include "lib/reconcile/post_mortem.h"
 #include "lib/reconcile/script.h"
+#include "lib/base/process.h"
 
 #define STEPS_MS 2000
 #define STEPS_POLL_MS 20
@@ -41,6 +43,33 @@ static enum tpu_status release_slices(const struct tpu_site *site, const struct 
 	return status;
 }
 
+/* Also true if the post-mortem has just requeued it. */
+static bool will_restart(const struct tpu_job *job)
+{
+	struct tpu_job fresh;
+	bool restarts = tpu_job_load(job->id, &fresh, NULL) == TPU_OK && fresh.state == TPU_JOB_PENDING && tpu_recovery_is_restarting(&fresh.record.recovery);
+
+	tpu_job_clear(&fresh);
+	return restarts;
+}
+
+/*
+ * Slurm restarts no job before its epilog has ended, so a child deforms. A prolog that needs the
+ * same hosts waits for the slice's lock, and the watcher ends the work if the child is killed.
+ */
+static bool release_in_background(struct tpu_site site, const struct tpu_job *job, const struct tpu_granted *granted)
+{
+	struct tpu_error err;
+	pid_t pid = tpu_process_detach();
+
+	if (pid != 0)
+		return pid > 0;
+	tpu_fabric_create(site.config, site.controller.state_directory, &site.fabric);
+	if (release_slices(&site, job, granted, &err) != TPU_OK)
+		tpu_site_log(&site, job->id, "cannot deform: %s", err.text);
+	_exit(EXIT_SUCCESS);
+}
+
 static enum tpu_status run_sites_epilog(const struct tpu_script *script, enum tpu_status status,
 					struct tpu_error *err)
 {
@@ -62,11 +91,11 @@ static enum tpu_status end_attempt(struct tpu_script *script, struct tpu_error *
 	bool is_open;
 
 	await_steps(job);
-	is_open = status == TPU_OK && tpu_post_mortem_is_due(job) &&
+	is_open = status == TPU_OK && tpu_job_may_hide_fault(job) &&
 		  !tpu_post_mortem_slices(site, job, &granted);
 	if (!is_open)
 		tpu_ledger_count_end(site, job);
-	if (status == TPU_OK)
+	if (status == TPU_OK && !(will_restart(job) && release_in_background(*site, job, &granted)))
 		status = release_slices(site, job, &granted, err);
 	if (status != TPU_OK)
 		tpu_site_log(site, job->id, "cannot deform: %s", err->text);

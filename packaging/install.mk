@@ -41,6 +41,7 @@ SANDBOX_MANUALS := $(filter tpuslice-sandbox.% tpuslice-emulator.%,$(MANUALS))
 # Up to Slurm 24.11, slurmd and every Slurm command load the select plugin too.
 $(call installs,common,644,$(PLUGINS),$(plugindir),\
 	spank_tpu.so select_tpuslice.so select_tpuslice_cons_tres.so)
+$(call installs,common,755,$(PLUGINS),$(plugindir),tpuslice-watchdog)
 $(call installs,common,755,$(BUILD)/bin,$(prefix)/bin,tpuslice)
 $(call installs,common,644,etc,$(prefix)/share/tpuslice/etc,\
 	$(call under,etc,! -name '*.service' ! -path 'etc/bash-completion/*'))

@@ -5,6 +5,8 @@
 #include "lib/node/config.h"
 #include "lib/node/plugin.h"
 #include "lib/node/script.h"
+#include "lib/node/burn_in.h"
+#include "lib/reconcile/outage.h"
 
 /* Where no chip is checked, only the configuration can be known to be mended. */
 static bool is_mended(const struct tpu_node_script *script, const struct tpu_node *node)
@@ -19,12 +21,20 @@ static bool is_mended(const struct tpu_node_script *script, const struct tpu_nod
 
 static void resume_if_mended(const struct tpu_node_script *script)
 {
+	bool burns_in = script->config->burn_in_program && script->sysfs_root;
 	struct tpu_nodes nodes;
 	struct tpu_error err;
+	enum tpu_status status = tpu_nodes_load_one(script->host, &nodes, &err);
+	bool is_due = !status && tpu_outage_of_node(nodes.items) == TPU_OUTAGE_BURN_IN;
 
-	if (tpu_nodes_load_one(script->host, &nodes, &err) ||
-	    (is_mended(script, nodes.items) && tpu_nodes_resume(script->host, &err)))
+	if (!status && is_mended(script, nodes.items)) {
+		is_due = burns_in;
+		status = burns_in ? tpu_nodes_drain(script->host, tpu_outage_reason(TPU_OUTAGE_BURN_IN, NULL).text, &err) : tpu_nodes_resume(script->host, &err);
+	}
+	if (status)
 		tpu_node_script_log(err.text);
+	else if (is_due)
+		tpu_burn_in_start(script);
 	tpu_nodes_clear(&nodes);
 }
 

@@ -9,6 +9,7 @@
 #include "lib/model/config/generations.h"
 #include "lib/policy/taskenv/variables.h"
 #include "spank_tpu/coordinator.h"
+#include "spank_tpu/failure.h"
 #include "spank_tpu/fence.h"
 
 #define HANDOVER_PREFIX "SLURM_TPUSLICE_"
@@ -175,6 +176,8 @@ bool tpu_handover_send(spank_t spank)
 	send_grant(&job);
 	refuse_other_shape(&job);
 	has_record = job.has_record;
+	if (has_record)
+		tpu_failure_describe(&job);
 	if (has_record && tpu_request_uses_jax(&job.record.request))
 		tpu_coordinator_choose(spank, &job);
 	tpu_job_clear(&job);
@@ -221,6 +224,7 @@ void tpu_handover_receive(spank_t spank)
 	if (tpu_job_load(id, &job, &answer.err))
 		return;
 	describe(&job, &answer.record, &answer.err);
+	tpu_failure_note_job(&job);
 	tpu_step_fence_describe(&job);
 	tpu_job_clear(&job);
 }

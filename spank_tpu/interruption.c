@@ -10,8 +10,9 @@
 
 bool tpu_interruption_open(struct tpu_interruption *self, uint32_t job_id)
 {
+	self->failure = (struct tpu_failure){ 0 };
 	tpu_slurm_adopt();
-	if (tpu_job_load_interrupted(job_id, &self->job, NULL) != TPU_OK)
+	if (tpu_job_load_interrupted(job_id, &self->job, &self->failure, NULL) != TPU_OK)
 		return false;
 	self->attempt = *tpu_history_back(&self->job.record.history, 0);
 	self->pause_ms = FIRST_PAUSE_MS;

@@ -6,6 +6,7 @@
 struct tpu_interruption {
 	struct tpu_job job; /* the component that it struck */
 	struct tpu_attempt attempt;
+	struct tpu_failure failure; /* of the job itself; known even if it is not interrupted */
 	int64_t pause_ms;
 };
 

@@ -8,21 +8,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/file.h"
 #include "lib/client/controller.h"
+#include "spank_tpu/command_line.h"
 
 /* Part of --ntasks-per-node, of its alias --tasks-per-node, and of every abbreviation. */
 #define TASKS_PER_NODE_STEM "tasks-per-n"
 #define COMPONENT_SEPARATOR ":"
 
-/* The command line, as an argz vector. */
-struct words {
-	char *data;
-	size_t length;
-};
-
 /* NULL if the component has no word. */
-static char *first_word_of(const struct words *words, uint32_t component)
+static char *first_word_of(const struct tpu_words *words, uint32_t component)
 {
 	char *word = words->data;
 
@@ -31,7 +25,7 @@ static char *first_word_of(const struct words *words, uint32_t component)
 	return word ? argz_next(words->data, words->length, word) : NULL;
 }
 
-static void start_over(const struct words *words)
+static void start_over(const struct tpu_words *words)
 {
 	char **argv = tpu_alloc(argz_count(words->data, words->length) + 1, sizeof(*argv));
 	char program[PATH_MAX];
@@ -45,7 +39,7 @@ static void start_over(const struct words *words)
 }
 
 /* Slurm has just parsed this component with getopt, which stopped at the user's program. */
-static bool gives_tasks_per_node(const struct words *words, char *word)
+static bool gives_tasks_per_node(const struct tpu_words *words, char *word)
 {
 	for (int n = 1; word && n < optind; n++, word = argz_next(words->data, words->length, word))
 		if (tpu_starts_with(word, "--") &&
@@ -79,8 +73,9 @@ static uint32_t hosts_of(const struct tpu_request *request, struct tpu_shape sha
 	return n_hosts;
 }
 
-static enum tpu_status supply(struct words *words, char *first, const struct tpu_request *request,
-			      struct tpu_shape shape, struct tpu_error *err)
+static enum tpu_status supply(struct tpu_words *words, char *first,
+			      const struct tpu_request *request, struct tpu_shape shape,
+			      struct tpu_error *err)
 {
 	uint32_t n_hosts = hosts_of(request, shape);
 	uint32_t least = n_hosts * (request->min_slices ? request->min_slices : 1);
@@ -105,11 +100,10 @@ enum tpu_status tpu_node_count_supply(uint32_t component, const struct tpu_reque
 				      struct tpu_shape shape, struct tpu_error *err)
 {
 	enum tpu_status status = TPU_OK;
-	struct words words = { 0 };
+	struct tpu_words words = tpu_words_read();
 	char *first = NULL;
 
-	if (tpu_file_read("/proc/self/cmdline", SIZE_MAX, &words.data, &words.length, NULL) ==
-	    TPU_OK)
+	if (words.data)
 		first = first_word_of(&words, component);
 	if (first && gives_tasks_per_node(&words, first))
 		status = supply(&words, first, request, shape, err);

@@ -5,6 +5,7 @@
 #include <slurm/spank.h>
 
 #include "lib/node/fence/fence.h"
+#include "spank_tpu/failure.h"
 #include "spank_tpu/fence.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/interrupted_command.h"
@@ -75,7 +76,8 @@ int slurm_spank_task_post_fork(spank_t spank, int argc, char **argv)
 
 int slurm_spank_task_exit(spank_t spank, int argc, char **argv)
 {
-	(void)spank, (void)argc, (void)argv;
+	(void)argc, (void)argv;
+	tpu_failure_report(spank);
 	tpu_batch_script_ended();
 	return ESPANK_SUCCESS;
 }

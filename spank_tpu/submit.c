@@ -6,13 +6,16 @@
 
 #include "lib/model/config/generations.h"
 #include "lib/policy/taskenv/taskenv.h"
+#include "spank_tpu/batch_command.h"
+#include "spank_tpu/failure.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/node_count.h"
 #include "spank_tpu/options.h"
 
 /* Slurm lets a new job inherit these, and its steps would be laid out for the old job's slice. */
 static const char *const layout_variables[] = {
-	"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_STEP_NODELIST", NULL,
+	"SLURM_NTASKS",        "SLURM_NPROCS",   "SLURM_NTASKS_PER_NODE",
+	"SLURM_STEP_NODELIST", TPU_LED_VARIABLE, NULL,
 };
 
 /* Returning a failure to Slurm would add two lines of its own. */
@@ -88,6 +91,10 @@ void tpu_submit_component(spank_t spank)
 		 tpu_node_count_supply(component, &request, shape, &err))
 		end_command(err.text);
 	pass_to_controller(spank, &request);
+	if (is_sbatch() && tpu_sbatch_prepare(spank, shape, &err))
+		end_command(err.text);
+	if (is_srun() && !component)
+		tpu_failure_read_options();
 	if (is_srun())
 		tpu_handover_add_component(shape, request.framework);
 }

@@ -9,6 +9,7 @@
 #include "lib/policy/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
 #include "spank_tpu/site.h"
+#include "spank_tpu/watchdog.h"
 
 #define MEMLOCK_VARIABLE "SLURM_RLIMIT_MEMLOCK"
 #define VBAR_VARIABLE "VBAR_CONTROL_SERVICE_URL"
@@ -138,6 +139,13 @@ static void export(spank_t spank, const struct tpu_variables *variables)
 	tpu_text_clear(&ledger);
 }
 
+/* A job that srun started, or a component without the script, has only its steps to lead. */
+static bool leads_watchdog(const struct task *task)
+{
+	return task->is_script ||
+	       (task->rank == 0 && !tpu_step_variable(task->spank, TPU_LED_VARIABLE));
+}
+
 static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_handover_record(task->spank, &task->record, err);
@@ -168,6 +176,9 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 	    task->record.request.framework != TPU_FRAMEWORK_NONE)
 		warn_of_setup(task);
 	announce_restart(task);
+	if (tpu_watchdog_prepare(task->spank, &task->record, &task->place, leads_watchdog(task),
+				 &task->variables, err))
+		tell("warning", err->text);
 	add_handed_over(task);
 	add_chip_agent(task);
 	lift_locked_memory(task->spank);
@@ -210,6 +221,8 @@ void tpu_task_prepare(spank_t spank)
 	locate(&task);
 	status = prepare(&task, &err);
 	tpu_handover_end(spank);
+	if (status == TPU_OK && task.is_script && task.record.request.watchdog_s)
+		spank_setenv(spank, TPU_LED_VARIABLE, "1", 1);
 	if (status == TPU_OK)
 		export(spank, &task.variables);
 	else if (status != TPU_NOT_FOUND)

@@ -153,6 +153,25 @@ bool tpu_parse_number(const char *text, uint64_t max, uint64_t *value)
 	return true;
 }
 
+bool tpu_parse_seconds(const char *text, uint32_t max_s, uint32_t *seconds)
+{
+	static const struct {
+		const char *suffix;
+		uint32_t seconds;
+	} units[] = { { "", 1 }, { "s", 1 }, { "m", 60 }, { "h", 3600 }, { "d", 86400 } };
+	char *suffix;
+	uint64_t number = strtoull(text, &suffix, 10);
+
+	for (size_t i = 0; i < TPU_COUNT(units) && isdigit((unsigned char)*text); i++) {
+		if (strcasecmp(suffix, units[i].suffix) == 0 &&
+		    number <= max_s / units[i].seconds) {
+			*seconds = (uint32_t)number * units[i].seconds;
+			return true;
+		}
+	}
+	return false;
+}
+
 bool tpu_parse_bool(const char *text, bool *value)
 {
 	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };

@@ -44,6 +44,9 @@ void tpu_make_printable(char *text);
 /* Accepts decimal digits only, up to max. */
 bool tpu_parse_number(const char *text, uint64_t max, uint64_t *value);
 
+/* Accepts a whole number, bare or with one of the units s, m, h and d, up to max_s. */
+bool tpu_parse_seconds(const char *text, uint32_t max_s, uint32_t *seconds);
+
 /* Accepts yes/no, true/false, on/off and 1/0, in any case. */
 bool tpu_parse_bool(const char *text, bool *value);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/client/controller.h"
@@ -55,6 +56,8 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.account = tpu_rpc_copy(info->account),
 		.comment = tpu_rpc_copy(info->comment),
 		.work_dir = tpu_rpc_copy(info->work_dir),
+		.command = tpu_rpc_copy(info->command),
+		.exit_status = WIFEXITED(info->exit_code) ? WEXITSTATUS(info->exit_code) : 1,
 		.state = plain_state(info->job_state),
 		.configuring = info->job_state & JOB_CONFIGURING,
 		.completing = info->job_state & JOB_COMPLETING,
@@ -133,7 +136,8 @@ enum tpu_status tpu_job_load_attempt(uint32_t id, uint32_t restart_count, struct
 	return tpu_fail(err, TPU_NOT_FOUND, "attempt %u of job %u has ended", restart_count, id);
 }
 
-enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struct tpu_error *err)
+enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job,
+					 struct tpu_failure *failure, struct tpu_error *err)
 {
 	job_info_msg_t *family = NULL;
 	enum tpu_status status = load_family(id, &family, err);
@@ -151,6 +155,8 @@ enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struc
 		copy_job(info, job);
 		status = TPU_OK;
 		attempt = tpu_history_back(&job->record.history, 0);
+		if (attempt && failure && job->id == id)
+			*failure = attempt->failure;
 		if (!(attempt && tpu_cause_is(attempt->cause, TPU_RESTARTS))) {
 			tpu_job_clear(job);
 			status = TPU_NOT_FOUND;
@@ -211,6 +217,7 @@ void tpu_job_clear(struct tpu_job *job)
 	free(job->account);
 	free(job->comment);
 	free(job->work_dir);
+	free(job->command);
 	free(job->reason);
 	free(job->system_comment);
 	free(job->hosts);
@@ -299,6 +306,16 @@ bool tpu_job_holds_hosts(const struct tpu_job *job)
 	return job->state == TPU_JOB_RUNNING || job->state == TPU_JOB_SUSPENDED;
 }
 
+bool tpu_job_may_hide_fault(const struct tpu_job *job)
+{
+	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
+
+	return (job->state == TPU_JOB_FAILED ||
+		(job->state == TPU_JOB_COMPLETED && job->step_failed && job->batch)) &&
+	       !(attempt && tpu_cause_is(attempt->cause, TPU_RESTARTS) &&
+		 !tpu_cause_may_hide_fault(attempt->cause));
+}
+
 /* Frees the message. Returns Slurm's code. */
 static int send_message(uint32_t id, char *message, char *excluded)
 {
@@ -322,6 +339,17 @@ enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct
 		return status;
 	return tpu_rpc_status(send_message(id, tpu_patch_write(patch), NULL), err, "update job %u",
 			      id);
+}
+
+enum tpu_status tpu_job_patch_own(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err)
+{
+	enum tpu_status status = tpu_slurm_init(err);
+	char *text = tpu_patch_write(patch);
+
+	if (status == TPU_OK)
+		status = tpu_rpc_status(send_message(id, NULL, text), err, "update job %u", id);
+	free(text);
+	return status;
 }
 
 enum tpu_status tpu_jobs_annotate(uint32_t carrier, const struct tpu_note *notes, size_t n_notes,

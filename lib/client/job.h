@@ -28,6 +28,7 @@ struct tpu_job {
 	char *account;
 	char *comment;
 	char *work_dir;
+	char *command; /* the path of its script, if it was submitted as a file */
 	enum tpu_job_state state;
 	bool configuring; /* running, but its controller prolog has not ended */
 	bool completing;  /* also when pending, after a requeue */
@@ -39,6 +40,7 @@ struct tpu_job {
 	bool dependent;
 	bool unhindered; /* by a limit, a licence or anything else but other jobs and hosts */
 	bool has_reservation;
+	uint8_t exit_status; /* as sbatch --wait gives it */
 	uint32_t restart_count;
 	uint32_t priority; /* 0 when held */
 	char *reason;      /* Slurm's, such as "Resources" */
@@ -69,8 +71,13 @@ enum tpu_status tpu_job_load(uint32_t id, struct tpu_job *job, struct tpu_error 
 /* Likewise, and TPU_NOT_FOUND unless that attempt still holds its hosts. */
 enum tpu_status tpu_job_load_attempt(uint32_t id, uint32_t restart_count, struct tpu_job *job,
 				     struct tpu_error *err);
-/* Likewise, and TPU_NOT_FOUND unless its latest attempt, or another component's, is interrupted. */
-enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job, struct tpu_error *err);
+/*
+ * Likewise, and TPU_NOT_FOUND unless its latest attempt, or another component's, is interrupted.
+ * Even then it fills in failure, which may be NULL, from its own latest attempt.
+ */
+enum tpu_status tpu_job_load_interrupted(uint32_t id, struct tpu_job *job,
+					 struct tpu_failure *failure, struct tpu_error *err);
+
 void tpu_job_clear(struct tpu_job *job);
 
 /* The id that a user's "12", "12_3" or "12+1" stands for. */
@@ -94,7 +101,11 @@ bool tpu_job_holds_hosts(const struct tpu_job *job);
  */
 enum tpu_status tpu_job_patch(uint32_t id, const struct tpu_patch *patch, struct tpu_error *err);
 
-/* Likewise. carrier is any pending or forming TPU job that is not from scrontab. */
+/* Likewise for the job's owner, who may ask for a move or tell of a hang. */
+enum tpu_status tpu_job_patch_own(uint32_t id, const struct tpu_patch *patch,
+				  struct tpu_error *err);
+
+/* For root and SlurmUser. carrier is any pending or forming TPU job that is not from scrontab. */
 enum tpu_status tpu_jobs_annotate(uint32_t carrier, const struct tpu_note *notes, size_t n_notes,
 				  struct tpu_error *err);
 
@@ -103,3 +114,6 @@ enum tpu_status tpu_job_cancel(uint32_t id, struct tpu_error *err);
 
 /* Revives even a cancelled job: prefer a patch, which slurmctld checks. */
 enum tpu_status tpu_job_requeue(uint32_t id, struct tpu_error *err);
+
+/* Whether it ended so that a fault which shows late would restart it, and none is known yet. */
+bool tpu_job_may_hide_fault(const struct tpu_job *job);

@@ -49,9 +49,13 @@ bool tpu_job_has_open_step(uint32_t job_id)
 {
 	job_step_info_response_msg_t *steps = NULL;
 	bool found = false;
+	int n_tries = 0;
 
-	if (tpu_slurm_init(NULL) != TPU_OK || compat_load_steps(job_id, &steps) != SLURM_SUCCESS ||
-	    !steps)
+	if (tpu_slurm_init(NULL) != TPU_OK)
+		return false;
+	while (tpu_rpc_was_cut_off(compat_load_steps(job_id, &steps), &n_tries))
+		continue;
+	if (!steps)
 		return false;
 	for (uint32_t i = 0; i < steps->job_step_count; i++)
 		found |= steps->job_steps[i].step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID;

@@ -9,8 +9,7 @@
 #include "lib/model/config/trust.h"
 #include "lib/node/script.h"
 
-/* The caller frees it; NULL if slurm.conf cannot be read. */
-static char *kept_path(const char *host)
+char *tpu_node_spool_path(const char *host, const char *name)
 {
 	struct tpu_slurm_conf conf = { 0 };
 	char *conf_path = tpu_slurm_conf_find();
@@ -20,8 +19,8 @@ static char *kept_path(const char *host)
 
 	if (!tpu_slurm_conf_read(conf_path, &conf, &err))
 		pattern = tpu_format(
-			"%s/" TPU_CONFIG_NAME,
-			tpu_slurm_conf_get(&conf, "SlurmdSpoolDir", "/var/spool/slurmd"));
+			"%s/%s", tpu_slurm_conf_get(&conf, "SlurmdSpoolDir", "/var/spool/slurmd"),
+			name);
 	path = pattern ? tpu_replace(pattern, "%n", host) : NULL;
 	tpu_slurm_conf_clear(&conf);
 	free(conf_path);
@@ -59,7 +58,9 @@ enum tpu_status tpu_node_config_load(const char *host, struct tpu_config **confi
 		load_file(slurm_conf ? tpu_config_path(slurm_conf) : NULL, config, err);
 
 	free(slurm_conf);
-	if (status == TPU_OK || (load_in_force(config) && load_file(kept_path(host), config, NULL)))
+	if (status == TPU_OK ||
+	    (load_in_force(config) &&
+	     load_file(tpu_node_spool_path(host, TPU_CONFIG_NAME), config, NULL)))
 		return status;
 	tpu_error_prefix(err, "using the last good configuration");
 	tpu_node_script_log(err->text);
@@ -70,7 +71,7 @@ enum tpu_status tpu_node_config_keep(const char *host, const struct tpu_config *
 				     struct tpu_error *err)
 {
 	enum tpu_status status = TPU_OK;
-	char *path = kept_path(host);
+	char *path = tpu_node_spool_path(host, TPU_CONFIG_NAME);
 	char *kept = NULL;
 
 	if (path && (tpu_trust_file(path, NULL) ||

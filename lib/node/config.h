@@ -13,3 +13,6 @@ enum tpu_status tpu_node_config_load(const char *host, struct tpu_config **confi
 /* Writes that copy, into SlurmdSpoolDir. */
 enum tpu_status tpu_node_config_keep(const char *host, const struct tpu_config *config,
 				     struct tpu_error *err);
+
+/* A file in SlurmdSpoolDir. The caller frees it; NULL if slurm.conf cannot be read. */
+char *tpu_node_spool_path(const char *host, const char *name);

@@ -87,7 +87,7 @@ static bool is_news(const struct tpu_job *job, const struct tpu_patch *patch)
 	attempt = tpu_history_back(&job->record.history, 0);
 	if (!attempt || attempt->restart_count != patch->restart_count)
 		return job->has_record;
-	return !attempt->cause ||
+	return !attempt->cause || tpu_cause_is(attempt->cause, TPU_OWN_FAULT) ||
 	       (tpu_cause_is(attempt->cause, TPU_WARNS) && attempt->cause != patch->cause);
 }
 
@@ -137,27 +137,29 @@ static size_t drain_blamed(const struct tpu_site *site, uint32_t job_id, const u
 	return n_faults;
 }
 
+enum tpu_cause tpu_faults_blame_forming(const struct tpu_site *site, uint32_t job_id, uint32_t slice_hosts, const uint16_t *blamed, const struct tpu_error *why)
+{
+	if (why->code == TPU_HARDWARE && drain_blamed(site, job_id, blamed))
+		return TPU_CAUSE_HARDWARE;
+	if (why->code == TPU_NEVER_FITS) {
+		tpu_hosts_mark_unfit(site, job_id, blamed, slice_hosts);
+		return TPU_CAUSE_HARDWARE;
+	}
+	if (why->code == TPU_CONFLICT)
+		tpu_hosts_mark_foreign(site, job_id, blamed);
+	return why->code == TPU_UNAVAILABLE ? TPU_CAUSE_OUTAGE : TPU_CAUSE_FORMING;
+}
+
 void tpu_faults_report_forming(const struct tpu_site *site, const struct tpu_job *job,
 			       const uint16_t *blamed, const struct tpu_error *why)
 {
+	uint32_t slice_hosts = tpu_shape_hosts(job->record.grant.shape, job->record.chips_per_host);
 	struct tpu_patch patch = {
 		.restart_count = job->record.grant.restart_count,
-		.cause = TPU_CAUSE_FORMING,
+		.cause = tpu_faults_blame_forming(site, job->id, slice_hosts, blamed, why),
 	};
 	struct tpu_error err;
 
-	if (why->code == TPU_HARDWARE && drain_blamed(site, job->id, blamed)) {
-		patch.cause = TPU_CAUSE_HARDWARE;
-	} else if (why->code == TPU_NEVER_FITS) {
-		tpu_hosts_mark_unfit(
-			site, job->id, blamed,
-			tpu_shape_hosts(job->record.grant.shape, job->record.chips_per_host));
-		patch.cause = TPU_CAUSE_HARDWARE;
-	} else if (why->code == TPU_CONFLICT) {
-		tpu_hosts_mark_foreign(site, job->id, blamed);
-	} else if (why->code == TPU_UNAVAILABLE) {
-		patch.cause = TPU_CAUSE_OUTAGE;
-	}
 	snprintf(patch.detail, sizeof(patch.detail), "cannot form %.20s: %.220s",
 		 tpu_shape_name(job->record.grant.shape).text, why->text);
 	if (tpu_job_patch(job->id, &patch, &err) == TPU_OK)

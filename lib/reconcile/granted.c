@@ -108,11 +108,3 @@ enum tpu_status tpu_granted_check_allocation(const struct tpu_inventory *invento
 				allocated);
 	return TPU_OK;
 }
-
-bool tpu_grant_names(const struct tpu_grant *grant, const char *tag)
-{
-	for (uint32_t i = 0; i < grant->n_slices; i++)
-		if (strcmp(grant->slices[i].name.text, tag) == 0)
-			return true;
-	return false;
-}

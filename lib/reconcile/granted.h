@@ -26,6 +26,3 @@ uint16_t *tpu_granted_masks(const struct tpu_inventory *inventory,
 enum tpu_status tpu_granted_check_allocation(const struct tpu_inventory *inventory,
 					     const struct tpu_granted *granted,
 					     const char *allocated, struct tpu_error *err);
-
-/* Whether one of the grant's slices has this owner tag. */
-bool tpu_grant_names(const struct tpu_grant *grant, const char *tag);

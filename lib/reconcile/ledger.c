@@ -82,7 +82,7 @@ void tpu_ledger_count_end(const struct tpu_site *site, const struct tpu_job *job
 	struct tpu_job fresh = { 0 };
 
 	/* The epilog may just have found the hardware to blame. */
-	if (attempt && tpu_post_mortem_is_due(job) && tpu_job_load(job->id, &fresh, NULL) == TPU_OK)
+	if (attempt && tpu_job_may_hide_fault(job) && tpu_job_load(job->id, &fresh, NULL) == TPU_OK)
 		attempt = tpu_history_back(&fresh.record.history, 0);
 	if (attempt && attempt->cause) {
 		totals.counters[TPU_COUNT_CAUSES + attempt->cause]++;

@@ -55,12 +55,20 @@ static bool is_active(const struct tpu_job *job, bool while_completing)
 	return tpu_job_holds_hosts(job) || (while_completing && job->completing);
 }
 
+bool tpu_job_keeps_slice(const struct tpu_job *job, const char *tag)
+{
+	return (job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job)) &&
+	       tpu_grant_names(&job->record.next.grant, tag) && tpu_claim_is_live(&job->record.claim, time(NULL));
+}
+
 static bool is_granted(const struct tpu_jobs *jobs, const char *tag, bool while_completing)
 {
-	for (size_t i = 0; i < jobs->count; i++)
-		if (is_active(&jobs->items[i], while_completing) &&
-		    tpu_grant_names(&jobs->items[i].record.grant, tag))
+	for (size_t i = 0; i < jobs->count; i++) {
+		const struct tpu_job *job = &jobs->items[i];
+
+		if ((is_active(job, while_completing) && tpu_grant_names(&job->record.grant, tag)) || tpu_job_keeps_slice(job, tag))
 			return true;
+	}
 	return false;
 }
 
@@ -88,8 +96,7 @@ bool tpu_slice_is_orphan(const struct tpu_site *site, const struct tpu_jobs *job
 }
 
 static enum tpu_status deform_unless_wanted(const struct tpu_site *site,
-					    const struct tpu_slice *slice, struct tpu_owner owner,
-					    int64_t deadline_ms, struct tpu_error *err)
+					    const struct tpu_slice *slice, struct tpu_owner owner, bool is_news, int64_t deadline_ms, struct tpu_error *err)
 {
 	struct tpu_jobs jobs;
 	enum tpu_status status = tpu_jobs_load(&jobs, err);
@@ -99,7 +106,7 @@ static enum tpu_status deform_unless_wanted(const struct tpu_site *site,
 	tpu_jobs_clear(&jobs);
 	if (status == TPU_OK)
 		status = tpu_fabric_deform(site->fabric, slice, 1, deadline_ms, err);
-	if (status != TPU_OK)
+	if (status != TPU_OK || !is_news)
 		return status;
 	tpu_slice_forget_warm(site, slice);
 	tpu_site_log(site, owner.job_id, "deformed %s: its attempt had ended", slice->owner);
@@ -111,16 +118,19 @@ enum tpu_status tpu_slice_remove_orphan(const struct tpu_site *site, const struc
 {
 	struct tpu_owner owner;
 	enum tpu_status status;
+	bool is_news;
 	int lock;
 
 	if (!tpu_owner_parse(site->controller.cluster, slice->owner, &owner))
 		return tpu_fail(err, TPU_CONFLICT,
 				"a slice that this cluster did not form (%s) is in the way",
 				slice->owner[0] ? slice->owner : "no name");
-	status = tpu_slices_lock(site, slice, 1, deadline_ms, &lock, err);
+	/* Whoever holds the lock is most likely deforming it, and will say so. */
+	is_news = tpu_slices_lock(site, slice, 1, 0, &lock, err) == TPU_OK;
+	status = is_news ? TPU_OK : tpu_slices_lock(site, slice, 1, deadline_ms, &lock, err);
 	if (status != TPU_OK)
 		return status;
-	status = deform_unless_wanted(site, slice, owner, deadline_ms, err);
+	status = deform_unless_wanted(site, slice, owner, is_news, deadline_ms, err);
 	close(lock);
 	return status;
 }
@@ -133,8 +143,16 @@ static bool overlaps(const struct tpu_slice *slice, const uint16_t *hosts)
 	return false;
 }
 
+static bool is_among(const struct tpu_granted *granted, const struct tpu_slice *slice)
+{
+	for (size_t i = 0; i < granted->n_slices; i++)
+		if (strcmp(granted->slices[i].owner, slice->owner) == 0)
+			return true;
+	return false;
+}
+
 /* After TPU_CONFLICT, blamed has the hosts of the slice that must stay. */
-static enum tpu_status clear_way(const struct tpu_site *site, const struct tpu_job *job,
+static enum tpu_status clear_way(const struct tpu_site *site,
 				 const struct tpu_granted *granted, int64_t deadline_ms,
 				 uint16_t *blamed, struct tpu_error *err)
 {
@@ -150,7 +168,7 @@ static enum tpu_status clear_way(const struct tpu_site *site, const struct tpu_j
 	for (size_t i = 0; status == TPU_OK && i < survey.n_slices; i++) {
 		obstacle = &survey.slices[i].slice;
 		if (overlaps(obstacle, blamed) &&
-		    !tpu_grant_names(&job->record.grant, obstacle->owner))
+		    !is_among(granted, obstacle))
 			status = tpu_slice_remove_orphan(site, obstacle, deadline_ms, err);
 	}
 	memset(blamed, 0, mask_bytes);
@@ -174,7 +192,7 @@ static enum tpu_status form_locked(const struct tpu_site *site, const struct tpu
 					 deadline_ms, blamed, err);
 		if (status != TPU_CONFLICT || n_tries == MAX_FORM_TRIES)
 			break;
-		status = clear_way(site, job, granted, deadline_ms, blamed, err);
+		status = clear_way(site, granted, deadline_ms, blamed, err);
 	}
 	return status;
 }
@@ -298,6 +316,22 @@ enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_jo
 	return status;
 }
 
+enum tpu_status tpu_slices_form_ahead(const struct tpu_site *site, const struct tpu_job *job, const struct tpu_granted *granted, uint16_t *blamed, struct tpu_error *err)
+{
+	int64_t start_ms = tpu_now_ms();
+	int64_t deadline_ms = start_ms + site->config->form_timeout_s * 1000LL;
+	int lock;
+	enum tpu_status status = tpu_slices_lock(site, granted->slices, granted->n_slices, deadline_ms, &lock, err);
+
+	if (status != TPU_OK)
+		return status;
+	status = form_locked(site, job, granted, deadline_ms, blamed, err);
+	close(lock);
+	for (size_t i = 0; status == TPU_OK && i < granted->n_slices; i++)
+		tpu_site_log(site, job->id, "formed %s in %.1f s, ahead of its move", granted->slices[i].owner, seconds_since(start_ms));
+	return status;
+}
+
 /*
  * Copies into cold the slices that must go: not those kept warm, nor one that a later job has taken
  * over, as can happen when a restart of slurmctld runs an epilog again.
@@ -314,6 +348,10 @@ static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_j
 	for (size_t i = 0; status == TPU_OK && i < granted->n_slices; i++) {
 		const struct tpu_slice *slice = &granted->slices[i];
 
+		if (tpu_job_keeps_slice(job, slice->owner)) {
+			tpu_site_log(site, job->id, "kept %s formed for its restart", slice->owner);
+			continue;
+		}
 		if (may_linger && tpu_slice_keep_warm(site, slice)) {
 			tpu_site_log(site, job->id, "kept %s warm for %u s", slice->owner,
 				     site->config->slice_linger_s);

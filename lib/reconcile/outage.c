@@ -22,6 +22,9 @@ static const char *const names[] = {
 	[TPU_OUTAGE_FORMING] = "forming failed",
 	[TPU_OUTAGE_PROBATION] = "probation",
 	[TPU_OUTAGE_ADMIN] = "drained by an admin",
+	[TPU_OUTAGE_EMPTIED] = "emptied by an admin",
+	[TPU_OUTAGE_BURN_IN] = "burn-in",
+	[TPU_OUTAGE_BURN_IN_FAILED] = "burn-in failed",
 	[TPU_OUTAGE_REPORTED] = "reported faulty",
 	[TPU_OUTAGE_OTHER] = "out of service",
 };
@@ -107,4 +110,9 @@ enum tpu_outage tpu_outage_of_node(const struct tpu_node *node)
 	if (!node->drained && !node->down)
 		return TPU_OUTAGE_NONE;
 	return *node->reason ? tpu_outage_of_reason(node->reason) : TPU_OUTAGE_OTHER;
+}
+
+bool tpu_outage_outlasts_drain(const struct tpu_node *node)
+{
+	return node->drained && tpu_outage_of_node(node) > TPU_OUTAGE_EMPTIED;
 }

@@ -20,10 +20,13 @@ enum tpu_outage {
 	TPU_OUTAGE_MAINTENANCE,
 	TPU_OUTAGE_PREEMPTING,
 	TPU_OUTAGE_FORMING, /* blamed for a failed form, with no fault to show for it */
+	TPU_OUTAGE_BURN_IN, /* it is healthy, and the host itself ends this */
 	TPU_OUTAGE_PROBATION,
 
 	/* It never resumes these. */
 	TPU_OUTAGE_ADMIN,    /* tpuslice drain */
+	TPU_OUTAGE_EMPTIED, /* tpuslice drain --move */
+	TPU_OUTAGE_BURN_IN_FAILED,
 	TPU_OUTAGE_REPORTED, /* tpuslice report-fault */
 	TPU_OUTAGE_OTHER,    /* scontrol, Slurm itself, or a check on the host */
 };
@@ -50,3 +53,6 @@ bool tpu_outage_is_watched(enum tpu_outage outage);
 
 /* Why Slurm keeps the node out of service; TPU_OUTAGE_NONE if it does not. */
 enum tpu_outage tpu_outage_of_node(const struct tpu_node *node);
+
+/* A drain with a cause of its own, which the work on its cube must not replace. */
+bool tpu_outage_outlasts_drain(const struct tpu_node *node);

@@ -30,14 +30,6 @@ struct inquest {
 	bool is_sure; /* of every host, after the latest look */
 };
 
-bool tpu_post_mortem_is_due(const struct tpu_job *job)
-{
-	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
-
-	return (job->state == TPU_JOB_FAILED ||
-		(job->state == TPU_JOB_COMPLETED && job->step_failed && job->batch)) &&
-	       !(attempt && tpu_cause_is(attempt->cause, TPU_RESTARTS));
-}
 
 size_t tpu_post_mortem_drop_notices(struct tpu_job_fault *faults, size_t n_faults)
 {
@@ -56,7 +48,7 @@ static enum tpu_status check_due(const struct tpu_job *job)
 	enum tpu_status status = tpu_job_load(job->id, &fresh, NULL);
 
 	if (status == TPU_OK &&
-	    (fresh.restart_count != job->restart_count || !tpu_post_mortem_is_due(&fresh)))
+	    (fresh.restart_count != job->restart_count || !tpu_job_may_hide_fault(&fresh)))
 		status = TPU_NOT_FOUND;
 	tpu_job_clear(&fresh);
 	return status;

@@ -6,8 +6,7 @@
 
 #include "lib/reconcile/fault.h"
 
-/* Whether the job ended so, with no fault known. */
-bool tpu_post_mortem_is_due(const struct tpu_job *job);
+
 
 /* A Spot VM that has only had its notice has failed no task. Returns how many faults are left. */
 size_t tpu_post_mortem_drop_notices(struct tpu_job_fault *faults, size_t n_faults);

@@ -9,6 +9,20 @@
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/state/warm.h"
 
+static void take_over_what_stands_ready(struct tpu_job_record *record)
+{
+	for (uint32_t i = 0; i < record->grant.n_slices; i++) {
+		struct tpu_granted_slice *slice = &record->grant.slices[i];
+		const struct tpu_granted_slice *ready =
+			tpu_grant_find(&record->next.grant, record->grant.shape, slice->hosts);
+
+		if (ready) {
+			slice->name = ready->name;
+			slice->reused = true;
+		}
+	}
+}
+
 /* Reads the slices back from the hosts that Slurm will hand out, trusting no earlier step. */
 static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *job,
 				   struct tpu_job_record *record, struct tpu_error *err)
@@ -35,6 +49,7 @@ static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *jo
 						&record->grant.slices[i].name))
 			return tpu_fail(err, TPU_NOT_NOW, "the kernel has no random numbers yet");
 	tpu_warm_take_over(cluster, &placement, &record->grant);
+	take_over_what_stands_ready(record);
 	return TPU_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "select_tpuslice/attempt/executor.h"
 #include "select_tpuslice/attempt/facts.h"
 #include "select_tpuslice/attempt/journal.h"
+#include "select_tpuslice/attempt/move.h"
 #include "select_tpuslice/attempt/trial.h"
 #include "select_tpuslice/slurm/endings.h"
 #include "select_tpuslice/state/job.h"
@@ -60,16 +61,20 @@ void tpu_attempt_seen(job_record_t *job)
 {
 	const struct tpu_job_record *record = tpu_job_peek(job);
 
-	if (record && (record->recovery.phase != TPU_PHASE_IDLE || IS_JOB_COMPLETING(job)))
+	if (record && (record->recovery.phase != TPU_PHASE_IDLE || IS_JOB_COMPLETING(job) ||
+		       (IS_JOB_PENDING(job) && record->history.count)))
 		tpu_timer_set(job->job_id, 0);
 }
 
 static struct tpu_event event_of_patch(const struct tpu_patch *patch)
 {
 	struct tpu_event event = { TPU_EVENT_FAULT, patch->cause, patch->detail,
-				   .dead_hosts = *patch->dead_hosts ? patch->dead_hosts : NULL };
+				   .dead_hosts = *patch->dead_hosts ? patch->dead_hosts : NULL,
+				   .patch = patch };
 
-	if (patch->script_ended)
+	if (*patch->failure.host)
+		event.kind = TPU_EVENT_TASK_FAILED;
+	else if (patch->script_ended)
 		event.kind = TPU_EVENT_SCRIPT_ENDED;
 	else if (!patch->cause)
 		event.kind = TPU_EVENT_FORMED;
@@ -90,10 +95,8 @@ static bool apply_patch(job_record_t *job, struct tpu_job_record *record,
 		tpu_attempt_store(job, record);
 		return true;
 	}
-	/* The watcher saw room for the move a moment ago. Only here can the hosts be claimed. */
-	if (tpu_cause_is(patch->cause, TPU_MOVES) &&
-	    !tpu_trial_claim_move(job, record, patch->cause, time(NULL)))
-		return false;
+	if (event.kind == TPU_EVENT_FAULT && tpu_cause_is(patch->cause, TPU_MOVES))
+		return tpu_move_advance(job, record, &event);
 	return tpu_attempt_execute(job, record, &event);
 }
 
@@ -130,12 +133,14 @@ void tpu_attempt_recall(job_record_t *job)
 	/* Or Slurm would launch the script a second time. */
 	if (recalled.launched && IS_JOB_CONFIGURING(job))
 		tpu_slurm_mark_launched(job);
+	if (recalled.step_failed)
+		tpu_slurm_note_failed_step(job);
 	if (recalled.is_news && recalled.finished_by)
 		tpu_slurm_set_exit_code(tpu_job_leader(job), recalled.exit_code);
 	if (recalled.is_news && recalled.stray_hosts.length) {
 		tpu_slurm_abort_on(job, recalled.stray_hosts.data);
 		/* No other job is to start there while their epilogs run. */
-		tpu_claim_clear(&record.claim);
+		tpu_job_record_drop_claim(&record);
 		record.claim = (struct tpu_claim){ tpu_text_take(&recalled.stray_hosts),
 						   .until = time(NULL) + TPU_UNSAVED_DELAY_S };
 	}

@@ -43,19 +43,20 @@ static void put_back(job_record_t *job, struct tpu_recovery *recovery)
 	recovery->own_priority_fixed = false;
 }
 
-static uint16_t warning_signal(job_record_t *job)
+static uint16_t warning_signal(const struct execution *self, const job_record_t *job)
 {
-	uint16_t signal = job->warn_signal ? job->warn_signal : tpu_job_leader(job)->warn_signal;
+	uint16_t signal = self->record->request.signal;
 
+	if (!signal)
+		signal = job->warn_signal ? job->warn_signal : self->leader->warn_signal;
 	return signal ? signal : SIGTERM;
 }
 
-static int warn_steps(void *component, void *unused)
+static int warn_steps(void *component, void *self)
 {
 	job_record_t *job = component;
 
-	(void)unused;
-	tpu_slurm_signal(job, job->node_bitmap, TPU_SIGNAL_STEPS, warning_signal(job));
+	tpu_slurm_signal(job, job->node_bitmap, TPU_SIGNAL_STEPS, warning_signal(self, job));
 	return 0;
 }
 
@@ -76,10 +77,16 @@ static void apply(struct execution *self, enum tpu_action action)
 	snprintf(line, sizeof(line), TPU_COMMENT_PREFIX "%s", self->step.message);
 	switch (action) {
 	case TPU_DO_DROP_CLAIM:
-		tpu_claim_clear(&self->record->claim);
+		tpu_job_record_drop_claim(self->record);
 		break;
 	case TPU_DO_CLAIM_SURVIVORS:
 		tpu_trial_claim_survivors(job, self->record, self->now);
+		break;
+	case TPU_DO_KEEP_SLICES:
+		tpu_trial_keep_slices(job, self->record);
+		break;
+	case TPU_DO_CUT_LIMIT:
+		tpu_slurm_cut_time_limit(job, attempt->end - attempt->ready);
 		break;
 	case TPU_DO_PUT_FIRST:
 		tpu_slurm_append_output(leader);
@@ -109,13 +116,16 @@ static void apply(struct execution *self, enum tpu_action action)
 		break;
 	case TPU_DO_CHOOSE_SIZE:
 		if (tpu_trial_choose_size(job, self->record, self->now))
-			self->step.actions |= 1U << TPU_DO_SCHEDULE;
+			self->step.actions |= UINT64_C(1) << TPU_DO_SCHEDULE;
 		break;
 	case TPU_DO_LOG:
 		info("tpuslice: job %u: %s", job->job_id, self->step.message);
 		break;
 	case TPU_DO_TELL:
 		tpu_slurm_tell(leader, line);
+		break;
+	case TPU_DO_MAIL_RESTART:
+		tpu_slurm_mail_restart(leader);
 		break;
 	case TPU_DO_CLEAR_COMMENT:
 		tpu_job_comment(job, NULL);
@@ -133,14 +143,14 @@ static void apply(struct execution *self, enum tpu_action action)
 	case TPU_DO_WARN_SCRIPT:
 		tpu_slurm_signal_batch_host(
 			leader, self->dead, TPU_SIGNAL_SHELL,
-			warning_signal(leader->warn_flags & KILL_JOB_BATCH ? leader : job));
+			warning_signal(self, leader->warn_flags & KILL_JOB_BATCH ? leader : job));
 		break;
 	case TPU_DO_WARN_STEPS:
-		tpu_job_for_each_component(job, warn_steps, NULL);
+		tpu_job_for_each_component(job, warn_steps, self);
 		break;
 	case TPU_DO_WARN_PROCESSES:
 		tpu_slurm_signal_batch_host(leader, self->dead, TPU_SIGNAL_GROUP,
-					    warning_signal(job));
+					    warning_signal(self, job));
 		break;
 	case TPU_DO_KILL_SCRIPT:
 		tpu_slurm_signal_batch_host(leader, self->dead, TPU_SIGNAL_SCRIPT, SIGKILL);
@@ -152,6 +162,12 @@ static void apply(struct execution *self, enum tpu_action action)
 		else
 			kill_steps(job, self->dead);
 		break;
+	case TPU_DO_KILL_FAILED_STEP:
+		tpu_slurm_kill_step(job, self->step.failed_step);
+		break;
+	case TPU_DO_RELEASE_STEPS:
+		tpu_slurm_release_steps(job);
+		break;
 	case TPU_DO_SET_HOSTS_DOWN:
 		tpu_slurm_set_nodes_down(job, self->dead, "tpuslice: missing VM");
 		break;
@@ -159,6 +175,9 @@ static void apply(struct execution *self, enum tpu_action action)
 		if (tpu_job_holds_hosts(job) &&
 		    (!tpu_job_may_requeue(leader) || tpu_slurm_requeue(leader) != SLURM_SUCCESS))
 			tpu_slurm_end_as_node_failure(leader);
+		break;
+	case TPU_DO_FAIL:
+		tpu_slurm_end_as_hung(leader);
 		break;
 	case TPU_DO_REQUEUE:
 		tpu_slurm_requeue(leader);

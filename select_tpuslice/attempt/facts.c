@@ -28,18 +28,27 @@ static int add_component(void *component, void *argument)
 struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *record,
 			      enum tpu_event_kind event, time_t now)
 {
+	const struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
 	const job_record_t *leader = tpu_job_leader(job);
 	struct tpu_facts facts = {
 		.config = tpu_cluster()->config,
 		.holds_hosts = tpu_job_holds_hosts(job),
 		.pending = IS_JOB_PENDING(job),
 		.held = !job->priority,
-		.knows_attempt =
-			job->restart_cnt == tpu_history_back(&record->history, 0)->restart_count,
+		.knows_attempt = job->restart_cnt == attempt->restart_count,
 		.is_batch = job->batch_flag,
 		.may_requeue = tpu_job_may_requeue(leader),
-		.script_takes_warning = leader->batch_flag &&
-					(leader->warn_flags | job->warn_flags) & KILL_JOB_BATCH,
+		.told_to_end =
+			job->preempt_time || (leader->warn_flags | job->warn_flags) & WARN_SENT,
+		.on_fallback = !tpu_shape_equal(attempt->shape, record->request.topology),
+		.restarts = record->request.restarts,
+		.script_takes_warning =
+			leader->batch_flag &&
+			(record->request.signal
+				 ? record->request.signals_script
+				 : (leader->warn_flags | job->warn_flags) & KILL_JOB_BATCH),
+		.has_failed_step =
+			*attempt->failure.host && tpu_job_may_have_step(job, attempt->failure.step),
 		.has_steps = tpu_job_has_steps(job),
 		.prolog_running = job->details->prolog_running,
 		.prolog_reports = tpu_prolog_will_report(job),
@@ -90,6 +99,7 @@ uint32_t tpu_final_state_of_cause(enum tpu_cause cause)
 	case TPU_CAUSE_COMPLETED:
 		return JOB_COMPLETE;
 	case TPU_CAUSE_FAILED:
+	case TPU_CAUSE_HANG:
 		return JOB_FAILED;
 	case TPU_CAUSE_CANCELLED:
 	case TPU_CAUSE_PREEMPTED:

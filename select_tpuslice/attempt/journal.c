@@ -9,7 +9,7 @@
 #include "select_tpuslice/slurm/jobs.h"
 
 /* Of struct journal, and part of its name. The one of another format is left unread. */
-#define FORMAT 1
+#define FORMAT 2
 /* An attempt takes about five. */
 #define ENTRIES 4096
 /* An unknown job that ended this shortly before the last entry was lost, not purged. */
@@ -20,6 +20,7 @@ struct entry {
 	uint32_t array_task_id;
 	time_t written;
 	bool launched;
+	bool step_failed;
 	enum tpu_cause finished_by;
 	uint32_t exit_code;
 	struct tpu_attempt attempt;
@@ -109,6 +110,7 @@ static void add(const job_record_t *job, const struct tpu_job_record *record, st
 		return;
 	entry.array_task_id = job->array_task_id;
 	entry.written = time(NULL);
+	entry.step_failed = job->derived_ec || *tpu_history_back(&record->history, 0)->failure.host;
 	entry.attempt = *tpu_history_back(&record->history, 0);
 	if (!job->nodes || !tpu_copy(entry.hosts, sizeof(entry.hosts), job->nodes))
 		tpu_copy(entry.hosts, sizeof(entry.hosts), job->batch_host ? job->batch_host : "");
@@ -152,8 +154,7 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 	const struct tpu_attempt *latest = tpu_history_back(history, 0);
 	struct tpu_attempt saved = latest ? *latest : (struct tpu_attempt){ 0 };
 	struct tpu_recollection recalled = { 0 };
-	bool ended_by_itself =
-		saved.cause == TPU_CAUSE_FAILED || saved.cause == TPU_CAUSE_COMPLETED;
+	bool ended_by_itself = tpu_cause_may_hide_fault(saved.cause);
 	bool found = false;
 
 	for (uint32_t i = 0; i < ENTRIES; i++) {
@@ -168,6 +169,8 @@ struct tpu_recollection tpu_journal_recall(const job_record_t *job, struct tpu_h
 						  tpu_cause_is(entry->attempt.cause, TPU_RESTARTS));
 		recalled.launched |=
 			entry->launched && entry->attempt.restart_count == job->restart_cnt;
+		recalled.step_failed |=
+			entry->step_failed && entry->attempt.restart_count == job->restart_cnt;
 		/* A finished job is revived only by a post-mortem, or for another attempt. */
 		if (entry->finished_by || tpu_cause_is(entry->attempt.cause, TPU_RESTARTS) ||
 		    !entry->attempt.end) {

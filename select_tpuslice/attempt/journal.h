@@ -19,6 +19,7 @@ void tpu_journal_add_launch(const job_record_t *job, const struct tpu_job_record
 struct tpu_recollection {
 	bool is_news;
 	bool launched;              /* the attempt that Slurm knows of */
+	bool step_failed;           /* in that attempt */
 	enum tpu_cause finished_by; /* TPU_CAUSE_NONE unless the job had finished for good */
 	uint32_t exit_code;
 	struct tpu_text

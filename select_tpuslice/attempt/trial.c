@@ -1,11 +1,17 @@
 #include "select_tpuslice/attempt/trial.h"
 
+#include "lib/policy/placement/grant.h"
 #include "lib/policy/recovery/sizes.h"
 #include "select_tpuslice/attempt/facts.h"
 #include "select_tpuslice/schedule/preempt.h"
 #include "select_tpuslice/schedule/query.h"
 #include "select_tpuslice/slurm/resize.h"
 #include "select_tpuslice/state/occupancy.h"
+
+/* A tag has room for three digits of a slice's index. */
+#define NAMES_AHEAD (1000 - TPU_MAX_SLICES)
+/* For the hosts to register with a slurmctld that has just started. */
+#define REGISTRATION_S 60
 
 struct trial {
 	job_record_t *job;
@@ -18,7 +24,7 @@ static void claim(struct tpu_job_record *record, bitstr_t *nodes, time_t attempt
 {
 	char *names = bitmap2node_name(nodes);
 
-	tpu_claim_clear(&record->claim);
+	tpu_job_record_drop_claim(record);
 	if (*names)
 		record->claim = (struct tpu_claim){ tpu_strdup(names),
 						    .until = tpu_recovery_claim_until(
@@ -56,6 +62,16 @@ void tpu_trial_claim_survivors(job_record_t *job, struct tpu_job_record *record,
 	claim(record, survivors, now);
 }
 
+void tpu_trial_keep_slices(const job_record_t *job, struct tpu_job_record *record)
+{
+	if (!record->claim.hosts || !job->node_bitmap ||
+	    !bit_super_set(job->node_bitmap, avail_node_bitmap))
+		return;
+	record->next.grant.shape = record->grant.shape;
+	for (uint32_t i = 0; i < record->grant.n_slices; i++)
+		tpu_grant_add(&record->next.grant, &record->grant.slices[i]);
+}
+
 /* What Slurm would offer the job, busy or not. The caller frees it. */
 static bitstr_t *eligible_nodes(job_record_t *job)
 {
@@ -78,34 +94,89 @@ static struct tpu_query query_of(const struct trial *trial, struct tpu_target ta
 	return query;
 }
 
-bool tpu_trial_claim_move(job_record_t *job, struct tpu_job_record *record, enum tpu_cause cause,
-			  time_t now)
+static bool shares_hosts(const job_record_t *job, const uint32_t *hosts, uint32_t n_hosts)
+{
+	for (uint32_t i = 0; i < n_hosts; i++)
+		if (bit_test(job->node_bitmap, tpu_cluster()->nodes->node_of_host[hosts[i]]))
+			return true;
+	return false;
+}
+
+/* A slice that stays where it is keeps its name. One that needs the job's hosts has to wait. */
+static void name_ahead(const job_record_t *job, struct tpu_job_record *record,
+		       const struct tpu_placement *placement, struct tpu_shape shape)
+{
+	struct tpu_owner owner = { .job_id = job->job_id, .restart_count = job->restart_cnt + 1U };
+	uint32_t n_hosts = placement->hosts_per_slice;
+	struct tpu_grant all = { 0 };
+
+	tpu_grant_of_placement(tpu_cluster()->inventory, placement, shape, slurm_conf.cluster_name,
+			       owner, &all);
+	record->next.grant.shape = shape;
+	for (uint32_t i = 0; i < all.n_slices; i++) {
+		const struct tpu_granted_slice *kept =
+			tpu_grant_find(&record->grant, shape, all.slices[i].hosts);
+
+		owner.slice_index = TPU_MAX_SLICES + record->n_named_ahead++ % NAMES_AHEAD;
+		all.slices[i].name = tpu_owner_format(slurm_conf.cluster_name, owner);
+		if (kept ||
+		    (!shares_hosts(job, &placement->hosts[(size_t)i * n_hosts], n_hosts) &&
+		     (!(slurm_conf.private_data & PRIVATE_DATA_JOBS) ||
+		      tpu_owner_format_anonymous(slurm_conf.cluster_name, &all.slices[i].name))))
+			tpu_grant_add(&record->next.grant, kept ? kept : &all.slices[i]);
+	}
+	tpu_grant_clear(&all);
+}
+
+/* The caller frees the result. */
+static bitstr_t *nodes_for_move(job_record_t *job, const struct tpu_patch *patch)
+{
+	bitstr_t *nodes = eligible_nodes(job);
+	bitstr_t *avoided = NULL;
+	node_record_t *node;
+
+	for (int i = 0; (node = next_node(&i)); i++)
+		if (node->node_state & NODE_STATE_PLANNED && !bit_test(job->node_bitmap, i))
+			bit_clear(nodes, i);
+	if (*patch->suspects && tpu_slurm_parse_nodes((char *)patch->suspects, &avoided))
+		bit_and_not(nodes, avoided);
+	/* Hosts that an admin wants emptied are drained, and so not on offer. */
+	else if (patch->cause == TPU_CAUSE_MOVE &&
+		 bit_super_set(job->node_bitmap, avail_node_bitmap))
+		bit_and_not(nodes, job->node_bitmap);
+	FREE_NULL_BITMAP(avoided);
+	return nodes;
+}
+
+bool tpu_trial_claim_move(job_record_t *job, struct tpu_job_record *record,
+			  const struct tpu_patch *patch, time_t now)
 {
 	struct tpu_cluster *cluster = tpu_cluster();
 	struct tpu_placement placement;
 	struct tpu_target target;
 	struct tpu_query query;
-	node_record_t *node;
 	bitstr_t *nodes;
 	bool fits;
 
-	if (!IS_JOB_RUNNING(job) || IS_JOB_CONFIGURING(job) || !tpu_job_may_requeue(job) ||
-	    record->recovery.phase != TPU_PHASE_RUNNING || !tpu_move_target(record, cause, &target))
+	if (!tpu_move_target(record, patch->cause, &target))
 		return false;
-	nodes = eligible_nodes(job);
-	for (int i = 0; (node = next_node(&i)); i++)
-		if (node->node_state & NODE_STATE_PLANNED && !bit_test(job->node_bitmap, i))
-			bit_clear(nodes, i);
+	nodes = nodes_for_move(job, patch);
 	query = query_of(&(struct trial){ job, record, now }, target, nodes);
 	query.not_after = now;
-	for (uint32_t cube = 0; cube < cluster->inventory->n_cubes; cube++)
+	query.may_use_spares |= patch->cause == TPU_CAUSE_MAINTENANCE;
+	/* Other hosts can be formed while the job runs, so its own are the second choice. */
+	fits = record->grant.n_slices == 1 &&
+	       tpu_place(cluster->board, &query, &placement) == TPU_OK;
+	for (uint32_t cube = 0; !fits && cube < cluster->inventory->n_cubes; cube++)
 		tpu_board_vacate(cluster->board, cube,
 				 tpu_cube_mask_of_nodes(cluster->nodes, cube, job->node_bitmap));
-	fits = tpu_place(cluster->board, &query, &placement) == TPU_OK;
+	fits = fits || tpu_place(cluster->board, &query, &placement) == TPU_OK;
 	tpu_nodes_of_hosts(cluster->nodes, placement.hosts,
 			   fits ? (size_t)placement.n_slices * placement.hosts_per_slice : 0,
 			   nodes);
-	claim(record, nodes, now + cluster->config->checkpoint_time_s);
+	claim(record, nodes, now + cluster->config->form_timeout_s);
+	if (fits)
+		name_ahead(job, record, &placement, target.shape);
 	tpu_occupancy_outdate();
 	return fits;
 }
@@ -143,6 +214,19 @@ static bool has_run(const struct tpu_history *history)
 	return false;
 }
 
+static bool hosts_are_registering(time_t now)
+{
+	node_record_t *node;
+
+	for (int i = 0; now < slurmctld_config.boot_time + REGISTRATION_S &&
+			(node = tpu_slurm_next_node(tpu_cluster()->nodes->tpu_nodes, &i));
+	     i++)
+		if (!bit_test(avail_node_bitmap, i) && !IS_NODE_DOWN(node) &&
+		    !IS_NODE_DRAIN(node) && !IS_NODE_FAIL(node) && !IS_NODE_FUTURE(node))
+			return true;
+	return false;
+}
+
 bool tpu_trial_choose_size(job_record_t *job, struct tpu_job_record *record, time_t now)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
@@ -159,13 +243,19 @@ bool tpu_trial_choose_size(job_record_t *job, struct tpu_job_record *record, tim
 	};
 	struct tpu_target target;
 
-	if (sizes.n_targets == 1 || !has_run(&record->history))
+	if (!has_run(&record->history))
 		return false;
-	target = tpu_sizes_choose(&sizes, &query);
+	if (hosts_are_registering(now))
+		query.fall_back_at = TPU_FOREVER;
+	target = sizes.n_targets == 1 || record->recovery.crashes.cannot_shrink ||
+				 !IS_JOB_PENDING(job)
+			 ? sizes.targets[0]
+			 : tpu_sizes_choose(&sizes, &query);
 	if (tpu_target_equal(target, record->target))
 		return false;
-	info("tpuslice: job %u: now waits for %s instead of %s", job->job_id,
-	     tpu_shape_name(target.shape).text, tpu_shape_name(record->target.shape).text);
+	if (IS_JOB_PENDING(job))
+		info("tpuslice: job %u: now waits for %s instead of %s", job->job_id,
+		     tpu_shape_name(target.shape).text, tpu_shape_name(record->target.shape).text);
 	record->target = target;
 	tpu_job_resize(job, record);
 	return true;

@@ -13,6 +13,7 @@
 #endif
 
 #define FAILURE_STATUS W_EXITCODE(1, 0)
+#define HUNG_STATUS W_EXITCODE(124, 0) /* as timeout(1) has it */
 
 /* Set only while tpu_slurm_set_nodes_down runs. */
 static struct {
@@ -56,6 +57,11 @@ void tpu_slurm_end_as_node_failure(job_record_t *job)
 	complete(job, true, 1);
 }
 
+void tpu_slurm_end_as_hung(job_record_t *job)
+{
+	complete(job, false, HUNG_STATUS);
+}
+
 void tpu_slurm_recast_as_node_failure(job_record_t *job)
 {
 	bool ended_by_itself = IS_JOB_COMPLETE(job) || IS_JOB_FAILED(job);
@@ -78,14 +84,20 @@ void tpu_slurm_recast_as_node_failure(job_record_t *job)
 
 void tpu_slurm_set_nodes_down(job_record_t *job, bitstr_t *dead, char *reason)
 {
+	job_record_t *leader = tpu_job_leader(job);
+	uint16_t mail_type = leader->mail_type;
 	node_record_t *node;
 
+	/* Slurm would write "Failed" of a job that it requeues. */
+	if (leader->batch_flag && leader->details && leader->details->requeue)
+		leader->mail_type &= ~MAIL_JOB_FAIL;
 	losing.job = IS_JOB_RUNNING(job) ? job : NULL;
 	losing.dead = dead;
 	for (int i = 0; (node = tpu_slurm_next_node(dead, &i)); i++)
 		if (!IS_NODE_DOWN(node))
 			set_node_down_ptr(node, reason);
 	losing.job = NULL;
+	leader->mail_type = mail_type;
 	schedule_node_save();
 }
 
@@ -114,6 +126,11 @@ void tpu_slurm_correct_exclusive_counts(const job_record_t *job)
 		return;
 	for (int i = 0; (node = tpu_slurm_next_node(job->node_bitmap, &i)); i++)
 		node->no_share_job_cnt = MIN(node->no_share_job_cnt, node->run_job_cnt);
+}
+
+void tpu_slurm_note_failed_step(job_record_t *job)
+{
+	job->derived_ec = MAX(job->derived_ec, FAILURE_STATUS);
 }
 
 static int mark_launched(void *component, void *unused)

@@ -6,9 +6,10 @@
 
 #include "select_tpuslice/slurm/slurm.h"
 
-/* Both take the leader of a heterogeneous job. */
+/* These take the leader of a heterogeneous job. */
 int tpu_slurm_requeue(job_record_t *job);
 void tpu_slurm_end_as_node_failure(job_record_t *job);
+void tpu_slurm_end_as_hung(job_record_t *job);
 
 /* Makes a node failure of a job that has just ended with its own exit status. */
 void tpu_slurm_recast_as_node_failure(job_record_t *job);
@@ -29,8 +30,9 @@ void tpu_slurm_skip_dead_nodes(job_record_t *job);
  */
 void tpu_slurm_correct_exclusive_counts(const job_record_t *job);
 
-/* These two put right a job just read from the state file, before Slurm counts it. */
+/* These put right a job just read from the state file, before Slurm counts it. */
 void tpu_slurm_mark_launched(job_record_t *job);
+void tpu_slurm_note_failed_step(job_record_t *job);
 void tpu_slurm_set_exit_code(job_record_t *job, uint32_t exit_code);
 
 /*

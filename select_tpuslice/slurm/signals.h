@@ -24,3 +24,14 @@ void tpu_slurm_kill_steps(job_record_t *job, bitstr_t *dead);
 
 /* Shows a line to the job's srun or salloc, or in a running batch job's output. */
 void tpu_slurm_tell(job_record_t *leader, char *line);
+
+void tpu_slurm_kill_step(job_record_t *job, uint32_t step);
+
+/*
+ * For a job that is completing. A slurmstepd waits a minute for the report of one below it that
+ * died or was never launched, so slurmctld sends that report.
+ */
+void tpu_slurm_release_steps(job_record_t *job);
+
+/* Unless Slurm's own mail of the requeue does that. */
+void tpu_slurm_mail_restart(job_record_t *job);

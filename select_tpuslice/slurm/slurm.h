@@ -101,6 +101,7 @@ node_record_t *tpu_slurm_next_node(bitstr_t *nodes, int *index);
 
 /* Other than its batch script and its extern step. */
 bool tpu_job_has_steps(const job_record_t *job);
+bool tpu_job_may_have_step(const job_record_t *job, uint32_t step_id);
 bool tpu_job_holds_hosts(const job_record_t *job);
 
 /*

@@ -102,6 +102,16 @@ bool tpu_job_has_steps(const job_record_t *job)
 	return list_find_first(job->step_list, is_users_step, NULL);
 }
 
+static int has_id(void *step, void *id)
+{
+	return ((step_record_t *)step)->step_id.step_id == *(uint32_t *)id;
+}
+
+bool tpu_job_may_have_step(const job_record_t *job, uint32_t step_id)
+{
+	return !tpu_slurm_sees_steps(job) || list_find_first(job->step_list, has_id, &step_id);
+}
+
 bool tpu_job_holds_hosts(const job_record_t *job)
 {
 	return IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job);

@@ -1,5 +1,6 @@
 #include "select_tpuslice/submit/modify.h"
 
+#include "lib/model/inventory/hostlist.h"
 #include "select_tpuslice/attempt/events.h"
 #include "select_tpuslice/attempt/executor.h"
 #include "select_tpuslice/schedule/notes.h"
@@ -155,23 +156,50 @@ static enum tpu_status modify(job_desc_msg_t *update, job_record_t *job,
 	return status;
 }
 
-/* A patch or notes, from tpuslice's own programs. */
-static int take_message(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message)
+/* An owner may ask for a move, and say that a job with a watchdog hangs. Nothing else of the patch
+ * is believed. */
+static bool narrow_to_owners_word(const job_record_t *job, struct tpu_patch *patch)
 {
+	const struct tpu_job_record *record = tpu_job_peek(job);
+	struct tpu_patch word = { patch->restart_count, patch->cause, .hung_s = patch->hung_s };
+	struct tpu_names suspects = { 0 };
+
+	tpu_copy(word.detail, sizeof(word.detail), patch->detail);
+	if (*patch->suspects &&
+	    tpu_hostlist_expand(patch->suspects, job->node_cnt, &suspects, NULL) == TPU_OK)
+		tpu_copy(word.suspects, sizeof(word.suspects), patch->suspects);
+	for (size_t i = 0; i < suspects.count; i++) {
+		const node_record_t *node = find_node_record(suspects.items[i]);
+
+		if (!node || !job->node_bitmap || !bit_test(job->node_bitmap, node->index))
+			word.suspects[0] = '\0';
+	}
+	tpu_names_clear(&suspects);
+	*patch = word;
+	return word.cause == TPU_CAUSE_MOVE ||
+	       (word.cause == TPU_CAUSE_HANG && record && record->request.watchdog_s);
+}
+
+/* A patch or notes, from tpuslice's own programs. */
+static int take_message(char **text, job_record_t *job, uint32_t uid, char **message)
+{
+	bool is_admin = validate_super_user(uid);
+	enum tpu_status status = TPU_NOT_FOUND;
 	struct tpu_patch patch;
-	enum tpu_status status;
 	struct tpu_error err;
 
-	if (!validate_slurm_user(uid))
+	if (!is_admin && uid != job->user_id)
 		return ESLURM_ACCESS_DENIED;
-	status = tpu_notes_read(update->admin_comment, tpu_note_take, &err);
+	if (is_admin)
+		status = tpu_notes_read(*text, tpu_note_take, &err);
 	/* The job only carried the notes, so Slurm need not go on to update it. */
 	if (status == TPU_OK)
 		return SLURM_NO_CHANGE_IN_DATA;
-	if (status != TPU_NOT_FOUND ||
-	    tpu_patch_read(update->admin_comment, &patch, &err) != TPU_OK)
-		return tpu_refuse(&err, message);
-	xfree(update->admin_comment);
+	if (status != TPU_NOT_FOUND || tpu_patch_read(*text, &patch, &err) != TPU_OK)
+		return is_admin ? tpu_refuse(&err, message) : ESLURM_ACCESS_DENIED;
+	if (!is_admin && !narrow_to_owners_word(job, &patch))
+		return ESLURM_ACCESS_DENIED;
+	xfree(*text);
 	return tpu_attempt_patch(job, &patch);
 }
 
@@ -187,7 +215,10 @@ int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char
 	if (!job->details)
 		return SLURM_SUCCESS;
 	if (update->admin_comment && tpu_starts_with(update->admin_comment, TPU_PATCH_PREFIX))
-		return take_message(update, job, uid, message);
+		return take_message(&update->admin_comment, job, uid, message);
+	/* Slurm lets no owner's AdminComment reach this plugin. */
+	if (update->exc_nodes && tpu_starts_with(update->exc_nodes, TPU_PATCH_PREFIX))
+		return take_message(&update->exc_nodes, job, uid, message);
 	if (tpu_comment_is_request(update->comment) &&
 	    tpu_request_parse(&request, update->comment, &has_request, &err) != TPU_OK)
 		return tpu_refuse(&err, message);

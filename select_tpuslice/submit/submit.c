@@ -2,19 +2,20 @@
 
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/submit/admission.h"
+#include "select_tpuslice/state/cluster.h"
 
 #define CHIP_GRES "tpuchip"
 
 /* What spank_tpu passed on, or what someone forged in its place. Slurm may add the prefix. */
-static const char *options_text(const job_desc_msg_t *submission)
+static const char *passed_text(const job_desc_msg_t *submission, const char *prefix)
 {
 	for (uint32_t i = 0; i < submission->spank_job_env_size; i++) {
 		const char *variable = submission->spank_job_env[i];
 
 		if (variable && tpu_starts_with(variable, "SPANK_"))
 			variable += strlen("SPANK_");
-		if (variable && tpu_starts_with(variable, TPU_REQUEST_VARIABLE "="))
-			return variable + strlen(TPU_REQUEST_VARIABLE "=");
+		if (variable && tpu_starts_with(variable, prefix))
+			return variable + strlen(prefix);
 	}
 	return NULL;
 }
@@ -22,7 +23,7 @@ static const char *options_text(const job_desc_msg_t *submission)
 static enum tpu_status read_request(const job_desc_msg_t *submission, struct tpu_request *request,
 				    bool *found, struct tpu_error *err)
 {
-	const char *options = options_text(submission);
+	const char *options = passed_text(submission, TPU_REQUEST_VARIABLE "=");
 	bool in_options = false;
 
 	*found = false;
@@ -101,11 +102,36 @@ static void route_to_tpus(job_desc_msg_t *submission, struct tpu_job_scope *scop
 	scope->partitions = submission->partition;
 }
 
+static enum tpu_status settle_restarts(job_desc_msg_t *submission, struct tpu_request *request,
+				       struct tpu_error *err)
+{
+	bool is_later_component =
+		submission->het_job_offset && submission->het_job_offset != NO_VAL;
+
+	if (request->restarts.lists_statuses && !request->restarts.max)
+		return tpu_fail(err, TPU_BAD_INPUT, "--tpu-restart-on needs --tpu-max-restarts");
+	if (request->restarts.max &&
+	    (!submission->script || !submission->requeue || is_later_component))
+		return tpu_fail(
+			err, TPU_BAD_INPUT,
+			"--tpu-max-restarts restarts the batch script, so it needs sbatch without "
+			"--no-requeue, and the script's own component");
+	/* The job's own options say that it can be restarted, whatever JobRequeue assumes. */
+	if (submission->script && submission->requeue == NO_VAL16 &&
+	    (request->restarts.max || request->regrow ||
+	     request->fallback.mode > TPU_FALLBACK_NONE))
+		submission->requeue = 1;
+	if (!request->watchdog_s && submission->script && tpu_cluster())
+		request->watchdog_s = tpu_cluster()->config->default_watchdog_s;
+	return TPU_OK;
+}
+
 static enum tpu_status submit(job_desc_msg_t *submission, struct tpu_error *err)
 {
 	struct tpu_job_scope scope = { submission->partition, submission->reservation,
 				       submission->exc_nodes, submission->req_nodes,
 				       submission->task_dist };
+	const char *waiter = passed_text(submission, TPU_WAITER_VARIABLE "=");
 	struct tpu_counts counts = given_counts(submission);
 	struct tpu_request request = { 0 };
 	struct tpu_job_record record;
@@ -131,7 +157,9 @@ static enum tpu_status submit(job_desc_msg_t *submission, struct tpu_error *err)
 	/* Counts that the user spelt out are not the site's to shrink. */
 	if (request.fallback.mode == TPU_FALLBACK_UNSET && (counts.max_nodes || counts.n_tasks))
 		request.fallback.mode = TPU_FALLBACK_NONE;
-	status = tpu_admit_job(&scope, &request, counts, &record, err);
+	status = settle_restarts(submission, &request, err);
+	if (status == TPU_OK)
+		status = tpu_admit_job(&scope, &request, counts, &record, err);
 	if (status != TPU_OK)
 		return status;
 	/* Unaided by spank_tpu, srun has fixed its task count for one node, and would run short. */
@@ -140,6 +168,7 @@ static enum tpu_status submit(job_desc_msg_t *submission, struct tpu_error *err)
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"with the request in a comment, --ntasks-per-node needs --nodes=%u",
 				min_hosts(&record));
+	record.waiter = waiter ? strtoul(waiter, NULL, 10) : 0;
 	size_job(submission, &record, counts);
 	ask_for_chips(submission, &record);
 	tpu_comment_set_record(&submission->admin_comment, &record);
@@ -151,7 +180,8 @@ int tpu_job_submit(job_desc_msg_t *submission, char **message)
 	struct tpu_error err;
 
 	if (xstrstr(submission->comment, "tpu-topology") &&
-	    !tpu_comment_is_request(submission->comment) && !options_text(submission))
+	    !tpu_comment_is_request(submission->comment) &&
+	    !passed_text(submission, TPU_REQUEST_VARIABLE "="))
 		xstrfmtcat(*message,
 			   "%stpuslice: --comment holds more than options, so it is no "
 			   "TPU request",

@@ -215,3 +215,19 @@ def test_new_elastic_head_goes_on_from_the_checkpoint(sandbox, jax, env):
         head = start_elastic_example(sandbox, jax, "--tpu-topology=2x2x1", **options)
         assert [step for step, *_ in example_steps(head.wait_completed().output)] == numbers
     assert undisturbed(sandbox, jax, env, 6)["weights"] == saved_weights(sandbox, jax, "head.npz")
+
+
+def test_resume_saves_on_a_warning(sandbox, jax):
+    saved = sandbox.work / "warned.npz"
+    slowly = "import checkpoint, model, resume, time; checkpoint.EVERY = 10**9; real = model.batch"
+    slowly += "\nmodel.batch = lambda step: time.sleep(0.05) or real(step); resume.main()"
+    job = sandbox.sbatch(
+        "--tpu-topology=2x2x2",
+        script=f"srun {jax.python} -c '{slowly}' --checkpoint={saved} --steps=1000000",
+        env=jax.env | {"PYTHONPATH": str(EXAMPLES)},
+    )
+    job.wait_for_output("starting after step 0")
+    sandbox.run("tpuslice", "move", job)
+    job.wait_for_output("starting after step", 2)
+    stopped = re.search(r"stopped after step (\d+), on a warning", job.output)[1]
+    assert f"starting after step {stopped} on" in job.output

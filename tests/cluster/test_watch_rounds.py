@@ -135,8 +135,8 @@ def test_records_keep_the_sites_text_and_go_with_their_cause(sandbox):
     sandbox.run("scontrol", "update", "NodeName=tpu0016", "Extra=")
 
 
-def test_near_maintenance_drains_but_ends_no_job(sandbox):
-    job = sandbox.sbatch("--tpu-topology=2x2x2", script="echo up; sleep infinity")
+def test_near_maintenance_drains_but_ends_no_job_that_finishes_in_time(sandbox):
+    job = sandbox.sbatch("--tpu-topology=2x2x2", "--time=5", script="echo up; sleep infinity")
     host = job.wait_for_output("up").hosts[0]
     sandbox.emulator.set_host(host, "maintenance", seconds=600)
     assert "ending attempt" not in watch(sandbox).stderr

@@ -1,9 +1,11 @@
 /* Every state of recovery with every event. test_step_crashes.c tries them in random orders. */
+#include <inttypes.h>
+
 #include "lib/policy/recovery/step.h"
 #include "tests/unit/suite.h"
 
 #define NOW 1000
-#define DO(action) (1U << TPU_DO_##action)
+#define DO(action) (UINT64_C(1) << TPU_DO_##action)
 #define LEAVE (DO(DROP_CLAIM) | DO(PUT_BACK))
 #define RESTART (DO(PUT_FIRST) | DO(CLAIM_SURVIVORS))
 #define INTERRUPT (DO(CLEAR_COMMENT) | DO(MARK_NODE_FAILURE) | RESTART)
@@ -23,38 +25,45 @@ static const struct tpu_config config = {
 struct outcome {
 	bool accepted;
 	enum tpu_phase phase;
-	uint32_t actions;
+	uint64_t actions;
 };
 
 /* clang-format off */
 #define BEGINS TO(FORMING, LEAVE)
 #define UNSAVED TO(UNSAVED, DO(TAKE_COUNT) | DO(LOG))
 static const struct outcome table[TPU_PHASES][TPU_EVENT_KINDS] = {
-	/* BEGAN, FORMED, FAULT, SCRIPT_ENDED, ENDED, POST_MORTEM, ENLARGED, RECALLED, TIMER */
+	/* BEGAN, FORMED, FAULT, SCRIPT_ENDED, ENDED, POST_MORTEM, ENLARGED, RECALLED,
+	   TASK_FAILED, TIMER */
 	[TPU_PHASE_IDLE] = { BEGINS, REFUSED, REFUSED, REFUSED, TO(IDLE, 0),
-		TO(CLEANUP, RESTART | DO(KILL_STEPS)), REFUSED, UNSAVED, TO(IDLE, DO(SCHEDULE)) },
+		TO(CLEANUP, RESTART | DO(KILL_STEPS) | DO(MAIL_RESTART)), REFUSED, UNSAVED, REFUSED,
+		TO(IDLE, DO(SCHEDULE)) },
 	[TPU_PHASE_FORMING] = { BEGINS, TO(RUNNING, DO(CLEAR_COMMENT)), TO(ENDING, DO(LOG)), REFUSED,
-		TO(IDLE, LEAVE | DO(CLEAR_COMMENT)), REFUSED, REFUSED, TO(FORMING, 0),
+		TO(IDLE, LEAVE | DO(CLEAR_COMMENT)), REFUSED, REFUSED, TO(FORMING, 0), REFUSED,
 		TO(FORMING, DO(LOG) | DO(RUN_PROLOG)) },
 	[TPU_PHASE_RUNNING] = { BEGINS, TO(RUNNING, DO(CLEAR_COMMENT)), TO(ENDING, DO(LOG)), REFUSED,
 		TO(IDLE, LEAVE | DO(CLEAR_COMMENT)), REFUSED, REFUSED, TO(RUNNING, DO(CLEAR_COMMENT)),
-		REFUSED },
+		TO(RUNNING, 0), TO(RUNNING, 0) },
 	[TPU_PHASE_WARNING] = { BEGINS, REFUSED, TO(WARNING, 0), TO(WARNING, 0), TO(CLEANUP, INTERRUPT),
-		REFUSED, REFUSED, TO(WARNING, DO(LOG) | DO(TELL) | DO(STOP_SCRIPT)),
+		REFUSED, REFUSED, TO(WARNING, DO(LOG) | DO(TELL) | DO(STOP_SCRIPT)), REFUSED,
 		TO(ENDING, DO(WARN_STEPS)) },
 	[TPU_PHASE_ENDING] = { BEGINS, REFUSED, TO(ENDING, 0), TO(ENDING, 0), TO(CLEANUP, INTERRUPT),
-		REFUSED, REFUSED, TO(ENDING, DO(LOG)), TO(KILLED, DO(STOP_SCRIPT) | DO(KILL_STEPS)) },
+		REFUSED, REFUSED, TO(ENDING, DO(LOG)), REFUSED,
+		TO(KILLED, DO(STOP_SCRIPT) | DO(KILL_STEPS)) },
 	[TPU_PHASE_KILLED] = { BEGINS, REFUSED, TO(KILLED, 0), TO(KILLED, 0), TO(CLEANUP, INTERRUPT),
-		REFUSED, REFUSED, TO(ENDING, DO(LOG)), TO(KILLED, DO(END_ATTEMPT)) },
+		REFUSED, REFUSED, TO(ENDING, DO(LOG)), REFUSED,
+		TO(KILLED, DO(END_ATTEMPT)) },
 	[TPU_PHASE_CLEANUP] = { BEGINS, REFUSED, REFUSED, REFUSED, TO(CLEANUP, 0), REFUSED,
-		TO(IDLE, LEAVE), UNSAVED,
+		TO(IDLE, LEAVE), UNSAVED, REFUSED,
 		TO(WAITING, DO(LIFT_DELAY) | DO(CHOOSE_SIZE) | DO(LOG) | DO(SCHEDULE)) },
 	[TPU_PHASE_WAITING] = { BEGINS, REFUSED, REFUSED, REFUSED, TO(WAITING, 0), REFUSED,
-		TO(IDLE, LEAVE), UNSAVED, TO(WAITING, DO(CHOOSE_SIZE)) },
+		TO(IDLE, LEAVE), UNSAVED, REFUSED,
+		TO(WAITING, DO(CHOOSE_SIZE)) },
 	[TPU_PHASE_EPILOG_DUE] = { BEGINS, REFUSED, REFUSED, REFUSED, TO(EPILOG_DUE, 0),
-		TO(CLEANUP, RESTART | DO(KILL_STEPS)), REFUSED, UNSAVED, TO(IDLE, 0) },
+		TO(CLEANUP, RESTART | DO(KILL_STEPS) | DO(MAIL_RESTART)), REFUSED, UNSAVED, REFUSED,
+		TO(IDLE, 0) },
 	[TPU_PHASE_UNSAVED] = { BEGINS, REFUSED, REFUSED, REFUSED, TO(UNSAVED, 0), REFUSED, REFUSED,
-		UNSAVED, TO(CLEANUP, DO(COUNT_RESTART) | RESTART) },
+		UNSAVED, REFUSED,
+		TO(CLEANUP, DO(COUNT_RESTART) | RESTART) },
 };
 /* clang-format on */
 
@@ -89,6 +98,10 @@ static struct tpu_state state_in(enum tpu_phase phase, struct tpu_facts *facts)
 
 static struct tpu_event event_of(enum tpu_event_kind kind)
 {
+	static const struct tpu_patch failure = { .failure = { "h3", .status = 1 } };
+
+	if (kind == TPU_EVENT_TASK_FAILED)
+		return (struct tpu_event){ .kind = kind, .patch = &failure };
 	if (kind == TPU_EVENT_ENDED)
 		return (struct tpu_event){ kind, TPU_CAUSE_COMPLETED, "",
 					   .slurms_cause = TPU_CAUSE_COMPLETED };
@@ -107,13 +120,13 @@ START_TEST(every_state_meets_every_event)
 			struct tpu_state state = state_in(phase, &facts);
 			struct tpu_step step = tpu_step(&state, &event, &facts, NOW);
 
-			ck_assert_msg(step.accepted == wanted.accepted &&
-					      step.next.recovery.phase ==
-						      (wanted.accepted ? wanted.phase : phase) &&
-					      step.actions == wanted.actions,
-				      "phase %d, event %d: accepted %d, phase %d, actions %#x",
-				      phase, kind, step.accepted, step.next.recovery.phase,
-				      step.actions);
+			ck_assert_msg(
+				step.accepted == wanted.accepted &&
+					step.next.recovery.phase ==
+						(wanted.accepted ? wanted.phase : phase) &&
+					step.actions == wanted.actions,
+				"phase %d, event %d: accepted %d, phase %d, actions %#" PRIx64,
+				phase, kind, step.accepted, step.next.recovery.phase, step.actions);
 		}
 	}
 }

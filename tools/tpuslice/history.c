@@ -12,6 +12,17 @@ struct history {
 	time_t now; /* 0 once the job has ended */
 };
 
+static const struct {
+	const char *key;
+	const char *words;
+} spendings[TPU_SPENDINGS] = {
+	[TPU_SPENT_COMPUTING] = { "computing", "computing" },
+	[TPU_SPENT_FORMING] = { "forming", "forming" },
+	[TPU_SPENT_RESTARTING] = { "restarting", "restarting" },
+	[TPU_SPENT_HUNG] = { "hung", "hung" },
+	[TPU_SPENT_SMALLER] = { "smaller_shape", "lacking on a smaller shape" },
+};
+
 static time_t ran_s(const struct tpu_attempt *attempt, time_t now)
 {
 	time_t end = attempt->end ? attempt->end : now;
@@ -64,6 +75,15 @@ static void add_attempt(struct json_object *item, const struct history *history,
 	tpu_json_set_string(item, "cause", tpu_cause_name(attempt->cause));
 	tpu_json_set_string(item, "detail", attempt->detail);
 	set_ran(item, attempt, history->now);
+	tpu_json_set_int(item, "hung_seconds", attempt->hung_s);
+	if (*attempt->failure.host) {
+		struct json_object *failure = tpu_json_add_object(item, "first_failure");
+
+		tpu_json_set_int(failure, "step", attempt->failure.step);
+		tpu_json_set_int(failure, "rank", attempt->failure.rank);
+		tpu_json_set_string(failure, "host", attempt->failure.host);
+		tpu_json_set_int(failure, "status", attempt->failure.status);
+	}
 	tpu_json_set_int(item, "lost_seconds",
 			 tpu_history_lost_s(&history->record->history, index, history->now));
 }
@@ -72,11 +92,16 @@ static int print_json(const struct history *history)
 {
 	const struct tpu_request *request = &history->record->request;
 	struct json_object *report = json_object_new_object();
-	struct json_object *attempts;
+	struct json_object *attempts, *spent;
+	int64_t chip_s[TPU_SPENDINGS];
 
 	tpu_write_number(report, "job", history->job_id);
 	tpu_write_shape(report, "requested_topology", request->topology);
 	tpu_json_set_int(report, "lost_seconds", total_lost_s(history));
+	tpu_history_spending(history->record, history->now, chip_s);
+	spent = tpu_json_add_object(report, "chip_seconds");
+	for (size_t i = 0; i < TPU_SPENDINGS; i++)
+		tpu_json_set_int(spent, spendings[i].key, chip_s[i]);
 	attempts = tpu_json_add_array(report, "attempts");
 	for (uint32_t i = 0; i < history->record->history.count; i++)
 		add_attempt(tpu_json_push_object(attempts), history, i);
@@ -111,6 +136,27 @@ static void print_attempt(const struct history *history, uint32_t index, int cub
 	       attempt->cause ? tpu_attempt_why(attempt) : unended);
 }
 
+static void print_summary(const struct history *history)
+{
+	const struct tpu_history *attempts = &history->record->history;
+	int64_t chip_s[TPU_SPENDINGS], total = 0;
+
+	for (uint32_t i = 0; i < attempts->count; i++) {
+		const struct tpu_attempt *attempt = &attempts->attempts[i];
+
+		if (*attempt->failure.host)
+			printf("First to fail in restart %u, step %u: %s.\n", attempt->restart_count, attempt->failure.step, tpu_failure_words(&attempt->failure).text);
+	}
+	tpu_history_spending(history->record, history->now, chip_s);
+	for (size_t i = 0; i < TPU_SPENDINGS; i++)
+		total += chip_s[i];
+	for (size_t i = 0; total && i < TPU_SPENDINGS; i++)
+		if (i == 0 || chip_s[i])
+			printf("%s %.1f%% %s", i ? "," : "Chip time:", 100.0 * (double)chip_s[i] / (double)total, spendings[i].words);
+	if (total)
+		printf(", of %s chip-hours.\n", duration(total).text);
+}
+
 static int print_table(const struct history *history)
 {
 	const struct tpu_history *attempts = &history->record->history;
@@ -127,6 +173,7 @@ static int print_table(const struct history *history)
 	       "CUBES", "START", "RAN", "LOST", "ENDED BY");
 	for (uint32_t i = 0; i < attempts->count; i++)
 		print_attempt(history, i, (int)cubes_width);
+	print_summary(history);
 	if (attempts->count == TPU_MAX_ATTEMPTS && attempts->attempts[0].restart_count)
 		printf("Only the last %d attempts are kept.\n", TPU_MAX_ATTEMPTS);
 	return TPU_EXIT_OK;

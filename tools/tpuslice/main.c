@@ -25,6 +25,7 @@ static const struct command commands[] = {
 	{ "check", tpu_command_check, "find what is wrong with the set-up, and how to mend it" },
 	{ "selftest", tpu_command_selftest, "try what tpuslice assumes, on the real fabric" },
 	{ "history", tpu_command_history, "show what became of each attempt of a job" },
+	{ "move", tpu_command_move, "restart a running job on other hosts" },
 	{ "metrics", tpu_command_metrics, "print metrics for Prometheus" },
 	{ "drain", tpu_command_drain, "take hosts or cubes out of service" },
 	{ "resume", tpu_command_resume, "bring them back" },

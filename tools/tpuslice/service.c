@@ -9,6 +9,10 @@
 #include "lib/policy/placement/board.h"
 #include "lib/reconcile/fault.h"
 #include "tools/tpuslice/cli.h"
+#include "lib/client/time.h"
+#include "lib/reconcile/extra.h"
+#include "lib/base/timestamp.h"
+#include "tools/tpuslice/occupants.h"
 
 #define REPORT_TIMEOUT_MS 120000
 #define TARGETS "HOSTS|CUBES..."
@@ -17,6 +21,9 @@ struct order {
 	const char *note; /* NULL for none */
 	const char *behavior;
 	bool to_fabric;
+	bool moves;
+	bool waits;
+	const char *at; /* NULL for now */
 	struct tpu_site site;
 	uint16_t *hosts; /* a mask per cube */
 	uint16_t *named; /* those not just meant by their cube */
@@ -162,13 +169,9 @@ static enum tpu_status narrow(struct order *order,
 	return status;
 }
 
-/* A drain with a cause of its own outlasts the work on its cube. */
 static bool can_drain(const struct tpu_node *node, bool named)
 {
-	enum tpu_outage outage = tpu_outage_of_node(node);
-
-	return named || !node->drained ||
-	       (outage != TPU_OUTAGE_OTHER && outage != TPU_OUTAGE_REPORTED);
+	return named || !tpu_outage_outlasts_drain(node);
 }
 
 static bool can_resume(const struct tpu_node *node, bool named)
@@ -195,18 +198,72 @@ static enum tpu_status drain_for(struct order *order, enum tpu_outage outage, st
 	return status;
 }
 
+static void set_planned_drain(struct tpu_node_record *record, const void *drain)
+{
+	record->drain = *(const struct tpu_planned_drain *)drain;
+}
+
+static enum tpu_status plan_drain(struct order *order, time_t when, struct tpu_error *err)
+{
+	struct tpu_planned_drain drain = { when, .moves = order->moves };
+	char *hosts = list_hosts(order);
+	enum tpu_status status;
+
+	tpu_copy(drain.note, sizeof(drain.note), order->note ? order->note : "");
+	tpu_make_printable(drain.note);
+	status = tpu_extra_edit(&order->site, order->hosts, set_planned_drain, &drain, err);
+	if (status == TPU_OK)
+		tpu_site_log(&order->site, 0, "will drain %s at %s", hosts, tpu_timestamp_format(when).text);
+	free(hosts);
+	return status;
+}
+
 static enum tpu_status drain(struct order *order, struct tpu_error *err)
 {
-	return drain_for(order, TPU_OUTAGE_ADMIN, err);
+	size_t size = (order->site.config->inventory.n_cubes + 1) * sizeof(*order->hosts);
+	uint16_t *all = memcpy(tpu_alloc(1, size), order->hosts, size);
+	time_t when = 0;
+	enum tpu_status status = order->at ? tpu_time_parse(order->at, false, &when, err) : TPU_OK;
+
+	if (status == TPU_OK)
+		status = when > time(NULL) ? plan_drain(order, when, err) : drain_for(order, order->moves ? TPU_OUTAGE_EMPTIED : TPU_OUTAGE_ADMIN, err);
+	if (status == TPU_OK)
+		status = tpu_occupants_list(&order->site, all, order->moves, err);
+	if (status == TPU_OK && order->waits)
+		status = tpu_occupants_await(&order->site, all, when, err);
+	free(all);
+	return status;
+}
+
+/* Sets *any if there was one. */
+static enum tpu_status call_off_planned_drains(const struct order *order, bool *any, struct tpu_error *err)
+{
+	struct tpu_nodes nodes;
+	enum tpu_status status = tpu_nodes_load(&nodes, err);
+
+	*any = false;
+	for (size_t i = 0; status == TPU_OK && i < nodes.count; i++) {
+		uint32_t host = tpu_inventory_host(&order->site.config->inventory, nodes.items[i].name);
+
+		*any |= host != TPU_NO_HOST && tpu_hosts_contain(order->hosts, host) && nodes.items[i].record.drain.time;
+	}
+	tpu_nodes_clear(&nodes);
+	if (*any)
+		status = tpu_extra_edit(&order->site, order->hosts, set_planned_drain, &(struct tpu_planned_drain){ 0 }, err);
+	if (*any && status == TPU_OK)
+		tpu_site_log(&order->site, 0, "called off the planned drain");
+	return status;
 }
 
 static enum tpu_status resume(struct order *order, struct tpu_error *err)
 {
-	bool any;
-	enum tpu_status status = narrow(order, can_resume, &any, err);
+	bool was_planned, any = false;
+	enum tpu_status status = call_off_planned_drains(order, &was_planned, err);
 	char *hosts;
 
-	if (status == TPU_OK && !any)
+	if (status == TPU_OK)
+		status = narrow(order, can_resume, &any, err);
+	if (status == TPU_OK && !any && !was_planned)
 		printf("nothing to resume\n");
 	if (status != TPU_OK || !any)
 		return status;
@@ -308,15 +365,19 @@ int tpu_command_drain(int argc, char **argv)
 		  .value = "TEXT",
 		  .help = "shown by sinfo -R",
 		  .text = &order.note },
+		{ .name = "move", .help = "warn the running jobs, and restart them elsewhere", .flag = &order.moves },
+		{ .name = "at", .value = "TIME", .help = "from then on; until then, start only jobs that end in time", .text = &order.at },
+		{ .name = "wait", .help = "return when no job is left on the hosts", .flag = &order.waits },
 	};
 	const struct tpu_cli_usage usage = {
 		.operands = TARGETS,
 		.min_operands = 1,
 		.max_operands = argc,
 		.description = "Keeps new jobs off hosts or whole cubes until `tpuslice resume`.\n"
-			       "Running jobs go on.",
+			       "Running jobs go on, unless you give --move.",
 		.examples = "tpuslice drain c3 --reason 'new cables'\n"
-			    "tpuslice drain 'tpu[0004-0007]'\n",
+			    "tpuslice drain 'tpu[0004-0007]'\n"
+"tpuslice drain c3 --move --at 03:00 --wait\n",
 		.options = options,
 		.n_options = TPU_COUNT(options),
 	};

@@ -41,6 +41,7 @@ struct tpu_config {
 	bool allow_plain_jobs; /* on TPU hosts */
 	enum tpu_health_choice default_health;
 	struct tpu_fallback default_fallback;
+	uint32_t default_watchdog_s; /* 0 for none */
 	uint32_t fallback_after_s;
 	uint32_t max_recoveries;
 	uint32_t progress_time_s;
@@ -58,6 +59,7 @@ struct tpu_config {
 	uint32_t max_auto_drain; /* percent of a pod; 0 unless it is set */
 
 	bool check_hosts;
+	char *burn_in_program;
 	bool bind_tasks;
 	bool trusted_network;
 	uint32_t chip_release_timeout_s;

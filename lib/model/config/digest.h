@@ -20,6 +20,8 @@
 	CALL(max_recoveries)                                                                       \
 	CALL(progress_time_s)                                                                      \
 	CALL(checkpoint_time_s)                                                                    \
+	CALL(fault_grace_s)                                                                        \
+	CALL(default_watchdog_s)                                                                   \
 	CALL(spare_cubes)                                                                          \
 	CALL(starvation_after_s)
 

@@ -43,6 +43,7 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("DefaultHealth", choice, default_health), WORDS(health_names),
 	  .initial = "degraded" },
 	{ CLUSTER("DefaultFallback", fallback, default_fallback), .initial = "none" },
+	{ CLUSTER("DefaultWatchdog", seconds, default_watchdog_s), .max = TPU_MAX_WATCHDOG_S },
 	{ CLUSTER("FallbackAfter", seconds, fallback_after_s), .initial = "60", .max = 7 * DAY_S },
 	{ CLUSTER("MaxRecoveries", number, max_recoveries), .initial = "5", .max = 1000 },
 	{ CLUSTER("ProgressTime", seconds, progress_time_s), .initial = "600", .max = 7 * DAY_S },
@@ -64,6 +65,7 @@ static const struct tpu_setting cluster_rows[] = {
 
 	{ CLUSTER("MaxAutoDrain", percent, max_auto_drain) },
 	{ CLUSTER("CheckHosts", bool, check_hosts), .initial = "yes" },
+	{ CLUSTER("BurnInProgram", path, burn_in_program) },
 	{ CLUSTER("BindTasks", bool, bind_tasks), .initial = "yes" },
 	{ CLUSTER("TrustedNetwork", bool, trusted_network), .initial = "no" },
 	{ CLUSTER("ChipReleaseTimeout", seconds, chip_release_timeout_s), .initial = "60",

@@ -122,21 +122,14 @@ enum tpu_status tpu_value_percent(const struct tpu_setting *setting, const char 
 enum tpu_status tpu_value_seconds(const struct tpu_setting *setting, const char *text, void *field,
 				  struct tpu_error *err)
 {
-	char *suffix;
-	uint64_t number;
+	uint32_t seconds = 0;
 
-	static const struct {
-		const char *suffix;
-		uint32_t seconds;
-	} units[] = { { "", 1 }, { "s", 1 }, { "m", 60 }, { "h", 3600 }, { "d", 86400 } };
-	number = strtoull(text, &suffix, 10);
-	for (size_t i = 0; i < TPU_COUNT(units) && isdigit((unsigned char)*text); i++) {
-		if (strcasecmp(suffix, units[i].suffix) == 0 &&
-		    number <= setting->max / units[i].seconds &&
-		    number * units[i].seconds >= setting->min) {
-			*(uint32_t *)field = (uint32_t)number * units[i].seconds;
-			return TPU_OK;
-		}
+	/* Where the default is to have none, the word for it is accepted too. */
+	if ((tpu_parse_seconds(text, setting->max, &seconds) ||
+	     (!setting->initial && strcasecmp(text, "none") == 0)) &&
+	    seconds >= setting->min) {
+		*(uint32_t *)field = seconds;
+		return TPU_OK;
 	}
 	return refuse(err, "give seconds from %u to %u, or a whole number with a unit, such as 5m",
 		      setting->min, setting->max);

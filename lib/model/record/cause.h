@@ -11,6 +11,10 @@ enum tpu_trait {
 	TPU_BACKS_OFF = 1 << 4,    /* the restart waits, twice as long each time in a row */
 	TPU_MOVES = 1 << 5,        /* new hosts are claimed first; otherwise the survivors are */
 	TPU_OWN_WISH = 1 << 6,     /* the job asked for it, and so gets no spare cubes */
+	TPU_OWN_FAULT =
+		1 << 7, /* it restarts only as its options say, and on the slices that it has */
+	TPU_SAME_LIMIT =
+		1 << 8, /* it has only the rest of its time limit, since its owner can cause this */
 };
 
 /* ROW(identifier, the name in records and metrics, traits) */
@@ -28,7 +32,11 @@ enum tpu_trait {
 	ROW(REGROW, "regrow", TPU_RESTARTS | TPU_WARNS | TPU_MOVES | TPU_OWN_WISH)                 \
 	ROW(DEGRADED, "degraded", TPU_RESTARTS | TPU_WARNS | TPU_MOVES)                            \
 	ROW(OUTAGE, "outage", TPU_RESTARTS)                                                        \
-	ROW(FORGOTTEN, "forgotten", TPU_RESTARTS)
+	ROW(FORGOTTEN, "forgotten", TPU_RESTARTS)                                                  \
+	ROW(CRASH, "crash", TPU_RESTARTS | TPU_OWN_FAULT | TPU_OWN_WISH | TPU_SAME_LIMIT)          \
+	ROW(HANG, "hang", TPU_RESTARTS | TPU_OWN_FAULT | TPU_OWN_WISH | TPU_SAME_LIMIT)            \
+	ROW(MOVE, "move", TPU_RESTARTS | TPU_WARNS | TPU_MOVES | TPU_OWN_WISH | TPU_SAME_LIMIT)    \
+	ROW(MAINTENANCE, "maintenance", TPU_RESTARTS | TPU_WARNS | TPU_MOVES)
 
 #define TPU_CAUSE_IDENTIFIER(identifier, name, traits) TPU_CAUSE_##identifier,
 enum tpu_cause {
@@ -41,6 +49,12 @@ const char *tpu_cause_name(enum tpu_cause cause);
 enum tpu_cause tpu_cause_find(const char *name);
 
 bool tpu_cause_is(enum tpu_cause cause, enum tpu_trait trait);
+
+/* Whether a job that ended for good with this cause restarts if hardware turns out to be broken. */
+static inline bool tpu_cause_may_hide_fault(enum tpu_cause cause)
+{
+	return cause == TPU_CAUSE_FAILED || cause == TPU_CAUSE_COMPLETED || cause == TPU_CAUSE_HANG;
+}
 
 /* Details that name no host. A report that does name one replaces them. */
 #define TPU_SLICE_FAILED_DETAIL "a slice failed"

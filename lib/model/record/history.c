@@ -80,6 +80,32 @@ struct tpu_attempt *tpu_history_add(struct tpu_history *history)
 	return &attempts[history->count++];
 }
 
+void tpu_failure_read(struct tpu_reader *reader, const struct json_object *parent,
+		      struct tpu_failure *failure)
+{
+	struct json_object *object = tpu_json_member(parent, "failure", json_type_object);
+
+	tpu_read_line(object, "host", failure->host, sizeof(failure->host));
+	failure->step = tpu_read_number(reader, object, "step", 0, UINT32_MAX);
+	failure->rank = tpu_read_number(reader, object, "rank", 0, UINT32_MAX);
+	failure->status = tpu_read_number(reader, object, "status", 0, UINT8_MAX);
+	failure->ended_step = tpu_json_bool(object, "ended_step");
+}
+
+void tpu_failure_write(struct json_object *parent, const struct tpu_failure *failure)
+{
+	struct json_object *object;
+
+	if (!*failure->host)
+		return;
+	object = tpu_json_add_object(parent, "failure");
+	tpu_write_text(object, "host", failure->host);
+	tpu_write_number(object, "step", failure->step);
+	tpu_write_number(object, "rank", failure->rank);
+	tpu_write_number(object, "status", failure->status);
+	tpu_write_flag(object, "ended_step", failure->ended_step);
+}
+
 static void read_attempt(struct tpu_reader *reader, const struct json_object *item,
 			 struct tpu_attempt *attempt)
 {
@@ -92,6 +118,9 @@ static void read_attempt(struct tpu_reader *reader, const struct json_object *it
 	attempt->cause = tpu_cause_find(tpu_json_string(item, "cause", ""));
 	tpu_read_line(item, "cubes", attempt->cubes, sizeof(attempt->cubes));
 	tpu_read_line(item, "detail", attempt->detail, sizeof(attempt->detail));
+	tpu_read_line(item, "suspects", attempt->suspects, sizeof(attempt->suspects));
+	attempt->hung_s = tpu_read_number(reader, item, "hung", 0, INT32_MAX);
+	tpu_failure_read(reader, item, &attempt->failure);
 }
 
 void tpu_history_read(struct tpu_reader *reader, const struct json_object *body,
@@ -117,6 +146,9 @@ static void write_attempt(struct json_object *item, const struct tpu_attempt *at
 	tpu_write_number(item, "end", attempt->end);
 	tpu_write_text(item, "cause", tpu_cause_name(attempt->cause));
 	tpu_write_text(item, "detail", attempt->detail);
+	tpu_write_text(item, "suspects", attempt->suspects);
+	tpu_write_number(item, "hung", attempt->hung_s);
+	tpu_failure_write(item, &attempt->failure);
 }
 
 void tpu_history_write(struct json_object *body, const struct tpu_history *history)
@@ -139,6 +171,11 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 		.told = tpu_read_time(reader, object, "told"),
 		.host_check_failed = tpu_json_bool(object, "host_check_failed"),
 		.requeue_due = tpu_json_bool(object, "requeue_due"),
+		.is_final = tpu_json_bool(object, "final"),
+		.crashes.n_restarts = tpu_read_number(reader, object, "restarts", 0, UINT16_MAX),
+		.crashes.n_recent = tpu_read_number(reader, object, "recent", 0, UINT16_MAX),
+		.crashes.last_time = tpu_read_time(reader, object, "crashed"),
+		.crashes.cannot_shrink = tpu_json_bool(object, "cannot_shrink"),
 		.n_reruns = tpu_read_number(reader, object, "reruns", 0, UINT16_MAX),
 		.n_in_a_row = tpu_read_number(reader, object, "in_a_row", 0, UINT16_MAX),
 		.own_priority = tpu_read_number(reader, object, "priority", 0, UINT32_MAX),
@@ -154,7 +191,8 @@ void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 	const char *flag = stored_phases[recovery->phase].flag;
 	struct json_object *object;
 
-	if (!*name && !flag && !recovery->n_in_a_row && !recovery->due)
+	if (!*name && !flag && !recovery->n_in_a_row && !recovery->due &&
+	    !recovery->crashes.last_time)
 		return;
 	object = tpu_json_add_object(body, "recovery");
 	tpu_write_text(object, "phase", name);
@@ -165,6 +203,11 @@ void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 	tpu_write_number(object, "told", recovery->told);
 	tpu_write_flag(object, "host_check_failed", recovery->host_check_failed);
 	tpu_write_flag(object, "requeue_due", recovery->requeue_due);
+	tpu_write_flag(object, "final", recovery->is_final);
+	tpu_write_number(object, "restarts", recovery->crashes.n_restarts);
+	tpu_write_number(object, "recent", recovery->crashes.n_recent);
+	tpu_write_number(object, "crashed", recovery->crashes.last_time);
+	tpu_write_flag(object, "cannot_shrink", recovery->crashes.cannot_shrink);
 	tpu_write_number(object, "reruns", recovery->n_reruns);
 	tpu_write_number(object, "in_a_row", recovery->n_in_a_row);
 	tpu_write_number(object, "priority", recovery->own_priority);

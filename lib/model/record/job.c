@@ -88,6 +88,15 @@ static void read_grant(struct tpu_reader *reader, const struct json_object *obje
 	}
 }
 
+static void read_next(struct tpu_reader *reader, const struct json_object *object,
+		      struct tpu_next *next)
+{
+	read_grant(reader, object, &next->grant);
+	next->cause = tpu_cause_find(tpu_json_string(object, "cause", ""));
+	tpu_read_line(object, "detail", next->detail, sizeof(next->detail));
+	tpu_read_line(object, "suspects", next->suspects, sizeof(next->suspects));
+}
+
 enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_record *record,
 				    struct tpu_error *err)
 {
@@ -105,6 +114,9 @@ enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_re
 	read_grant(&reader, tpu_json_member(body, "grant", json_type_object), &record->grant);
 	tpu_claim_read(&reader, body, "hold", &record->claim);
 	tpu_claim_read(&reader, body, "clearing", &record->clearing);
+	read_next(&reader, tpu_json_member(body, "next", json_type_object), &record->next);
+	record->n_named_ahead = tpu_read_number(&reader, body, "named_ahead", 0, UINT32_MAX);
+	record->waiter = tpu_read_number(&reader, body, "waiter", 0, UINT32_MAX);
 	tpu_history_read(&reader, body, &record->history);
 	tpu_recovery_read(&reader, body, tpu_history_back(&record->history, 0), &record->recovery);
 	json_object_put(body);
@@ -149,6 +161,14 @@ static void write_grant(struct json_object *object, const struct tpu_grant *gran
 	}
 }
 
+static void write_next(struct json_object *object, const struct tpu_next *next)
+{
+	write_grant(object, &next->grant);
+	tpu_write_text(object, "cause", tpu_cause_name(next->cause));
+	tpu_write_text(object, "detail", next->detail);
+	tpu_write_text(object, "suspects", next->suspects);
+}
+
 static void write_record(struct json_object *body, const struct tpu_job_record *record)
 {
 	bool on_request = tpu_target_equal(record->target, tpu_target_of_request(&record->request));
@@ -161,6 +181,10 @@ static void write_record(struct json_object *body, const struct tpu_job_record *
 		write_grant(tpu_json_add_object(body, "grant"), &record->grant);
 	tpu_claim_write(body, "hold", &record->claim);
 	tpu_claim_write(body, "clearing", &record->clearing);
+	if (record->next.grant.n_slices)
+		write_next(tpu_json_add_object(body, "next"), &record->next);
+	tpu_write_number(body, "named_ahead", record->n_named_ahead);
+	tpu_write_number(body, "waiter", record->waiter);
 	tpu_history_write(body, &record->history);
 	tpu_recovery_write(body, &record->recovery);
 }
@@ -179,6 +203,39 @@ char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_recor
 	return written;
 }
 
+bool tpu_grant_names(const struct tpu_grant *grant, const char *tag)
+{
+	for (uint32_t i = 0; i < grant->n_slices; i++)
+		if (strcmp(grant->slices[i].name.text, tag) == 0)
+			return true;
+	return false;
+}
+
+const struct tpu_granted_slice *tpu_grant_find(const struct tpu_grant *grant,
+					       struct tpu_shape shape, const char *hosts)
+{
+	for (uint32_t i = 0; i < grant->n_slices && tpu_shape_equal(grant->shape, shape); i++)
+		if (strcmp(grant->slices[i].hosts, hosts) == 0)
+			return &grant->slices[i];
+	return NULL;
+}
+
+void tpu_grant_add(struct tpu_grant *grant, const struct tpu_granted_slice *slice)
+{
+	grant->slices = tpu_resize(grant->slices, grant->n_slices + 1, sizeof(*slice));
+	grant->slices[grant->n_slices++] =
+		(struct tpu_granted_slice){ slice->name, tpu_strdup(slice->pod),
+					    tpu_strdup(slice->cubes), tpu_strdup(slice->hosts),
+					    .twisted = slice->twisted };
+}
+
+void tpu_job_record_drop_claim(struct tpu_job_record *record)
+{
+	tpu_claim_clear(&record->claim);
+	tpu_grant_clear(&record->next.grant);
+	record->next = (struct tpu_next){ 0 };
+}
+
 void tpu_grant_clear(struct tpu_grant *grant)
 {
 	for (uint32_t i = 0; i < grant->n_slices; i++) {
@@ -193,7 +250,7 @@ void tpu_grant_clear(struct tpu_grant *grant)
 void tpu_job_record_clear(struct tpu_job_record *record)
 {
 	tpu_grant_clear(&record->grant);
-	tpu_claim_clear(&record->claim);
+	tpu_job_record_drop_claim(record);
 	tpu_claim_clear(&record->clearing);
 	free(record->history.attempts);
 	free(record->recovery.dead_hosts);

@@ -38,6 +38,19 @@ struct tpu_grant {
 	struct tpu_granted_slice *slices;
 };
 
+/* What stands ready on the hosts that are claimed for the next attempt. It lapses with that claim.
+ */
+struct tpu_next {
+	struct tpu_grant grant; /* slices that stay formed, or are formed ahead */
+	/* Of a move that waits for the watcher to form them; otherwise TPU_CAUSE_NONE. */
+	enum tpu_cause cause;
+	char detail[256];
+	char suspects[128];
+};
+
+/* Set by an sbatch that waits, to a number by which it finds its jobs again. */
+#define TPU_WAITER_VARIABLE "TPUSLICE_WAITER"
+
 struct tpu_job_record {
 	/* Resolved: it has a generation, a topology and slice counts. */
 	struct tpu_request request;
@@ -46,6 +59,9 @@ struct tpu_job_record {
 	struct tpu_grant grant;
 	struct tpu_claim claim;    /* for its next attempt, after a fault or before a move */
 	struct tpu_claim clearing; /* while it starves; see lib/policy/placement/clearing.h */
+	struct tpu_next next;
+	uint32_t n_named_ahead; /* slices, so that no name serves two sets of hosts */
+	uint32_t waiter;
 	struct tpu_history history;
 	struct tpu_recovery recovery;
 };
@@ -66,6 +82,22 @@ enum tpu_status tpu_job_record_read(const char *admin_comment, struct tpu_job_re
  * The caller frees the result.
  */
 char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_record *record);
+
+/* Whether one of the grant's slices has this owner tag. */
+bool tpu_grant_names(const struct tpu_grant *grant, const char *tag);
+/* The grant's slice of that shape on those hosts, or NULL. */
+const struct tpu_granted_slice *tpu_grant_find(const struct tpu_grant *grant,
+					       struct tpu_shape shape, const char *hosts);
+/* Adds a copy of the slice. */
+void tpu_grant_add(struct tpu_grant *grant, const struct tpu_granted_slice *slice);
+
+static inline bool tpu_move_is_planned(const struct tpu_job_record *record, time_t now)
+{
+	return record->next.cause && tpu_claim_is_live(&record->claim, now);
+}
+
+/* Gives up the claim for the next attempt, and what stands ready on it. */
+void tpu_job_record_drop_claim(struct tpu_job_record *record);
 
 void tpu_grant_clear(struct tpu_grant *grant);
 void tpu_job_record_clear(struct tpu_job_record *record);

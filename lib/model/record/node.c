@@ -39,6 +39,11 @@ struct tpu_node_record tpu_node_record_read(const char *extra)
 	record.paused_until = tpu_json_int(body, "paused_until", 0);
 	record.freed = tpu_json_int(body, "freed", 0);
 	record.blamed = tpu_json_int(body, "blamed", 0);
+	record.drain.time = tpu_json_int(body, "drain_at", 0);
+	record.drain.moves = tpu_json_bool(body, "drain_moves");
+	tpu_read_line(body, "drain_note", record.drain.note, sizeof(record.drain.note));
+	record.strikes = (uint8_t)tpu_json_int(body, "strikes", 0);
+	record.last_strike = tpu_json_int(body, "last_strike", 0) & UINT32_MAX;
 	record.warm = read_warm(tpu_json_member(body, "warm", json_type_object));
 	json_object_put(body);
 	return record;
@@ -56,6 +61,11 @@ char *tpu_node_record_write(const char *extra, const struct tpu_node_record *rec
 	tpu_write_number(body, "paused_until", record->paused_until);
 	tpu_write_number(body, "freed", record->freed);
 	tpu_write_number(body, "blamed", record->blamed);
+	tpu_write_number(body, "drain_at", record->drain.time);
+	tpu_write_flag(body, "drain_moves", record->drain.moves);
+	tpu_write_text(body, "drain_note", record->drain.note);
+	tpu_write_number(body, "strikes", record->strikes);
+	tpu_write_number(body, "last_strike", record->last_strike);
 	if (record->warm.until)
 		write_warm(tpu_json_add_object(body, "warm"), &record->warm);
 	written = tpu_envelope_seal(extra, json_object_object_length(body) > 1 ? body : NULL);

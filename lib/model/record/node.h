@@ -19,6 +19,16 @@ struct tpu_warm_slice {
 	time_t until;
 };
 
+/* A host that nothing has pointed to for this long has a clean record again. */
+#define TPU_STRIKE_MEMORY_S (7 * 86400)
+
+/* A drain that an admin has ordered for later. time is 0 for none. */
+struct tpu_planned_drain {
+	time_t time;
+	bool moves; /* the jobs that run then */
+	char note[161];
+};
+
 /* A plain value; { 0 } is a host with nothing to report. */
 struct tpu_node_record {
 	bool degraded;       /* its cube's optical links are rerouted */
@@ -30,6 +40,9 @@ struct tpu_node_record {
 	time_t freed;  /* its slices are gone, though the epilog stays for FaultGrace */
 	time_t blamed; /* its hardware was broken, and it may not be requeued */
 	struct tpu_warm_slice warm;
+	struct tpu_planned_drain drain;
+	uint8_t strikes; /* crashes, hangs, moves and failed checks that pointed to it */
+	time_t last_strike;
 };
 
 /* extra may be NULL. Anything but a readable record gives { 0 }. */
@@ -37,3 +50,8 @@ struct tpu_node_record tpu_node_record_read(const char *extra);
 
 /* As tpu_job_record_write. An empty record leaves no trace. */
 char *tpu_node_record_write(const char *extra, const struct tpu_node_record *record);
+
+static inline uint8_t tpu_node_strikes(const struct tpu_node_record *record, time_t now)
+{
+	return now < record->last_strike + TPU_STRIKE_MEMORY_S ? record->strikes : 0;
+}

@@ -1,5 +1,6 @@
 /* The table of options: how each value is read and written, and the text form that joins them. */
 #include "lib/model/request/request.h"
+#include "lib/model/request/restarts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -242,6 +243,19 @@ static const struct option_row {
 	    "which environment the tasks get" },
 	  read_framework,
 	  write_framework },
+	{ { "tpu-watchdog", "TIME",
+	    "the job is hung after that long without output or a touch of $TPUSLICE_HEARTBEAT" },
+	  tpu_read_watchdog,
+	  tpu_write_watchdog },
+	{ { "tpu-max-restarts", "N", "restarts on the same slice after a crash or a hang" },
+	  tpu_read_max_restarts,
+	  tpu_write_max_restarts },
+	{ { "tpu-restart-on", "CODE,...", "the script's exit statuses that count as a crash" },
+	  tpu_read_restart_on,
+	  tpu_write_restart_on },
+	{ { "tpu-signal", "[B:]SIGNAL", "the signal that warns of a move or a Spot notice" },
+	  tpu_read_signal,
+	  tpu_write_signal },
 };
 
 const struct tpu_option *tpu_option_at(size_t index)

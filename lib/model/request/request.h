@@ -43,6 +43,24 @@ struct tpu_fallback {
 	struct tpu_shape shapes[TPU_MAX_FALLBACKS];
 };
 
+#define TPU_MAX_RESTARTS 100
+#define TPU_MAX_WATCHDOG_S (7 * 86400)
+/* --tpu-watchdog=none, which beats the site's default. */
+#define TPU_NO_WATCHDOG UINT32_MAX
+
+/* Restarts after a crash or a hang on sound hardware. */
+struct tpu_restart_policy {
+	uint32_t max;
+	bool lists_statuses;
+	uint8_t statuses[256 / 8]; /* a bit for each of the script's that counts as a crash */
+};
+
+static inline bool tpu_status_is_crash(const struct tpu_restart_policy *policy, uint8_t status)
+{
+	return status &&
+	       (!policy->lists_statuses || policy->statuses[status / 8] >> status % 8 & 1);
+}
+
 /* A plain value: { 0 } is the empty request, and assignment copies it. */
 struct tpu_request {
 	struct tpu_shape topology;
@@ -56,6 +74,10 @@ struct tpu_request {
 	bool regrow;
 	enum tpu_health_choice health;
 	enum tpu_framework framework;
+	uint32_t watchdog_s;
+	struct tpu_restart_policy restarts;
+	uint8_t signal;      /* of a warning */
+	bool signals_script; /* and not its steps */
 };
 
 struct tpu_option {
@@ -64,7 +86,7 @@ struct tpu_option {
 	const char *help;
 };
 
-#define TPU_N_OPTIONS 7
+#define TPU_N_OPTIONS 11
 
 const struct tpu_option *tpu_option_at(size_t index);
 

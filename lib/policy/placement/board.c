@@ -120,6 +120,13 @@ void tpu_board_add_node_record(struct tpu_board *board, uint32_t host,
 		state->maintained |= mask & ~state->ending;
 		tpu_board_set_end_time(board, host / TPU_CUBE_HOSTS, mask, record->end_time);
 	}
+	if (record->drain.time) {
+		state->maintained |= mask & ~state->ending;
+		tpu_board_set_end_time(board, host / TPU_CUBE_HOSTS, mask, record->drain.time);
+	}
+	state->strikes[host % TPU_CUBE_HOSTS] = tpu_node_strikes(record, now);
+	if (state->strikes[host % TPU_CUBE_HOSTS])
+		state->struck |= mask;
 	for (uint32_t depth = 0; record->unfit_from && depth < TPU_TREE_DEPTH; depth++)
 		state->unfit[depth] |= 1U << depth >= record->unfit_from ? mask : 0;
 	if (record->paused_until > now) {

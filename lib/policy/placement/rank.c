@@ -33,6 +33,7 @@ static bool unit_beats(const struct unit *a, const struct unit *b)
 	PREFER_HIGHER(a->ready, b->ready);
 	/* Whole cubes stay whole, and a split cube's jobs end together so that it heals. */
 	PREFER_LOWER(a->rank.wholeness, b->rank.wholeness);
+	PREFER_LOWER(a->rank.strikes, b->rank.strikes);
 	/* The cube that will be whole again last. */
 	PREFER_LOWER(a->rank.n_working, b->rank.n_working);
 	PREFER_LOWER(a->rank.drain_growth, b->rank.drain_growth);
@@ -58,6 +59,7 @@ bool tpu_slice_beats(const struct pool *a, const struct pool *b)
 	/* A fixed slice serves no other shape. */
 	PREFER_HIGHER(a->fixed, b->fixed);
 	if (a->unit_hosts >= TPU_CUBE_HOSTS) {
+		PREFER_LOWER(worst_of_a->rank.strikes, worst_of_b->rank.strikes);
 		PREFER_LOWER(worst_of_a->rank.wrong_health, worst_of_b->rank.wrong_health);
 		/* The fullest pod that will do, which leaves room for a larger job elsewhere. */
 		PREFER_LOWER(a->n_units, b->n_units);
@@ -138,8 +140,12 @@ static struct rank basic_rank(const struct tpu_search *search, const struct pool
 {
 	const struct tpu_cube_state *state = &search->board->cubes[first_host / TPU_CUBE_HOSTS];
 	uint32_t place = first_host % TPU_CUBE_HOSTS;
+	uint16_t strikes = 0;
 
+	tpu_for_each_place(struck, state->struck & tpu_run_mask(first_host, pool->unit_hosts))
+		strikes += state->strikes[struck];
 	return (struct rank){
+		.strikes = strikes,
 		.own_claim = state->claimed >> place & 1 &&
 			     state->claim[place].job_id == search->query->job_id,
 		.spare = state->spare,

@@ -15,6 +15,7 @@ struct rank {
 	bool spare;
 	bool overruns_closure;
 	uint8_t wholeness;
+	uint16_t strikes;
 	uint8_t n_working;
 	uint8_t drain_growth;
 	uint8_t free_block;

@@ -15,6 +15,12 @@
 /* From Slurm's SIGTERM to our SIGKILL. */
 #define SCRIPT_GRACE_S 2
 #define SLOW_CLEANUP_S 10
+/* The other ranks may be failing too, and have this long to say why. */
+#define FAILED_STEP_GRACE_S 2
+/* A task that was still being launched misses a kill. */
+#define MAX_STEP_KILLS 5
+#define MAX_STEP_RELEASES 5
+#define KILLED_STATUS (128 + 9)
 /* For the hosts to register with a new slurmctld, which then ends what it has forgotten. */
 #define REGISTRATION_S 10
 /*
@@ -47,13 +53,27 @@ struct turn {
 
 static void act(struct turn *turn, enum tpu_action action)
 {
-	turn->step->actions |= 1U << action;
+	turn->step->actions |= UINT64_C(1) << action;
+}
+
+static bool has_just_crashed(const struct turn *turn)
+{
+	time_t end = turn->attempt->end ? turn->attempt->end : turn->now;
+
+	return end - turn->recovery->crashes.last_time < turn->facts->config->fault_grace_s;
 }
 
 static void set_cause(struct turn *turn, enum tpu_cause cause, const char *detail)
 {
+	struct tpu_crashes *crashes = &turn->recovery->crashes;
+
 	turn->attempt->cause = cause;
 	tpu_copy(turn->attempt->detail, sizeof(turn->attempt->detail), detail);
+	/* The fabric shows a fault later than the tasks do, so those crashes were not the job's. */
+	if (cause == TPU_CAUSE_HARDWARE && has_just_crashed(turn))
+		*crashes = (struct tpu_crashes){ crashes->n_restarts - MIN(crashes->n_recent,
+									   crashes->n_restarts),
+						 .last_time = crashes->last_time };
 }
 
 /* Keeps only what outlasts an attempt. */
@@ -62,6 +82,7 @@ static void enter(struct turn *turn, enum tpu_phase phase)
 	*turn->recovery = (struct tpu_recovery){
 		.phase = phase,
 		.n_in_a_row = turn->recovery->n_in_a_row,
+		.crashes = turn->recovery->crashes,
 		.own_priority = turn->recovery->own_priority,
 		.own_priority_fixed = turn->recovery->own_priority_fixed,
 	};
@@ -92,11 +113,57 @@ static int64_t confirm(struct turn *turn)
 	return TPU_NO_TIMER;
 }
 
+static void kill_failed_step(struct turn *turn)
+{
+	turn->attempt->failure.ended_step = true;
+	turn->step->failed_step = turn->attempt->failure.step;
+	act(turn, TPU_DO_KILL_FAILED_STEP);
+}
+
+/* A job that has been told to end may be saving, so its step is left alone. */
+static int64_t note_failure(struct turn *turn)
+{
+	const struct tpu_patch *patch = turn->event->patch;
+	const struct tpu_failure *known = &turn->attempt->failure;
+	bool is_killing = turn->recovery->due;
+
+	turn->step->accepted =
+		!*known->host || (known->step != patch->failure.step &&
+				  !(is_killing && patch->failure.status == KILLED_STATUS));
+	if (is_killing && turn->facts->has_failed_step)
+		kill_failed_step(turn);
+	enter(turn, TPU_PHASE_RUNNING);
+	turn->attempt->failure = patch->failure;
+	if (!patch->ends_step || turn->facts->told_to_end)
+		return TPU_NO_TIMER;
+	turn->recovery->due = turn->now + FAILED_STEP_GRACE_S;
+	return 0;
+}
+
+static int64_t poll_running(struct turn *turn)
+{
+	struct tpu_recovery *recovery = turn->recovery;
+
+	if (turn->now < recovery->due)
+		return ENDING_POLL_MS;
+	if (!recovery->due || !turn->facts->has_failed_step ||
+	    recovery->n_reruns++ == MAX_STEP_KILLS) {
+		enter(turn, TPU_PHASE_RUNNING);
+		return TPU_NO_TIMER;
+	}
+	kill_failed_step(turn);
+	recovery->due = turn->now + FAILED_STEP_GRACE_S;
+	return ENDING_POLL_MS;
+}
+
 static time_t deadline_for(const struct turn *turn, enum tpu_cause cause)
 {
+	const struct tpu_patch *patch = turn->event->patch;
 	time_t allowed_s =
 		tpu_cause_is(cause, TPU_WARNS) ? turn->facts->config->checkpoint_time_s : 0;
 
+	if (patch && patch->due > turn->now)
+		allowed_s = MIN(allowed_s, patch->due - turn->now);
 	return turn->now +
 	       (tpu_cause_is(cause, TPU_SHORT_NOTICE) ? MIN(allowed_s, SHORT_NOTICE_S) : allowed_s);
 }
@@ -135,9 +202,52 @@ static int64_t start_ending(struct turn *turn, enum tpu_cause cause, const char 
 	return MESSAGE_LEAD_MS;
 }
 
+static void count_crash(struct turn *turn, bool too_small)
+{
+	struct tpu_crashes *crashes = &turn->recovery->crashes;
+
+	crashes->n_recent = (has_just_crashed(turn) ? crashes->n_recent : 0) + !too_small;
+	crashes->n_restarts += !too_small;
+	crashes->cannot_shrink |= too_small;
+	crashes->last_time = turn->now;
+}
+
+/* A crash that leads to no restart is left to Slurm. A hang is ended in any case. */
+static int64_t own_fault(struct turn *turn)
+{
+	const struct tpu_patch *patch = turn->event->patch;
+	const struct tpu_facts *facts = turn->facts;
+	bool hung = patch->cause == TPU_CAUSE_HANG;
+	bool too_small =
+		facts->on_fallback &&
+		turn->now - patch->hung_s < turn->attempt->ready + facts->config->progress_time_s;
+	bool is_allowed = turn->recovery->crashes.n_restarts < facts->restarts.max &&
+			  (hung || tpu_status_is_crash(&facts->restarts, patch->status));
+	bool restarts = facts->may_requeue && !facts->told_to_end && (too_small || is_allowed);
+	char detail[sizeof(turn->attempt->detail)];
+
+	turn->step->accepted = turn->attempt->ready && (restarts || hung);
+	snprintf(detail, sizeof(detail), "%.180s%s", patch->detail,
+		 restarts && too_small ? ", so soon on a smaller shape that it needs its full one"
+				       : "");
+	if (restarts)
+		count_crash(turn, too_small);
+	start_ending(turn, patch->cause, detail);
+	turn->attempt->hung_s = MIN(patch->hung_s, turn->now - turn->attempt->ready);
+	turn->recovery->is_final = !restarts;
+	return 0;
+}
+
 static int64_t first_fault(struct turn *turn)
 {
-	return start_ending(turn, turn->event->cause, turn->event->detail);
+	const struct tpu_event *event = turn->event;
+
+	if (event->patch)
+		tpu_copy(turn->attempt->suspects, sizeof(turn->attempt->suspects),
+			 event->patch->suspects);
+	if (event->patch && tpu_cause_is(event->cause, TPU_OWN_FAULT))
+		return own_fault(turn);
+	return start_ending(turn, event->cause, event->detail);
 }
 
 static int64_t late_fault(struct turn *turn)
@@ -152,7 +262,14 @@ static int64_t further_fault(struct turn *turn)
 	struct tpu_recovery *recovery = turn->recovery;
 	bool has_time = recovery->due > turn->now;
 
+	/* That is how a job may well answer being warned or killed. */
+	turn->step->accepted = !tpu_cause_is(event->cause, TPU_OWN_FAULT);
 	tpu_attempt_refine(turn->attempt, event);
+	if (tpu_cause_is(turn->attempt->cause, TPU_OWN_FAULT) &&
+	    event->cause == TPU_CAUSE_HARDWARE) {
+		set_cause(turn, event->cause, event->detail);
+		recovery->is_final = false;
+	}
 	if (!has_time && (!event->dead_hosts || recovery->dead_hosts))
 		return TPU_NO_TIMER;
 	/* The first fault stands, and a Spot host that goes as announced is no fault of its own. */
@@ -182,9 +299,13 @@ static int64_t prepare_restart(struct turn *turn)
 	if (!turn->facts->may_requeue)
 		return 0;
 	act(turn, TPU_DO_PUT_FIRST);
-	/* A job that moves has had its new hosts claimed since it was warned. */
-	if (!tpu_cause_is(turn->attempt->cause, TPU_MOVES))
-		act(turn, TPU_DO_CLAIM_SURVIVORS);
+	/* A job that moves has had its new hosts claimed since before it was warned. */
+	if (turn->facts->claim_until > turn->now)
+		return 0;
+	act(turn, TPU_DO_CLAIM_SURVIVORS);
+	if (tpu_cause_is(turn->attempt->cause, TPU_OWN_FAULT) &&
+	    !(turn->facts->on_fallback && turn->recovery->crashes.cannot_shrink))
+		act(turn, TPU_DO_KEEP_SLICES);
 	return 0;
 }
 
@@ -200,7 +321,8 @@ static int64_t end_again(struct turn *turn)
 static int64_t end(struct turn *turn)
 {
 	enum tpu_cause slurms = turn->event->slurms_cause;
-	bool for_good = slurms == TPU_CAUSE_CANCELLED || slurms == TPU_CAUSE_TIMEOUT;
+	bool for_good = slurms == TPU_CAUSE_CANCELLED || slurms == TPU_CAUSE_TIMEOUT ||
+			turn->recovery->is_final;
 
 	if (!turn->attempt->cause) {
 		set_cause(turn, turn->event->cause, turn->event->detail);
@@ -224,8 +346,8 @@ static int64_t end(struct turn *turn)
 static int64_t post_mortem(struct turn *turn)
 {
 	turn->step->accepted =
-		turn->facts->pending && (turn->attempt->cause == TPU_CAUSE_FAILED ||
-					 turn->attempt->cause == TPU_CAUSE_COMPLETED);
+		turn->facts->pending && tpu_cause_may_hide_fault(turn->attempt->cause);
+	act(turn, TPU_DO_MAIL_RESTART);
 	set_cause(turn, turn->event->cause, turn->event->detail);
 	act(turn, TPU_DO_KILL_STEPS);
 	return prepare_restart(turn);
@@ -323,7 +445,7 @@ static int64_t poll_killed(struct turn *turn)
 		act(turn, TPU_DO_SET_HOSTS_DOWN);
 	else if (turn->facts->has_steps && turn->now < turn->recovery->due + STEPS_GRACE_S)
 		return 0;
-	act(turn, TPU_DO_END_ATTEMPT);
+	act(turn, turn->recovery->is_final ? TPU_DO_FAIL : TPU_DO_END_ATTEMPT);
 	return 0;
 }
 
@@ -355,6 +477,8 @@ static int64_t queue_again(struct turn *turn)
 		return cleanup_poll_ms(turn);
 	if (turn->recovery->host_check_failed)
 		act(turn, TPU_DO_RELEASE);
+	if (tpu_cause_is(turn->attempt->cause, TPU_SAME_LIMIT))
+		act(turn, TPU_DO_CUT_LIMIT);
 	enter(turn, TPU_PHASE_WAITING);
 	turn->recovery->n_in_a_row = verdict.hold ? 0 : verdict.n_in_a_row;
 	SAY(turn, "requeued: %s", tpu_attempt_why(turn->attempt));
@@ -392,6 +516,12 @@ static int64_t poll_cleanup(struct turn *turn)
 		/* A task that was still being launched has missed the first kill. */
 		act(turn, TPU_DO_KILL_STEPS);
 	}
+	if (facts->completing && turn->recovery->n_reruns < MAX_STEP_RELEASES &&
+	    turn->now >=
+		    turn->attempt->end + (time_t)(turn->recovery->n_reruns + 1) * STEPS_GRACE_S) {
+		turn->recovery->n_reruns++;
+		act(turn, TPU_DO_RELEASE_STEPS);
+	}
 	if (!facts->pending && (!facts->completing || !turn->recovery->due)) {
 		leave_recovery(turn, TPU_PHASE_IDLE);
 		return 0;
@@ -422,6 +552,12 @@ static int64_t poll_idle(struct turn *turn)
 	}
 	if (turn->facts->deforming)
 		return cleanup_poll_ms(turn);
+	/* Whoever requeues the job, it is sized anew. */
+	if (turn->facts->on_fallback && !turn->facts->holds_hosts) {
+		act(turn, TPU_DO_CHOOSE_SIZE);
+		if (turn->facts->pending || turn->facts->completing)
+			return turn->facts->held ? HELD_POLL_MS : WAITING_POLL_MS;
+	}
 	/* Slurm thinks that these hosts have long been free, and would not look again. */
 	act(turn, TPU_DO_SCHEDULE);
 	return TPU_NO_TIMER;
@@ -448,6 +584,15 @@ static int64_t recall(struct turn *turn)
 	if (!finished && !attempt->end && turn->facts->holds_hosts && turn->facts->knows_attempt) {
 		struct tpu_attempt known = *attempt;
 
+		/* Its script or its watchdog has been answered, and will not tell again. */
+		if (tpu_cause_is(known.cause, TPU_OWN_FAULT)) {
+			start_ending(turn, known.cause, known.detail);
+			turn->recovery->is_final =
+				!turn->facts->on_fallback &&
+				turn->recovery->crashes.n_restarts >= turn->facts->restarts.max;
+			count_crash(turn, turn->facts->on_fallback);
+			return 0;
+		}
 		if (known.cause)
 			return start_ending(turn, known.cause, known.detail);
 		return known.ready ? confirm(turn) : 0;
@@ -500,17 +645,17 @@ static int64_t poll_unsaved(struct turn *turn)
 
 /* clang-format off */
 static int64_t (*const handlers[TPU_PHASES][TPU_EVENT_KINDS])(struct turn *) = {
-	/*                         BEGAN  FORMED   FAULT          SCRIPT_ENDED  ENDED      POST_MORTEM  ENLARGED RECALLED TIMER */
-	[TPU_PHASE_IDLE] =       { begin, NULL,    late_fault,    NULL,         end_again, post_mortem, NULL,    recall,  poll_idle },
-	[TPU_PHASE_FORMING] =    { begin, confirm, first_fault,   NULL,         end,       NULL,        NULL,    recall,  poll_forming },
-	[TPU_PHASE_RUNNING] =    { begin, confirm, first_fault,   NULL,         end,       NULL,        NULL,    recall,  NULL },
-	[TPU_PHASE_WARNING] =    { begin, NULL,    further_fault, stop_waiting, end,       NULL,        NULL,    recall,  send_warning },
-	[TPU_PHASE_ENDING] =     { begin, NULL,    further_fault, stop_waiting, end,       NULL,        NULL,    recall,  poll_ending },
-	[TPU_PHASE_KILLED] =     { begin, NULL,    further_fault, stop_waiting, end,       NULL,        NULL,    recall,  poll_killed },
-	[TPU_PHASE_CLEANUP] =    { begin, NULL,    late_fault,    NULL,         end_again, NULL,        enlarge, recall,  poll_cleanup },
-	[TPU_PHASE_WAITING] =    { begin, NULL,    late_fault,    NULL,         end_again, NULL,        enlarge, recall,  poll_waiting },
-	[TPU_PHASE_EPILOG_DUE] = { begin, NULL,    late_fault,    NULL,         end_again, post_mortem, NULL,    recall,  rerun_epilog },
-	[TPU_PHASE_UNSAVED] =    { begin, NULL,    late_fault,    NULL,         end_again, NULL,        NULL,    recall,  poll_unsaved },
+	/*                         BEGAN  FORMED   FAULT          SCRIPT_ENDED  ENDED      POST_MORTEM  ENLARGED RECALLED TASK_FAILED   TIMER */
+	[TPU_PHASE_IDLE] =       { begin, NULL,    late_fault,    NULL,         end_again, post_mortem, NULL,    recall,  NULL,         poll_idle },
+	[TPU_PHASE_FORMING] =    { begin, confirm, first_fault,   NULL,         end,       NULL,        NULL,    recall,  NULL,         poll_forming },
+	[TPU_PHASE_RUNNING] =    { begin, confirm, first_fault,   NULL,         end,       NULL,        NULL,    recall,  note_failure, poll_running },
+	[TPU_PHASE_WARNING] =    { begin, NULL,    further_fault, stop_waiting, end,       NULL,        NULL,    recall,  NULL,         send_warning },
+	[TPU_PHASE_ENDING] =     { begin, NULL,    further_fault, stop_waiting, end,       NULL,        NULL,    recall,  NULL,         poll_ending },
+	[TPU_PHASE_KILLED] =     { begin, NULL,    further_fault, stop_waiting, end,       NULL,        NULL,    recall,  NULL,         poll_killed },
+	[TPU_PHASE_CLEANUP] =    { begin, NULL,    late_fault,    NULL,         end_again, NULL,        enlarge, recall,  NULL,         poll_cleanup },
+	[TPU_PHASE_WAITING] =    { begin, NULL,    late_fault,    NULL,         end_again, NULL,        enlarge, recall,  NULL,         poll_waiting },
+	[TPU_PHASE_EPILOG_DUE] = { begin, NULL,    late_fault,    NULL,         end_again, post_mortem, NULL,    recall,  NULL,         rerun_epilog },
+	[TPU_PHASE_UNSAVED] =    { begin, NULL,    late_fault,    NULL,         end_again, NULL,        NULL,    recall,  NULL,         poll_unsaved },
 };
 /* clang-format on */
 

@@ -6,6 +6,7 @@
 
 #include "lib/model/config/config.h"
 #include "lib/model/record/history.h"
+#include "lib/model/record/patch.h"
 
 #define TPU_NO_TIMER (-1)
 /* Longer than a job stays in TPU_PHASE_UNSAVED. */
@@ -26,15 +27,17 @@ enum tpu_event_kind {
 	TPU_EVENT_POST_MORTEM,  /* the epilog blames hardware for a failure, and requeued the job */
 	TPU_EVENT_ENLARGED,     /* the job's owner changed its request to a larger one */
 	TPU_EVENT_RECALLED,     /* at start-up: the attempt, from the journal, is ahead of Slurm */
+	TPU_EVENT_TASK_FAILED,
 	TPU_EVENT_TIMER,
 	TPU_EVENT_KINDS,
 };
 
 struct tpu_event {
 	enum tpu_event_kind kind;
-	enum tpu_cause cause;   /* FAULT, ENDED, POST_MORTEM */
-	const char *detail;     /* with a cause */
-	const char *dead_hosts; /* FAULT: a host list, or NULL */
+	enum tpu_cause cause;          /* FAULT, ENDED, POST_MORTEM */
+	const char *detail;            /* with a cause */
+	const char *dead_hosts;        /* FAULT: a host list, or NULL */
+	const struct tpu_patch *patch; /* if the event came as one; else NULL */
 	/* ENDED: what the job's state alone says. RECALLED: the same, if the job had finished. */
 	enum tpu_cause slurms_cause;
 	bool host_check_failed; /* ENDED */
@@ -50,7 +53,11 @@ struct tpu_facts {
 	bool knows_attempt; /* its restart count is the attempt's */
 	bool is_batch;
 	bool may_requeue;
-	bool script_takes_warning; /* --signal=B: */
+	bool told_to_end; /* by the signal before its time limit, or by preemption */
+	bool on_fallback; /* the attempt has a smaller shape than was asked for */
+	struct tpu_restart_policy restarts;
+	bool script_takes_warning; /* its signal has B: */
+	bool has_failed_step;      /* that of the attempt's failure may still run */
 	bool has_steps;
 	bool may_have_steps; /* with stepmgr, slurmctld does not know */
 	bool prolog_running;
@@ -68,9 +75,11 @@ struct tpu_facts {
 enum tpu_action {
 	TPU_DO_DROP_CLAIM,
 	TPU_DO_CLAIM_SURVIVORS,
-	TPU_DO_PUT_FIRST,  /* in the queue, with its output appended to */
-	TPU_DO_TAKE_COUNT, /* the attempt's restart count becomes the job's, and the job is delayed
-			    */
+	TPU_DO_KEEP_SLICES, /* formed, for the next attempt */
+	TPU_DO_CUT_LIMIT,   /* by the time that the attempt ran */
+	TPU_DO_PUT_FIRST,   /* in the queue, with its output appended to */
+	TPU_DO_TAKE_COUNT,  /* the attempt's restart count becomes the job's, and the job is delayed
+			     */
 	TPU_DO_COUNT_RESTART,
 	TPU_DO_LIFT_DELAY, /* that one, or Slurm's own after a requeue */
 	TPU_DO_RELEASE,
@@ -79,7 +88,8 @@ enum tpu_action {
 	TPU_DO_CHOOSE_SIZE,
 
 	TPU_DO_LOG,
-	TPU_DO_TELL, /* the job's user */
+	TPU_DO_TELL,         /* the job's user */
+	TPU_DO_MAIL_RESTART, /* to a user who has had Slurm's mail of its end */
 	TPU_DO_CLEAR_COMMENT,
 	TPU_DO_MARK_NODE_FAILURE,
 	TPU_DO_FORBID_REQUEUE,
@@ -89,8 +99,11 @@ enum tpu_action {
 	TPU_DO_WARN_PROCESSES, /* of a script that has no step */
 	TPU_DO_KILL_SCRIPT,
 	TPU_DO_KILL_STEPS,
+	TPU_DO_KILL_FAILED_STEP,
+	TPU_DO_RELEASE_STEPS,  /* from waiting for hosts that will never report */
 	TPU_DO_SET_HOSTS_DOWN, /* the dead ones */
 	TPU_DO_END_ATTEMPT,    /* by a requeue, or else as a node failure */
+	TPU_DO_FAIL,           /* a job that hung */
 	TPU_DO_REQUEUE,        /* a job that has ended */
 	TPU_DO_FINISH,         /* the job, in the state that the cause stands for */
 	TPU_DO_RUN_PROLOG,
@@ -104,7 +117,8 @@ enum tpu_action {
 struct tpu_step {
 	bool accepted; /* false: the event means nothing in that state, and nothing changes */
 	struct tpu_state next; /* its dead_hosts is borrowed from the state or the event */
-	uint32_t actions;      /* a bit for each */
+	uint64_t actions;      /* a bit for each */
+	uint32_t failed_step;  /* the one to kill */
 	char message[TPU_ERROR_MAX];
 	int64_t timer_ms; /* until TIMER is wanted, or TPU_NO_TIMER */
 };

@@ -21,3 +21,19 @@ struct tpu_line tpu_restart_reason(const struct tpu_job_record *record);
  * form in its turn. If that is still to come, until now; with a now of 0, none.
  */
 time_t tpu_history_lost_s(const struct tpu_history *history, uint32_t index, time_t now);
+
+/* Where a job's chip time went, in chip-seconds. */
+enum tpu_spending {
+	TPU_SPENT_COMPUTING,
+	TPU_SPENT_FORMING,
+	TPU_SPENT_RESTARTING, /* between attempts, at the size that it asked for */
+	TPU_SPENT_HUNG,
+	TPU_SPENT_SMALLER, /* the chips that it lacked while it ran on fewer */
+	TPU_SPENDINGS,
+};
+
+/* With a now of 0, nothing is counted for what has not ended. */
+void tpu_history_spending(const struct tpu_job_record *record, time_t now, int64_t chip_s[TPU_SPENDINGS]);
+
+/* "rank 3 on tpu0003 ended with status 1"; "" if no task failed. */
+struct tpu_line tpu_failure_words(const struct tpu_failure *failure);

@@ -106,6 +106,9 @@ def _nodes(plan: Plan) -> list[str]:
 def _fragment(plan: Plan) -> list[str]:
     """The fragment that sites include, with each script replaced by a wrapper."""
     text = (plan.installation.example_dir / FRAGMENT).read_text()
+    if "burninprogram" in str(plan.options.tpuslice_conf).lower():
+        # The health check starts it, and an emulated repair does not take hours.
+        text = re.sub(r"(?m)^HealthCheckInterval=.*", "HealthCheckInterval=2", text)
     return _SCRIPT_PATH.sub(lambda path: _wrap_script(plan, path[1]), text).splitlines()
 
 

@@ -75,7 +75,7 @@ static enum tpu_status start(struct tpu_watcher *watcher, struct tpu_error *err)
 static enum tpu_status run_once(struct tpu_watcher *watcher, struct tpu_error *err)
 {
 	tpu_watch_run_round(watcher);
-	tpu_watch_collect_removals(watcher, true);
+	tpu_watch_collect_errands(watcher, true);
 	tpu_watch_save(watcher);
 	for (size_t i = 0; i < TPU_TROUBLES; i++)
 		if (watcher->beat.troubles[i].code != TPU_OK)
@@ -91,7 +91,7 @@ static void run_until_stopped(struct tpu_watcher *watcher)
 
 		tpu_watch_follow_config(watcher);
 		tpu_watch_run_round(watcher);
-		tpu_watch_collect_removals(watcher, false);
+		tpu_watch_collect_errands(watcher, false);
 		tpu_watch_save(watcher);
 		if (!stopping && next_ms > tpu_now_ms())
 			tpu_sleep_ms(next_ms - tpu_now_ms());

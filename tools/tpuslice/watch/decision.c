@@ -32,7 +32,7 @@ static void note_fault(const struct tpu_config *config, enum tpu_outage fault, b
 		       time_t now, struct tpu_past_faults *past_faults)
 {
 	bool excused = fault == TPU_OUTAGE_MAINTENANCE || fault == TPU_OUTAGE_PREEMPTING ||
-		       fault == TPU_OUTAGE_PROBATION || (fault == TPU_OUTAGE_MISSING && spot);
+		       fault == TPU_OUTAGE_PROBATION || fault == TPU_OUTAGE_BURN_IN || (fault == TPU_OUTAGE_MISSING && spot);
 	bool is_new = !past_faults->out || past_faults->healthy_since;
 
 	if (is_new && !excused)
@@ -70,7 +70,7 @@ static struct tpu_host_decision judge_broken(enum tpu_outage fault, struct tpu_f
 	return decision;
 }
 
-static struct tpu_host_decision judge_mended(enum tpu_outage shown, time_t now,
+static struct tpu_host_decision judge_mended(const struct tpu_config *config, enum tpu_outage shown, time_t now,
 					     struct tpu_past_faults *past_faults)
 {
 	time_t until;
@@ -78,6 +78,8 @@ static struct tpu_host_decision judge_mended(enum tpu_outage shown, time_t now,
 	if (!past_faults->healthy_since || past_faults->healthy_since > now)
 		past_faults->healthy_since = now;
 	until = past_faults->healthy_since + past_faults->probation_s;
+	if (config->burn_in_program && (now >= until || shown == TPU_OUTAGE_BURN_IN))
+		return (struct tpu_host_decision){ .drain = shown != TPU_OUTAGE_BURN_IN, .reason = tpu_outage_reason(TPU_OUTAGE_BURN_IN, "at its next health check") };
 	if (now >= until)
 		return (struct tpu_host_decision){ .resume = true };
 	return (struct tpu_host_decision){
@@ -111,5 +113,5 @@ struct tpu_host_decision tpu_host_decide(const struct tpu_config *config,
 		note_fault(config, shown, finding.spot, now, past_faults);
 	if (node->invalid)
 		return (struct tpu_host_decision){ 0 };
-	return judge_mended(shown, now, past_faults);
+	return judge_mended(config, shown, now, past_faults);
 }

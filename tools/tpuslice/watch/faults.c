@@ -172,7 +172,7 @@ static bool has_just_ended_unblamed(const struct tpu_job *job)
 static bool is_in_grace(const struct tpu_watcher *watcher, const struct tpu_job *job)
 {
 	return !watcher->report_only && job->has_record && job->requeue &&
-	       tpu_post_mortem_is_due(job) &&
+	       tpu_job_may_hide_fault(job) &&
 	       time(NULL) < job->end_time + watcher->site.config->fault_grace_s;
 }
 

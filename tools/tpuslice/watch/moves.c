@@ -1,12 +1,19 @@
-/* Finds running jobs that could regrow, or leave a degraded cube. slurmctld has the last word. */
+/*
+ * Finds running jobs that must leave their hosts, could regrow, or could leave a degraded cube.
+ * slurmctld has the last word.
+ */
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "lib/base/timestamp.h"
 #include "lib/policy/placement/grant.h"
 #include "lib/policy/recovery/sizes.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 /* Each search is a placement, and the next pass goes on where this one stopped. */
 #define SEARCHES_PER_PASS 32
+/* Between a warned job's last moment and the start of maintenance. */
+#define MAINTENANCE_MARGIN_S 5
 
 /* Only slices of whole cubes use optical links. */
 static bool wants_health(const struct tpu_config *config, const struct tpu_job_record *record)
@@ -15,14 +22,58 @@ static bool wants_health(const struct tpu_config *config, const struct tpu_job_r
 	       tpu_shape_hosts(record->grant.shape, record->chips_per_host) >= TPU_CUBE_HOSTS;
 }
 
-bool tpu_watch_may_move(const struct tpu_config *config, const struct tpu_job *job)
+/* Without a time, maintenance shows only as the host's drain. */
+static bool maintenance_threatens(const struct tpu_config *config, const struct tpu_node *node,
+				  const struct tpu_job *job, time_t now)
 {
+	time_t start = node->record.end_time;
+	time_t lead_s =
+		MAX(config->maintenance_lead_s, config->checkpoint_time_s + MAINTENANCE_MARGIN_S);
+
+	return start ? start < job->end_time && start - now <= lead_s
+		     : tpu_outage_of_node(node) == TPU_OUTAGE_MAINTENANCE;
+}
+
+/* The patch has no cause if the job may stay. Its due time is the last at which the job can. */
+static struct tpu_patch find_departure(const struct tpu_watcher *watcher, size_t index)
+{
+	const struct tpu_granted *granted = &watcher->granted[index];
+	const struct tpu_job *job = &watcher->jobs.items[index];
+	struct tpu_patch patch = { .restart_count = job->restart_count };
+	time_t now = time(NULL);
+
+	for (size_t i = 0; i < granted->n_hosts; i++) {
+		const struct tpu_node *node = watcher->tables.hosts[granted->hosts[i]].node;
+		time_t due = node && node->record.end_time
+				     ? node->record.end_time - MAINTENANCE_MARGIN_S
+				     : 0;
+
+		if (node && !patch.cause && tpu_outage_of_node(node) == TPU_OUTAGE_EMPTIED) {
+			patch.cause = TPU_CAUSE_MOVE;
+			snprintf(patch.detail, sizeof(patch.detail),
+				 "%s is being emptied by an admin", node->name);
+		} else if (node && maintenance_threatens(watcher->site.config, node, job, now) &&
+			   (!patch.cause || (due && (!patch.due || due < patch.due)))) {
+			patch.cause = TPU_CAUSE_MAINTENANCE;
+			patch.due = due;
+			snprintf(patch.detail, sizeof(patch.detail), "maintenance of %s%s%s",
+				 node->name, due ? " from " : "",
+				 due ? tpu_timestamp_format(node->record.end_time).text : "");
+		}
+	}
+	return patch;
+}
+
+bool tpu_watch_may_move(const struct tpu_watcher *watcher, size_t index)
+{
+	const struct tpu_job *job = &watcher->jobs.items[index];
 	struct tpu_target target;
 
 	return job->has_record && job->state == TPU_JOB_RUNNING && !job->configuring &&
 	       job->requeue && !job->cron && job->record.recovery.phase == TPU_PHASE_RUNNING &&
 	       (tpu_move_target(&job->record, TPU_CAUSE_REGROW, &target) ||
-		wants_health(config, &job->record));
+		wants_health(watcher->site.config, &job->record) ||
+		find_departure(watcher, index).cause);
 }
 
 /* NULL if the job has none. */
@@ -36,7 +87,8 @@ static const char *degraded_cube(const struct tpu_snapshot *snapshot,
 }
 
 static bool fits_now(const struct tpu_snapshot *snapshot, const struct tpu_job *job,
-		     const struct tpu_granted *granted, struct tpu_target target)
+		     const struct tpu_granted *granted, struct tpu_target target,
+		     bool may_use_spares)
 {
 	struct tpu_job_query asked = tpu_snapshot_query(snapshot, job);
 	struct tpu_board *board = snapshot->board;
@@ -51,6 +103,7 @@ static bool fits_now(const struct tpu_snapshot *snapshot, const struct tpu_job *
 	asked.query.min_slices = target.min_slices;
 	asked.query.max_slices = target.max_slices;
 	asked.query.not_after = snapshot->now;
+	asked.query.may_use_spares = may_use_spares;
 	for (size_t i = 0; i < granted->n_hosts; i++)
 		tpu_board_vacate(board, granted->hosts[i] / TPU_CUBE_HOSTS,
 				 tpu_run_mask(granted->hosts[i], 1));
@@ -63,32 +116,68 @@ static bool fits_now(const struct tpu_snapshot *snapshot, const struct tpu_job *
 	return fits;
 }
 
+/* slurmctld refuses if Slurm has other plans for those hosts. */
+static bool send_move(const struct tpu_watcher *watcher, const struct tpu_job *job,
+		      const struct tpu_patch *patch)
+{
+	if (tpu_job_patch(job->id, patch, NULL) != TPU_OK)
+		return false;
+	tpu_site_log(&watcher->site, job->id, "moving attempt %u: %s", patch->restart_count,
+		     patch->detail);
+	return true;
+}
+
+/* With no room, a job runs on until maintenance is near. An admin's drain does not wait for room.
+ */
+static void make_it_leave(const struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot,
+			  size_t index, struct tpu_patch patch)
+{
+	const struct tpu_job *job = &snapshot->jobs.items[index];
+	bool is_late =
+		patch.due && patch.due - snapshot->now <= snapshot->config->checkpoint_time_s;
+	struct tpu_target target;
+
+	tpu_move_target(&job->record, patch.cause, &target);
+	if (!is_late && (tpu_move_is_planned(&job->record, snapshot->now) ||
+			 (fits_now(snapshot, job, &watcher->granted[index], target,
+				   patch.cause == TPU_CAUSE_MAINTENANCE) &&
+			  send_move(watcher, job, &patch))))
+		return;
+	patch.stage = TPU_MOVE_FORCED;
+	if (is_late || patch.cause == TPU_CAUSE_MOVE)
+		send_move(watcher, job, &patch);
+}
+
 /* Returns whether it searched. */
 static bool try_to_move(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot,
 			size_t index)
 {
 	const struct tpu_job *job = &snapshot->jobs.items[index];
 	const struct tpu_granted *granted = &watcher->granted[index];
-	struct tpu_patch patch = { .restart_count = job->restart_count };
+	struct tpu_patch patch = find_departure(watcher, index);
 	const char *cube = wants_health(snapshot->config, &job->record)
 				   ? degraded_cube(snapshot, granted)
 				   : NULL;
 	struct tpu_target target;
 	bool would_regrow = tpu_move_target(&job->record, TPU_CAUSE_REGROW, &target);
 
-	if (would_regrow && fits_now(snapshot, job, granted, target)) {
+	if (patch.cause) {
+		make_it_leave(watcher, snapshot, index, patch);
+		return true;
+	}
+	if (tpu_move_is_planned(&job->record, snapshot->now))
+		return false;
+	if (would_regrow && fits_now(snapshot, job, granted, target, false)) {
 		patch.cause = TPU_CAUSE_REGROW;
 		snprintf(patch.detail, sizeof(patch.detail), "regrowing to %s",
 			 tpu_shape_name(target.shape).text);
 	} else if (cube && tpu_move_target(&job->record, TPU_CAUSE_DEGRADED, &target) &&
-		   fits_now(snapshot, job, granted, target)) {
+		   fits_now(snapshot, job, granted, target, false)) {
 		patch.cause = TPU_CAUSE_DEGRADED;
 		snprintf(patch.detail, sizeof(patch.detail), "cube %s is degraded", cube);
 	}
-	/* slurmctld refuses if Slurm has other plans for those hosts. */
-	if (patch.cause && tpu_job_patch(job->id, &patch, NULL) == TPU_OK)
-		tpu_site_log(&watcher->site, job->id, "ending attempt %u: %s", patch.restart_count,
-			     patch.detail);
+	if (patch.cause)
+		send_move(watcher, job, &patch);
 	return would_regrow || cube;
 }
 
@@ -101,8 +190,8 @@ void tpu_watch_move_jobs(struct tpu_watcher *watcher, const struct tpu_snapshot 
 	for (size_t i = 0, n_searches = 0; i < n_jobs && !watcher->next_mover; i++) {
 		size_t index = (first + i) % n_jobs;
 
-		if (tpu_watch_may_move(snapshot->config, &snapshot->jobs.items[index]) &&
-		    try_to_move(watcher, snapshot, index) && ++n_searches == SEARCHES_PER_PASS)
+		if (tpu_watch_may_move(watcher, index) && try_to_move(watcher, snapshot, index) &&
+		    ++n_searches == SEARCHES_PER_PASS)
 			watcher->next_mover = index + 1;
 	}
 }

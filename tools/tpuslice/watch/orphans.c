@@ -1,9 +1,5 @@
-/* Slices that this cluster formed and no job has. Deforming takes minutes, so a child does each. */
-#include <errno.h>
-#include <signal.h>
+/* Slices that this cluster formed and no job has. */
 #include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
@@ -12,30 +8,10 @@
 #include "lib/reconcile/post_mortem.h"
 #include "lib/reconcile/warm.h"
 #include "tools/tpuslice/watch/watcher.h"
+#include "lib/reconcile/lock.h"
 
-#define MAX_CHILDREN 8
-#define RETRY_MS 10000
 #define REMINDER_MS 3600000
 
-/* NULL if the slice is being seen to, or as many others are as there is room for. */
-static struct tpu_removal *find_vacancy(struct tpu_watcher *watcher, const struct tpu_slice *slice)
-{
-	uint64_t owner_hash = tpu_hash(slice->owner);
-	struct tpu_removal *vacancy = NULL;
-	int64_t now_ms = tpu_now_ms();
-	size_t n_children = 0;
-
-	for (size_t i = 0; i < TPU_MAX_REMOVALS; i++) {
-		struct tpu_removal *removal = &watcher->removals[i];
-
-		n_children += removal->pid != 0;
-		if (!removal->pid && now_ms >= removal->retry_ms)
-			vacancy = removal;
-		else if (removal->owner_hash == owner_hash)
-			return NULL;
-	}
-	return n_children < MAX_CHILDREN ? vacancy : NULL;
-}
 
 /* A job that crashed on a failed slice, and whose epilog was killed, is still owed a requeue. */
 static void examine_remains(const struct tpu_site *site, const struct tpu_jobs *jobs,
@@ -45,7 +21,7 @@ static void examine_remains(const struct tpu_site *site, const struct tpu_jobs *
 		const struct tpu_job *job = &jobs->items[i];
 		struct tpu_granted granted;
 
-		if (!tpu_post_mortem_is_due(job) ||
+		if (!tpu_job_may_hide_fault(job) ||
 		    !tpu_grant_names(&job->record.grant, slice->owner) ||
 		    tpu_slice_kept_warm_since(site, slice, job->end_time))
 			continue;
@@ -56,44 +32,41 @@ static void examine_remains(const struct tpu_site *site, const struct tpu_jobs *
 	}
 }
 
-/* The parent's connections are left alone: closing them would end them for it as well. */
-static _Noreturn void remove_in_child(struct tpu_site site, const struct tpu_jobs *jobs,
-				      const struct tpu_slice *slice)
-{
-	int64_t deadline_ms = tpu_now_ms() + site.config->deform_timeout_s * 1000LL;
-	struct tpu_error err;
-	enum tpu_status status;
 
-	signal(SIGTERM, SIG_DFL);
-	signal(SIGINT, SIG_DFL);
-	tpu_fabric_create(site.config, site.controller.state_directory, &site.fabric);
-	examine_remains(&site, jobs, slice);
-	status = tpu_slice_remove_orphan(&site, slice, deadline_ms, &err);
+static void start_removal(struct tpu_watcher *watcher, const struct tpu_slice *slice)
+{
+	struct tpu_errand *errand = tpu_watch_find_errand(watcher, slice->owner);
+	enum tpu_status status;
+	struct tpu_site site;
+	struct tpu_error err;
+
+	errand->removes = true;
+	if (watcher->report_only) {
+		tpu_watch_log(watcher, "would deform %s: no job has it", slice->owner);
+		errand->retry_ms = tpu_now_ms() + REMINDER_MS;
+		return;
+	}
+	if (!tpu_watch_start_errand(watcher, errand, &site))
+		return;
+	examine_remains(&site, &watcher->jobs, slice);
+	status = tpu_slice_remove_orphan(&site, slice, tpu_now_ms() + site.config->deform_timeout_s * 1000LL, &err);
 	if (status != TPU_OK)
 		tpu_site_log(&site, 0, "orphan %s stays for now: %s", slice->owner, err.text);
 	_exit(status == TPU_OK ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-static void start_removal(struct tpu_watcher *watcher, const struct tpu_slice *slice)
+/* The epilog of a job that restarts leaves a process behind, which holds the lock as it deforms. */
+static bool is_locked(const struct tpu_watcher *watcher, const struct tpu_slice *slice)
 {
-	struct tpu_removal *removal = find_vacancy(watcher, slice);
-	pid_t pid;
+	struct tpu_error err;
+	int lock;
 
-	*removal = (struct tpu_removal){ .owner_hash = tpu_hash(slice->owner) };
-	if (watcher->report_only) {
-		tpu_watch_log(watcher, "would deform %s: no job has it", slice->owner);
-		removal->retry_ms = tpu_now_ms() + REMINDER_MS;
-		return;
-	}
-	pid = fork();
-	if (pid == 0)
-		remove_in_child(watcher->site, &watcher->jobs, slice);
-	if (pid > 0) {
-		removal->pid = pid;
-		return;
-	}
-	tpu_watch_log(watcher, "cannot start to deform %s: %s", slice->owner, strerror(errno));
-	removal->retry_ms = tpu_now_ms() + RETRY_MS;
+	if (watcher->report_only || watcher->once)
+		return false;
+	if (tpu_slices_lock(&watcher->site, slice, 1, 0, &lock, &err) != TPU_OK)
+		return err.code == TPU_NOT_NOW;
+	close(lock);
+	return false;
 }
 
 static bool needs_removal(struct tpu_watcher *watcher, const struct tpu_seen_slice *seen)
@@ -102,7 +75,7 @@ static bool needs_removal(struct tpu_watcher *watcher, const struct tpu_seen_sli
 	       (seen->state == TPU_SLICE_FAILED ||
 		tpu_slice_betrays_job(&watcher->site, &seen->slice) ||
 		!tpu_slice_is_warm(watcher->site.config, &watcher->nodes, &seen->slice)) &&
-	       find_vacancy(watcher, &seen->slice);
+	       tpu_watch_find_errand(watcher, seen->slice.owner) && !is_locked(watcher, &seen->slice);
 }
 
 /* Only what no job had before the survey or after it: others have just started or ended. */
@@ -116,26 +89,11 @@ void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_surv
 			suspects[n_suspects++] = &survey->slices[i];
 	if (n_suspects && tpu_watch_read_jobs(watcher, true) && tpu_watch_read_nodes(watcher, true))
 		for (size_t i = 0; i < n_suspects; i++) {
-			if (watcher->once && i % MAX_CHILDREN == 0)
-				tpu_watch_collect_removals(watcher, true);
+			if (watcher->once && i % TPU_MAX_CHILDREN == 0)
+				tpu_watch_collect_errands(watcher, true);
 			if (needs_removal(watcher, suspects[i]))
 				start_removal(watcher, &suspects[i]->slice);
 		}
 	free(suspects);
 }
 
-void tpu_watch_collect_removals(struct tpu_watcher *watcher, bool wait)
-{
-	for (size_t i = 0; i < TPU_MAX_REMOVALS; i++) {
-		struct tpu_removal *removal = &watcher->removals[i];
-		int status = EXIT_FAILURE;
-
-		if (!removal->pid || waitpid(removal->pid, &status, wait ? 0 : WNOHANG) == 0)
-			continue;
-		removal->pid = 0;
-		if (status == 0)
-			watcher->beat.tallies[TPU_TALLY_ORPHANS]++;
-		else
-			removal->retry_ms = tpu_now_ms() + RETRY_MS;
-	}
-}

@@ -33,10 +33,11 @@ static void cancel_if_headless(struct tpu_watcher *watcher, const struct tpu_job
 		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
 }
 
-static bool needs_board(const struct tpu_watcher *watcher, const struct tpu_job *job)
+static bool needs_board(const struct tpu_watcher *watcher, size_t index)
 {
-	return job->has_record &&
-	       (job->state == TPU_JOB_PENDING || tpu_watch_may_move(watcher->site.config, job));
+	const struct tpu_job *job = &watcher->jobs.items[index];
+
+	return job->has_record && (job->state == TPU_JOB_PENDING || tpu_watch_may_move(watcher, index));
 }
 
 static void plan(struct tpu_watcher *watcher)
@@ -68,7 +69,7 @@ void tpu_watch_tend_queue(struct tpu_watcher *watcher)
 
 		if (job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job))
 			cancel_if_headless(watcher, job);
-		plans |= needs_board(watcher, job);
+		plans |= needs_board(watcher, i);
 	}
 	if (plans)
 		plan(watcher);

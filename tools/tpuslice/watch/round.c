@@ -157,7 +157,9 @@ void tpu_watch_run_round(struct tpu_watcher *watcher)
 		tpu_watch_remove_orphans(watcher, &survey);
 	}
 	tpu_survey_clear(&survey);
+	tpu_watch_tend_marks(watcher);
 	tpu_watch_tend_queue(watcher);
+	tpu_watch_form_ahead(watcher);
 	if (all_cubes_answer(watcher))
 		search_for_remnants(watcher);
 }

@@ -16,7 +16,8 @@
 #include "tools/tpuslice/watch/decision.h"
 #include "tools/tpuslice/watch/survey_plan.h"
 
-#define TPU_MAX_REMOVALS 64
+#define TPU_MAX_ERRANDS 64
+#define TPU_MAX_CHILDREN 16
 #define TPU_MAX_UNBLAMED 64
 
 struct tpu_watched_host {
@@ -65,10 +66,11 @@ struct tpu_tables {
 	struct tpu_unblamed unblamed[TPU_MAX_UNBLAMED];
 };
 
-/* An orphan that a child process is deforming, or has failed to. */
-struct tpu_removal {
+/* A slice that a child process is forming or deforming, or lately was. */
+struct tpu_errand {
 	uint64_t owner_hash;
 	pid_t pid;
+	bool removes;
 	int64_t retry_ms;
 };
 
@@ -94,9 +96,10 @@ struct tpu_watcher {
 	struct tpu_reading nodes_reading;
 
 	int64_t queue_due_ms;
+	time_t marks_time;
 	size_t next_mover; /* an index into jobs */
 
-	struct tpu_removal removals[TPU_MAX_REMOVALS];
+	struct tpu_errand errands[TPU_MAX_ERRANDS];
 	uint64_t announced_attempts[64]; /* report-only: a ring of the latest that were told of */
 	size_t n_announced;
 
@@ -171,7 +174,8 @@ void tpu_watch_tend_queue(struct tpu_watcher *watcher);
 
 /* moves.c */
 
-bool tpu_watch_may_move(const struct tpu_config *config, const struct tpu_job *job);
+/* index is into the watcher's jobs. */
+bool tpu_watch_may_move(const struct tpu_watcher *watcher, size_t index);
 void tpu_watch_move_jobs(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);
 
 /* starving.c */
@@ -192,5 +196,23 @@ void tpu_watch_annotate(struct tpu_watcher *watcher, const struct tpu_snapshot *
 
 /* Starts to remove the survey's orphans. */
 void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_survey *survey);
-/* Takes note of the removals that have ended; with wait, of all. */
-void tpu_watch_collect_removals(struct tpu_watcher *watcher, bool wait);
+/* errands.c */
+
+/* NULL if the slice is being seen to, or as many others are as there is room for. */
+struct tpu_errand *tpu_watch_find_errand(struct tpu_watcher *watcher, const char *owner);
+
+/* Forks. The child gets true and a site with connections of its own, and ends by _exit. */
+bool tpu_watch_start_errand(struct tpu_watcher *watcher, struct tpu_errand *errand, struct tpu_site *site);
+
+/* Takes note of the errands that have ended; with wait, of all. */
+void tpu_watch_collect_errands(struct tpu_watcher *watcher, bool wait);
+
+/* ahead.c */
+
+/* Starts to form the slices that running jobs are about to move to. */
+void tpu_watch_form_ahead(struct tpu_watcher *watcher);
+
+/* marks.c */
+
+/* Carries out the drains that are due, and counts strikes against hosts. */
+void tpu_watch_tend_marks(struct tpu_watcher *watcher);
