@@ -93,6 +93,14 @@ bench-task-start: all
 bench-elastic: all $(filter build/%,$(CONDA_TEST)/.installed)
 	$(BENCHMARK) tests/bench/elastic.py $(ARGS)
 
+.PHONY: bench-goodput
+bench-goodput: all released $(filter build/%,$(CONDA_TEST)/.installed)
+	$(BENCHMARK) tests/bench/goodput.py $(ARGS)
+
+.PHONY: bench-restarts
+bench-restarts: all
+	$(BENCHMARK) tests/bench/restarts.py $(ARGS)
+
 .PHONY: bench-warm
 bench-warm: all
 	$(BENCHMARK) tests/bench/warm.py $(ARGS)
