@@ -7,11 +7,12 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/process.h"
 #include "lib/client/step.h"
+#include "lib/reconcile/extra.h"
 #include "lib/reconcile/ledger.h"
 #include "lib/reconcile/post_mortem.h"
 #include "lib/reconcile/script.h"
-#include "lib/base/process.h"
 
 #define STEPS_MS 2000
 #define STEPS_POLL_MS 20
@@ -47,26 +48,47 @@ static enum tpu_status release_slices(const struct tpu_site *site, const struct 
 static bool will_restart(const struct tpu_job *job)
 {
 	struct tpu_job fresh;
-	bool restarts = tpu_job_load(job->id, &fresh, NULL) == TPU_OK && fresh.state == TPU_JOB_PENDING && tpu_recovery_is_restarting(&fresh.record.recovery);
+	bool restarts = tpu_job_load(job->id, &fresh, NULL) == TPU_OK &&
+			fresh.state == TPU_JOB_PENDING &&
+			tpu_recovery_is_restarting(&fresh.record.recovery);
 
 	tpu_job_clear(&fresh);
 	return restarts;
+}
+
+static void set_deforming(struct tpu_node_record *record, const void *until)
+{
+	record->deforming_until = *(const time_t *)until;
+}
+
+static void mark_deforming(const struct tpu_site *site, const struct tpu_job *job,
+			   const struct tpu_granted *granted, time_t until)
+{
+	uint16_t *hosts = tpu_granted_masks(&site->config->inventory, granted);
+
+	if (!tpu_job_keeps_slice(job, granted->slices->owner))
+		tpu_extra_edit(site, hosts, set_deforming, &until, NULL);
+	free(hosts);
 }
 
 /*
  * Slurm restarts no job before its epilog has ended, so a child deforms. A prolog that needs the
  * same hosts waits for the slice's lock, and the watcher ends the work if the child is killed.
  */
-static bool release_in_background(struct tpu_site site, const struct tpu_job *job, const struct tpu_granted *granted)
+static bool release_in_background(struct tpu_site site, const struct tpu_job *job,
+				  const struct tpu_granted *granted)
 {
 	struct tpu_error err;
-	pid_t pid = tpu_process_detach();
+	pid_t pid;
 
+	mark_deforming(&site, job, granted, time(NULL) + site.config->deform_timeout_s);
+	pid = tpu_process_detach();
 	if (pid != 0)
 		return pid > 0;
 	tpu_fabric_create(site.config, site.controller.state_directory, &site.fabric);
 	if (release_slices(&site, job, granted, &err) != TPU_OK)
 		tpu_site_log(&site, job->id, "cannot deform: %s", err.text);
+	mark_deforming(&site, job, granted, 0);
 	_exit(EXIT_SUCCESS);
 }
 

@@ -203,9 +203,7 @@ def report(runs: list[Run], script: list[tuple[str, int]], arguments: argparse.N
     for name, row in rows.items():
         print(f"{name:<16}" + "".join(f"{each:12.1f}" for each in row))
     total, wait, unsaved = rows["all"][:3]
-    print(
-        f"\ntpuslice lost {total / (wait + unsaved):.2f} times the floor, which is waiting + unsaved"
-    )
+    print(f"\ntpuslice lost {total / (wait + unsaved):.2f} times the floor (waiting + unsaved)")
     for run in runs[1:]:
         print(f"{run.name}: {1 - lost(run, 0, whole) / whole:.1%} of the undisturbed run's steps")
 

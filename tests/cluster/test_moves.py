@@ -161,6 +161,8 @@ def test_the_new_slice_forms_while_the_old_one_deforms(own_sandbox):
     sandbox.fail(hosts[0])
     job.wait_for_output("attempt 1 on")
     assert old in owners(sandbox)
+    others = [sandbox.sbatch("--tpu-topology=2x2x1").wait_running() for _ in range(2)]
+    assert hosts[1] not in [other.hosts[0] for other in others]
 
 
 def test_steps_do_not_wait_a_minute_for_a_host_that_will_never_report(own_sandbox):

@@ -37,6 +37,7 @@ struct tpu_node_record tpu_node_record_read(const char *extra)
 	record.end_time = tpu_json_int(body, "end_time", 0);
 	record.unfit_from = (uint8_t)tpu_json_int(body, "unfit_from", 0);
 	record.paused_until = tpu_json_int(body, "paused_until", 0);
+	record.deforming_until = tpu_json_int(body, "deforming_until", 0);
 	record.freed = tpu_json_int(body, "freed", 0);
 	record.blamed = tpu_json_int(body, "blamed", 0);
 	record.drain.time = tpu_json_int(body, "drain_at", 0);
@@ -59,6 +60,7 @@ char *tpu_node_record_write(const char *extra, const struct tpu_node_record *rec
 	tpu_write_number(body, "end_time", record->end_time);
 	tpu_write_number(body, "unfit_from", record->unfit_from);
 	tpu_write_number(body, "paused_until", record->paused_until);
+	tpu_write_number(body, "deforming_until", record->deforming_until);
 	tpu_write_number(body, "freed", record->freed);
 	tpu_write_number(body, "blamed", record->blamed);
 	tpu_write_number(body, "drain_at", record->drain.time);

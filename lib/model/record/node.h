@@ -31,11 +31,12 @@ struct tpu_planned_drain {
 
 /* A plain value; { 0 } is a host with nothing to report. */
 struct tpu_node_record {
-	bool degraded;       /* its cube's optical links are rerouted */
-	bool foreign;        /* it is in a slice that this cluster did not form */
-	time_t end_time;     /* announced maintenance begins; 0 for none */
-	uint8_t unfit_from;  /* slices of this many hosts or more cannot use it; 0 for none */
-	time_t paused_until; /* the fabric is out, and forms nothing here */
+	bool degraded;          /* its cube's optical links are rerouted */
+	bool foreign;           /* it is in a slice that this cluster did not form */
+	time_t end_time;        /* announced maintenance begins; 0 for none */
+	uint8_t unfit_from;     /* slices of this many hosts or more cannot use it; 0 for none */
+	time_t paused_until;    /* the fabric is out, and forms nothing here */
+	time_t deforming_until; /* at the latest; its job has gone on to restart elsewhere */
 	/* An epilog's word on the job that ended at that time, since no update reaches the job. */
 	time_t freed;  /* its slices are gone, though the epilog stays for FaultGrace */
 	time_t blamed; /* its hardware was broken, and it may not be requeued */

@@ -129,6 +129,8 @@ void tpu_board_add_node_record(struct tpu_board *board, uint32_t host,
 		state->struck |= mask;
 	for (uint32_t depth = 0; record->unfit_from && depth < TPU_TREE_DEPTH; depth++)
 		state->unfit[depth] |= 1U << depth >= record->unfit_from ? mask : 0;
+	if (record->deforming_until > now)
+		state->deforming |= mask;
 	if (record->paused_until > now) {
 		state->paused |= mask;
 		state->paused_until = later(state->paused_until, record->paused_until);

@@ -72,6 +72,7 @@ struct tpu_cube_state {
 	time_t paused_until;
 	uint16_t unfit[TPU_TREE_DEPTH]; /* for a unit of 1, 2, 4, 8 and 16 or more hosts */
 	uint16_t warm;
+	uint16_t deforming; /* free, but a job there would wait for the last slice to go */
 	uint16_t struck;
 	uint8_t strikes[TPU_CUBE_HOSTS];
 	time_t release[TPU_TREE_SIZE]; /* the latest beneath each node; 0 if all are free */

@@ -34,6 +34,7 @@ static bool unit_beats(const struct unit *a, const struct unit *b)
 	/* Whole cubes stay whole, and a split cube's jobs end together so that it heals. */
 	PREFER_LOWER(a->rank.wholeness, b->rank.wholeness);
 	PREFER_LOWER(a->rank.strikes, b->rank.strikes);
+	PREFER_LOWER(a->rank.waits, b->rank.waits);
 	/* The cube that will be whole again last. */
 	PREFER_LOWER(a->rank.n_working, b->rank.n_working);
 	PREFER_LOWER(a->rank.drain_growth, b->rank.drain_growth);
@@ -146,6 +147,7 @@ static struct rank basic_rank(const struct tpu_search *search, const struct pool
 		strikes += state->strikes[struck];
 	return (struct rank){
 		.strikes = strikes,
+		.waits = state->deforming & tpu_run_mask(first_host, pool->unit_hosts),
 		.own_claim = state->claimed >> place & 1 &&
 			     state->claim[place].job_id == search->query->job_id,
 		.spare = state->spare,

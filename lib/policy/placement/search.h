@@ -16,6 +16,7 @@ struct rank {
 	bool overruns_closure;
 	uint8_t wholeness;
 	uint16_t strikes;
+	bool waits;
 	uint8_t n_working;
 	uint8_t drain_growth;
 	uint8_t free_block;
