@@ -60,8 +60,11 @@ static enum tpu_status log_outcome(const struct tpu_site *site, uint32_t job_id,
 				   const struct tpu_error *err)
 {
 	if (status == TPU_OK)
-		tpu_site_log(site, job_id, "ending attempt %u: %s", patch->restart_count,
-			     patch->detail);
+		tpu_site_record(site,
+				(struct tpu_event){ .kind = TPU_EVENT_INTERRUPT,
+						    .job = job_id,
+						    .cause = tpu_cause_name(patch->cause) },
+				"ending attempt %u: %s", patch->restart_count, patch->detail);
 	else if (status != TPU_NOT_FOUND)
 		tpu_site_log(site, job_id, "%s, but %s", patch->detail, err->text);
 	return status == TPU_NOT_FOUND ? TPU_OK : status;
@@ -137,7 +140,9 @@ static size_t drain_blamed(const struct tpu_site *site, uint32_t job_id, const u
 	return n_faults;
 }
 
-enum tpu_cause tpu_faults_blame_forming(const struct tpu_site *site, uint32_t job_id, uint32_t slice_hosts, const uint16_t *blamed, const struct tpu_error *why)
+enum tpu_cause tpu_faults_blame_forming(const struct tpu_site *site, uint32_t job_id,
+					uint32_t slice_hosts, const uint16_t *blamed,
+					const struct tpu_error *why)
 {
 	if (why->code == TPU_HARDWARE && drain_blamed(site, job_id, blamed))
 		return TPU_CAUSE_HARDWARE;

@@ -20,7 +20,11 @@ static enum tpu_status drain(const struct tpu_site *site, uint32_t job_id,
 	else if (!node->drained)
 		status = tpu_nodes_drain(node->name, reason.text, err);
 	if (status == TPU_OK && !node->drained)
-		tpu_site_log(site, job_id, "drained %s: %s", node->name, tpu_outage_name(outage));
+		tpu_site_record(site,
+				(struct tpu_event){ .kind = TPU_EVENT_DRAIN,
+						    .job = job_id,
+						    .hosts = node->name },
+				"drained %s: %s", node->name, tpu_outage_name(outage));
 	return status;
 }
 

@@ -58,7 +58,8 @@ static bool is_active(const struct tpu_job *job, bool while_completing)
 bool tpu_job_keeps_slice(const struct tpu_job *job, const char *tag)
 {
 	return (job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job)) &&
-	       tpu_grant_names(&job->record.next.grant, tag) && tpu_claim_is_live(&job->record.claim, time(NULL));
+	       tpu_grant_names(&job->record.next.grant, tag) &&
+	       tpu_claim_is_live(&job->record.claim, time(NULL));
 }
 
 static bool is_granted(const struct tpu_jobs *jobs, const char *tag, bool while_completing)
@@ -66,7 +67,9 @@ static bool is_granted(const struct tpu_jobs *jobs, const char *tag, bool while_
 	for (size_t i = 0; i < jobs->count; i++) {
 		const struct tpu_job *job = &jobs->items[i];
 
-		if ((is_active(job, while_completing) && tpu_grant_names(&job->record.grant, tag)) || tpu_job_keeps_slice(job, tag))
+		if ((is_active(job, while_completing) &&
+		     tpu_grant_names(&job->record.grant, tag)) ||
+		    tpu_job_keeps_slice(job, tag))
 			return true;
 	}
 	return false;
@@ -96,7 +99,9 @@ bool tpu_slice_is_orphan(const struct tpu_site *site, const struct tpu_jobs *job
 }
 
 static enum tpu_status deform_unless_wanted(const struct tpu_site *site,
-					    const struct tpu_slice *slice, struct tpu_owner owner, bool is_news, int64_t deadline_ms, struct tpu_error *err)
+					    const struct tpu_slice *slice, struct tpu_owner owner,
+					    bool is_news, int64_t deadline_ms,
+					    struct tpu_error *err)
 {
 	struct tpu_jobs jobs;
 	enum tpu_status status = tpu_jobs_load(&jobs, err);
@@ -109,7 +114,8 @@ static enum tpu_status deform_unless_wanted(const struct tpu_site *site,
 	if (status != TPU_OK || !is_news)
 		return status;
 	tpu_slice_forget_warm(site, slice);
-	tpu_site_log(site, owner.job_id, "deformed %s: its attempt had ended", slice->owner);
+	tpu_site_record(site, (struct tpu_event){ .kind = TPU_EVENT_DEFORM, .job = owner.job_id },
+			"deformed %s: its attempt had ended", slice->owner);
 	return TPU_OK;
 }
 
@@ -152,9 +158,8 @@ static bool is_among(const struct tpu_granted *granted, const struct tpu_slice *
 }
 
 /* After TPU_CONFLICT, blamed has the hosts of the slice that must stay. */
-static enum tpu_status clear_way(const struct tpu_site *site,
-				 const struct tpu_granted *granted, int64_t deadline_ms,
-				 uint16_t *blamed, struct tpu_error *err)
+static enum tpu_status clear_way(const struct tpu_site *site, const struct tpu_granted *granted,
+				 int64_t deadline_ms, uint16_t *blamed, struct tpu_error *err)
 {
 	size_t mask_bytes = site->config->inventory.n_cubes * sizeof(*blamed);
 	const struct tpu_slice *obstacle = NULL;
@@ -167,8 +172,7 @@ static enum tpu_status clear_way(const struct tpu_site *site,
 		tpu_hosts_add(blamed, granted->hosts[i]);
 	for (size_t i = 0; status == TPU_OK && i < survey.n_slices; i++) {
 		obstacle = &survey.slices[i].slice;
-		if (overlaps(obstacle, blamed) &&
-		    !is_among(granted, obstacle))
+		if (overlaps(obstacle, blamed) && !is_among(granted, obstacle))
 			status = tpu_slice_remove_orphan(site, obstacle, deadline_ms, err);
 	}
 	memset(blamed, 0, mask_bytes);
@@ -291,6 +295,26 @@ static enum tpu_status form_despite_outages(const struct tpu_site *site, const s
 	return status;
 }
 
+static const char *hosts_of(const struct tpu_grant *grant, const char *owner)
+{
+	for (uint32_t i = 0; i < grant->n_slices; i++)
+		if (strcmp(grant->slices[i].name.text, owner) == 0)
+			return grant->slices[i].hosts;
+	return NULL;
+}
+
+/* These lines tell `tpuslice report` of the attempt even if no watcher runs. */
+static struct tpu_event slice_event(enum tpu_event_kind kind, const struct tpu_job *job,
+				    const char *owner)
+{
+	const struct tpu_grant *grant = &job->record.grant;
+	struct tpu_event event = tpu_event_of_job(
+		kind, job, tpu_history_find(&job->record.history, grant->restart_count));
+
+	event.hosts = hosts_of(grant, owner);
+	return event;
+}
+
 enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_job *job,
 				const struct tpu_granted *granted, uint16_t *blamed,
 				struct tpu_error *err)
@@ -310,25 +334,35 @@ enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_jo
 	status = form_despite_outages(site, job, granted, blamed, err);
 	close(lock);
 	for (uint32_t i = 0; status == TPU_OK && i < grant->n_slices; i++)
-		tpu_site_log(site, job->id, "formed %s in %.1f s: %s on %s",
-			     grant->slices[i].name.text, seconds_since(start_ms),
-			     tpu_shape_name(grant->shape).text, grant->slices[i].hosts);
+		tpu_site_record(site, slice_event(TPU_EVENT_FORM, job, grant->slices[i].name.text),
+				"formed %s in %.1f s: %s on %s", grant->slices[i].name.text,
+				seconds_since(start_ms), tpu_shape_name(grant->shape).text,
+				grant->slices[i].hosts);
 	return status;
 }
 
-enum tpu_status tpu_slices_form_ahead(const struct tpu_site *site, const struct tpu_job *job, const struct tpu_granted *granted, uint16_t *blamed, struct tpu_error *err)
+enum tpu_status tpu_slices_form_ahead(const struct tpu_site *site, const struct tpu_job *job,
+				      const struct tpu_granted *granted, uint16_t *blamed,
+				      struct tpu_error *err)
 {
 	int64_t start_ms = tpu_now_ms();
 	int64_t deadline_ms = start_ms + site->config->form_timeout_s * 1000LL;
 	int lock;
-	enum tpu_status status = tpu_slices_lock(site, granted->slices, granted->n_slices, deadline_ms, &lock, err);
+	enum tpu_status status =
+		tpu_slices_lock(site, granted->slices, granted->n_slices, deadline_ms, &lock, err);
 
 	if (status != TPU_OK)
 		return status;
 	status = form_locked(site, job, granted, deadline_ms, blamed, err);
 	close(lock);
 	for (size_t i = 0; status == TPU_OK && i < granted->n_slices; i++)
-		tpu_site_log(site, job->id, "formed %s in %.1f s, ahead of its move", granted->slices[i].owner, seconds_since(start_ms));
+		tpu_site_record(site,
+				(struct tpu_event){ .kind = TPU_EVENT_FORM,
+						    .job = job->id,
+						    .hosts = hosts_of(&job->record.next.grant,
+								      granted->slices[i].owner) },
+				"formed %s in %.1f s, ahead of its move", granted->slices[i].owner,
+				seconds_since(start_ms));
 	return status;
 }
 
@@ -349,12 +383,14 @@ static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_j
 		const struct tpu_slice *slice = &granted->slices[i];
 
 		if (tpu_job_keeps_slice(job, slice->owner)) {
-			tpu_site_log(site, job->id, "kept %s formed for its restart", slice->owner);
+			tpu_site_record(site, slice_event(TPU_EVENT_KEEP, job, slice->owner),
+					"kept %s formed for its restart", slice->owner);
 			continue;
 		}
 		if (may_linger && tpu_slice_keep_warm(site, slice)) {
-			tpu_site_log(site, job->id, "kept %s warm for %u s", slice->owner,
-				     site->config->slice_linger_s);
+			tpu_site_record(site, slice_event(TPU_EVENT_KEEP, job, slice->owner),
+					"kept %s warm for %u s", slice->owner,
+					site->config->slice_linger_s);
 			continue;
 		}
 		if (site->config->slice_linger_s && !jobs.items)
@@ -408,9 +444,9 @@ enum tpu_status tpu_slices_release(const struct tpu_site *site, const struct tpu
 		close(lock);
 	}
 	for (size_t i = 0; status == TPU_OK && i < *n_cold; i++)
-		tpu_site_log(site, job->id, "deformed %s in %.1f s: %s", cold[i].owner,
-			     seconds_since(start_ms),
-			     attempt ? tpu_attempt_why(attempt) : "the job ended");
+		tpu_site_record(site, slice_event(TPU_EVENT_DEFORM, job, cold[i].owner),
+				"deformed %s in %.1f s: %s", cold[i].owner, seconds_since(start_ms),
+				attempt ? tpu_attempt_why(attempt) : "the job ended");
 	free(cold);
 	return status;
 }

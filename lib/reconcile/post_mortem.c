@@ -30,7 +30,6 @@ struct inquest {
 	bool is_sure; /* of every host, after the latest look */
 };
 
-
 size_t tpu_post_mortem_drop_notices(struct tpu_job_fault *faults, size_t n_faults)
 {
 	size_t n_kept = 0;
@@ -136,8 +135,11 @@ void tpu_post_mortem_conclude(const struct tpu_site *site, const struct tpu_job 
 		return;
 	if (is_still_due(job)) {
 		if (requeue(job, &patch, &err) == TPU_OK)
-			tpu_site_log(site, job->id, "ending attempt %u: %s", patch.restart_count,
-				     patch.detail);
+			tpu_site_record(site,
+					(struct tpu_event){ .kind = TPU_EVENT_INTERRUPT,
+							    .job = job->id,
+							    .cause = tpu_cause_name(patch.cause) },
+					"ending attempt %u: %s", patch.restart_count, patch.detail);
 		else
 			tpu_site_log(site, job->id, "%s, but %s", patch.detail, err.text);
 		if (job->state == TPU_JOB_COMPLETED && is_still_due(job))

@@ -39,6 +39,10 @@ enum tpu_status tpu_script_open(struct tpu_script *script, const char *actor, st
 		tpu_scripts_adopt_local(script->site.config);
 	if (status == TPU_OK && script->has_slices)
 		status = tpu_job_load(script->job_id, &script->job, err);
+	if (script->job.has_record) {
+		script->own = (struct tpu_jobs){ &script->job, .count = 1 };
+		script->site.jobs = &script->own;
+	}
 	/* A user can set the variable, but cannot unset it. */
 	if (status == TPU_OK && !script->job.has_record && !script->job.record_unreadable)
 		script->has_slices = false;

@@ -11,8 +11,9 @@
 struct tpu_script {
 	struct tpu_site site;
 	uint32_t job_id;
-	bool has_slices;    /* known even if slurmctld cannot be asked */
-	struct tpu_job job; /* loaded only if it has slices */
+	bool has_slices;     /* known even if slurmctld cannot be asked */
+	struct tpu_jobs own; /* that job alone, for the site */
+	struct tpu_job job;  /* loaded only if it has slices */
 };
 
 /*

@@ -5,14 +5,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/timestamp.h"
-
-#define LOG_NAME "events.log"
-#define LOG_MAX_BYTES (8 << 20)
+#include "lib/reconcile/event_files.h"
 
 enum tpu_status tpu_site_open(struct tpu_site *site, const char *actor, struct tpu_error *err)
 {
@@ -57,40 +52,70 @@ int tpu_site_open_file(const struct tpu_site *site, const char *name, int flags)
 	return fd;
 }
 
-/* Of several writers, only the one that holds the lock and still sees the full file renames it. */
-static void rotate_if_full(const struct tpu_site *site, int fd)
+void tpu_site_echo(const struct tpu_site *site, struct tpu_event event)
 {
-	struct stat status;
-	int directory;
+	struct json_object *object;
 
-	if (fstat(fd, &status) != 0 || status.st_size < LOG_MAX_BYTES ||
-	    flock(fd, LOCK_EX | LOCK_NB) != 0)
+	if (!site->echo || !tpu_event_is_news(&event))
 		return;
-	directory = open(site->controller.state_directory, O_DIRECTORY | O_CLOEXEC);
-	if (directory < 0)
-		return;
-	if (fstatat(directory, LOG_NAME, &status, 0) == 0 && status.st_size >= LOG_MAX_BYTES)
-		renameat(directory, LOG_NAME, directory, LOG_NAME ".1");
-	close(directory);
+	event.time = event.time ? event.time : time(NULL);
+	event.actor = site->actor;
+	object = site->echo_json ? tpu_event_json(&event) : NULL;
+	if (object)
+		fprintf(site->echo, "%s\n", tpu_json_text(object));
+	else if (event.job)
+		fprintf(site->echo, "job %u: %s\n", event.job, event.detail);
+	else
+		fprintf(site->echo, "%s\n", event.detail);
+	fflush(site->echo);
+	json_object_put(object);
+}
+
+static bool record(const struct tpu_site *site, struct tpu_event event, char *detail)
+{
+	const struct tpu_job *job =
+		site->jobs && !event.user ? tpu_jobs_find(site->jobs, event.job) : NULL;
+	int fd = tpu_site_open_file(site, TPU_EVENT_LOG, O_APPEND);
+	bool is_written;
+	char *line;
+
+	tpu_make_printable(detail);
+	event.time = time(NULL);
+	event.actor = site->actor;
+	event.detail = detail;
+	event.by = event.by ? event.by : site->by;
+	if (job) {
+		event.user = tpu_user_name(job->user);
+		event.account = job->account;
+	}
+	if (job && !event.hosts && event.kind != TPU_EVENT_NOTE)
+		event.hosts = job->hosts;
+	line = tpu_event_format(&event);
+	is_written = fd >= 0 && tpu_event_files_append(site->controller.state_directory, fd, line);
+	tpu_site_echo(site, event);
+	if (fd >= 0)
+		close(fd);
+	free(line);
+	free(detail);
+	return is_written;
+}
+
+bool tpu_site_record(const struct tpu_site *site, struct tpu_event event, const char *format, ...)
+{
+	va_list arguments;
+	bool is_written;
+
+	va_start(arguments, format);
+	is_written = record(site, event, tpu_vformat(format, arguments));
+	va_end(arguments);
+	return is_written;
 }
 
 void tpu_site_log(const struct tpu_site *site, uint32_t job_id, const char *format, ...)
 {
-	int fd = tpu_site_open_file(site, LOG_NAME, O_APPEND);
-	char event[2 * TPU_ERROR_MAX] = "";
 	va_list arguments;
 
-	if (job_id)
-		snprintf(event, sizeof(event), "job %u: ", job_id);
 	va_start(arguments, format);
-	vsnprintf(event + strlen(event), sizeof(event) - strlen(event), format, arguments);
+	record(site, (struct tpu_event){ .job = job_id }, tpu_vformat(format, arguments));
 	va_end(arguments);
-	tpu_make_printable(event);
-	if (site->echo)
-		fprintf(site->echo, "%s\n", event);
-	if (fd < 0)
-		return;
-	dprintf(fd, "%s %s: %s\n", tpu_timestamp_format(time(NULL)).text, site->actor, event);
-	rotate_if_full(site, fd);
-	close(fd);
 }

@@ -5,13 +5,13 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/base/timestamp.h"
+#include "lib/client/time.h"
 #include "lib/model/inventory/hostlist.h"
 #include "lib/policy/placement/board.h"
+#include "lib/reconcile/extra.h"
 #include "lib/reconcile/fault.h"
 #include "tools/tpuslice/cli.h"
-#include "lib/client/time.h"
-#include "lib/reconcile/extra.h"
-#include "lib/base/timestamp.h"
 #include "tools/tpuslice/occupants.h"
 
 #define REPORT_TIMEOUT_MS 120000
@@ -193,7 +193,9 @@ static enum tpu_status drain_for(struct order *order, enum tpu_outage outage, st
 	hosts = list_hosts(order);
 	status = tpu_nodes_drain(hosts, reason.text, err);
 	if (status == TPU_OK)
-		tpu_site_log(&order->site, 0, "drained %s: %s", hosts, reason.text);
+		tpu_site_record(&order->site,
+				(struct tpu_event){ .kind = TPU_EVENT_DRAIN, .hosts = hosts },
+				"drained %s: %s", hosts, reason.text);
 	free(hosts);
 	return status;
 }
@@ -213,7 +215,9 @@ static enum tpu_status plan_drain(struct order *order, time_t when, struct tpu_e
 	tpu_make_printable(drain.note);
 	status = tpu_extra_edit(&order->site, order->hosts, set_planned_drain, &drain, err);
 	if (status == TPU_OK)
-		tpu_site_log(&order->site, 0, "will drain %s at %s", hosts, tpu_timestamp_format(when).text);
+		tpu_site_record(&order->site,
+				(struct tpu_event){ .kind = TPU_EVENT_NOTE, .hosts = hosts },
+				"will drain %s at %s", hosts, tpu_timestamp_format(when).text);
 	free(hosts);
 	return status;
 }
@@ -226,7 +230,11 @@ static enum tpu_status drain(struct order *order, struct tpu_error *err)
 	enum tpu_status status = order->at ? tpu_time_parse(order->at, false, &when, err) : TPU_OK;
 
 	if (status == TPU_OK)
-		status = when > time(NULL) ? plan_drain(order, when, err) : drain_for(order, order->moves ? TPU_OUTAGE_EMPTIED : TPU_OUTAGE_ADMIN, err);
+		status = when > time(NULL)
+				 ? plan_drain(order, when, err)
+				 : drain_for(order,
+					     order->moves ? TPU_OUTAGE_EMPTIED : TPU_OUTAGE_ADMIN,
+					     err);
 	if (status == TPU_OK)
 		status = tpu_occupants_list(&order->site, all, order->moves, err);
 	if (status == TPU_OK && order->waits)
@@ -236,20 +244,24 @@ static enum tpu_status drain(struct order *order, struct tpu_error *err)
 }
 
 /* Sets *any if there was one. */
-static enum tpu_status call_off_planned_drains(const struct order *order, bool *any, struct tpu_error *err)
+static enum tpu_status call_off_planned_drains(const struct order *order, bool *any,
+					       struct tpu_error *err)
 {
 	struct tpu_nodes nodes;
 	enum tpu_status status = tpu_nodes_load(&nodes, err);
 
 	*any = false;
 	for (size_t i = 0; status == TPU_OK && i < nodes.count; i++) {
-		uint32_t host = tpu_inventory_host(&order->site.config->inventory, nodes.items[i].name);
+		uint32_t host =
+			tpu_inventory_host(&order->site.config->inventory, nodes.items[i].name);
 
-		*any |= host != TPU_NO_HOST && tpu_hosts_contain(order->hosts, host) && nodes.items[i].record.drain.time;
+		*any |= host != TPU_NO_HOST && tpu_hosts_contain(order->hosts, host) &&
+			nodes.items[i].record.drain.time;
 	}
 	tpu_nodes_clear(&nodes);
 	if (*any)
-		status = tpu_extra_edit(&order->site, order->hosts, set_planned_drain, &(struct tpu_planned_drain){ 0 }, err);
+		status = tpu_extra_edit(&order->site, order->hosts, set_planned_drain,
+					&(struct tpu_planned_drain){ 0 }, err);
 	if (*any && status == TPU_OK)
 		tpu_site_log(&order->site, 0, "called off the planned drain");
 	return status;
@@ -270,7 +282,9 @@ static enum tpu_status resume(struct order *order, struct tpu_error *err)
 	hosts = list_hosts(order);
 	status = tpu_nodes_resume(hosts, err);
 	if (status == TPU_OK)
-		tpu_site_log(&order->site, 0, "resumed %s", hosts);
+		tpu_site_record(&order->site,
+				(struct tpu_event){ .kind = TPU_EVENT_RESUME, .hosts = hosts },
+				"resumed %s", hosts);
 	free(hosts);
 	return status;
 }
@@ -331,8 +345,10 @@ static enum tpu_status tell_fabric(const struct order *order, struct tpu_error *
 					    tpu_now_ms() + REPORT_TIMEOUT_MS, err) != TPU_OK)
 			return tpu_error_prefix(err, "%s is drained, but the fabric was not told",
 						name);
-		tpu_site_log(&order->site, 0, "reported %s to the fabric%s%s", name,
-			     *report.operation ? ": " : "", report.operation);
+		tpu_site_record(&order->site,
+				(struct tpu_event){ .kind = TPU_EVENT_NOTE, .hosts = name },
+				"reported %s to the fabric%s%s", name,
+				*report.operation ? ": " : "", report.operation);
 	}
 	printf("A reported VM stops within minutes, and a repair takes 3 to 14 days. Then use "
 	       "`tpuslice resume`.\n");
@@ -365,9 +381,16 @@ int tpu_command_drain(int argc, char **argv)
 		  .value = "TEXT",
 		  .help = "shown by sinfo -R",
 		  .text = &order.note },
-		{ .name = "move", .help = "warn the running jobs, and restart them elsewhere", .flag = &order.moves },
-		{ .name = "at", .value = "TIME", .help = "from then on; until then, start only jobs that end in time", .text = &order.at },
-		{ .name = "wait", .help = "return when no job is left on the hosts", .flag = &order.waits },
+		{ .name = "move",
+		  .help = "warn the running jobs, and restart them elsewhere",
+		  .flag = &order.moves },
+		{ .name = "at",
+		  .value = "TIME",
+		  .help = "from then on; until then, start only jobs that end in time",
+		  .text = &order.at },
+		{ .name = "wait",
+		  .help = "return when no job is left on the hosts",
+		  .flag = &order.waits },
 	};
 	const struct tpu_cli_usage usage = {
 		.operands = TARGETS,
@@ -377,7 +400,7 @@ int tpu_command_drain(int argc, char **argv)
 			       "Running jobs go on, unless you give --move.",
 		.examples = "tpuslice drain c3 --reason 'new cables'\n"
 			    "tpuslice drain 'tpu[0004-0007]'\n"
-"tpuslice drain c3 --move --at 03:00 --wait\n",
+			    "tpuslice drain c3 --move --at 03:00 --wait\n",
 		.options = options,
 		.n_options = TPU_COUNT(options),
 	};

@@ -60,6 +60,8 @@ struct tpu_config {
 
 	bool check_hosts;
 	char *burn_in_program;
+	char *notify_program;
+	uint32_t event_retention_s;
 	bool bind_tasks;
 	bool trusted_network;
 	uint32_t chip_release_timeout_s;

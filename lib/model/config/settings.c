@@ -64,6 +64,9 @@ static const struct tpu_setting cluster_rows[] = {
 	{ CLUSTER("MaxProbation", seconds, max_probation_s), .initial = "86400", .max = 7 * DAY_S },
 
 	{ CLUSTER("MaxAutoDrain", percent, max_auto_drain) },
+	{ CLUSTER("NotifyProgram", path, notify_program) },
+	{ CLUSTER("EventRetention", seconds, event_retention_s), .initial = "7776000", .min = DAY_S,
+	  .max = 3650 * DAY_S },
 	{ CLUSTER("CheckHosts", bool, check_hosts), .initial = "yes" },
 	{ CLUSTER("BurnInProgram", path, burn_in_program) },
 	{ CLUSTER("BindTasks", bool, bind_tasks), .initial = "yes" },

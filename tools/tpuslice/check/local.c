@@ -242,6 +242,7 @@ void tpu_check_files(struct tpu_check *check)
 	check_file(check, "ComputeCaFile", config->compute_ca_file, false, &status);
 	check_program(check, "StaticHealthProgram", config->static_health_program);
 	check_program(check, "FabricProgram", config->fabric_program);
+	check_program(check, "NotifyProgram", config->notify_program);
 	check_program(check, "ChainPrologSlurmctld", config->chain_prolog_slurmctld);
 	check_program(check, "ChainEpilogSlurmctld", config->chain_epilog_slurmctld);
 	for (size_t i = 0; i < TPU_SLURM_SCRIPTS; i++)

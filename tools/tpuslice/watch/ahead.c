@@ -22,27 +22,37 @@ static struct tpu_grant new_slices(const struct tpu_job_record *record)
 	return grant;
 }
 
-static _Noreturn void form_and_tell(const struct tpu_site *site, const struct tpu_job *job, const struct tpu_grant *grant)
+static _Noreturn void form_and_tell(const struct tpu_site *site, const struct tpu_job *job,
+				    const struct tpu_grant *grant)
 {
 	const struct tpu_next *next = &job->record.next;
 	struct tpu_patch patch = { job->restart_count, next->cause, .stage = TPU_MOVE_READY };
 	uint16_t *blamed = tpu_alloc(site->config->inventory.n_cubes + 1, sizeof(*blamed));
 	struct tpu_granted granted;
 	struct tpu_error err;
-	enum tpu_status status = tpu_granted_resolve(&site->config->inventory, grant, &granted, &err);
+	enum tpu_status status =
+		tpu_granted_resolve(&site->config->inventory, grant, &granted, &err);
 
 	if (status == TPU_OK)
 		status = tpu_slices_form_ahead(site, job, &granted, blamed, &err);
 	if (status != TPU_OK && status != TPU_NOT_FOUND) {
-		tpu_site_log(site, job->id, "cannot form %s ahead of its move: %s", tpu_shape_name(grant->shape).text, err.text);
-		if (tpu_faults_blame_forming(site, job->id, tpu_shape_hosts(grant->shape, job->record.chips_per_host), blamed, &err) != TPU_CAUSE_HARDWARE)
+		tpu_site_log(site, job->id, "cannot form %s ahead of its move: %s",
+			     tpu_shape_name(grant->shape).text, err.text);
+		if (tpu_faults_blame_forming(
+			    site, job->id,
+			    tpu_shape_hosts(grant->shape, job->record.chips_per_host), blamed,
+			    &err) != TPU_CAUSE_HARDWARE)
 			tpu_sleep_ms(FAILURE_PAUSE_MS);
 		patch.stage = TPU_MOVE_ABANDONED;
 	}
 	tpu_copy(patch.detail, sizeof(patch.detail), next->detail);
 	tpu_copy(patch.suspects, sizeof(patch.suspects), next->suspects);
 	if (patch.cause && tpu_job_patch(job->id, &patch, NULL) == TPU_OK && status == TPU_OK)
-		tpu_site_log(site, job->id, "ending attempt %u: %s", patch.restart_count, patch.detail);
+		tpu_site_record(site,
+				(struct tpu_event){ .kind = TPU_EVENT_INTERRUPT,
+						    .job = job->id,
+						    .cause = tpu_cause_name(patch.cause) },
+				"ending attempt %u: %s", patch.restart_count, patch.detail);
 	_exit(status == TPU_OK ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
@@ -54,10 +64,12 @@ void tpu_watch_form_ahead(struct tpu_watcher *watcher)
 		struct tpu_grant grant;
 		struct tpu_site site;
 
-		if (!job->record.next.grant.n_slices || !tpu_job_holds_hosts(job) || !tpu_claim_is_live(&job->record.claim, time(NULL)))
+		if (!job->record.next.grant.n_slices || !tpu_job_holds_hosts(job) ||
+		    !tpu_claim_is_live(&job->record.claim, time(NULL)))
 			continue;
 		grant = new_slices(&job->record);
-		errand = grant.n_slices ? tpu_watch_find_errand(watcher, grant.slices->name.text) : NULL;
+		errand = grant.n_slices ? tpu_watch_find_errand(watcher, grant.slices->name.text)
+					: NULL;
 		if (errand && tpu_watch_start_errand(watcher, errand, &site))
 			form_and_tell(&site, job, &grant);
 		tpu_grant_clear(&grant);

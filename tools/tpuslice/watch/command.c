@@ -108,6 +108,9 @@ int tpu_command_watch(int argc, char **argv)
 		{ .name = "once",
 		  .help = "survey every cube once, then end",
 		  .flag = &watcher.once },
+		{ .name = "json",
+		  .help = "print each event as JSON, on standard output",
+		  .flag = &watcher.json },
 	};
 	const struct tpu_cli_usage usage = {
 		.description =

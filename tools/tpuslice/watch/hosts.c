@@ -43,11 +43,12 @@ struct outcome {
 static const struct {
 	const char *done;
 	const char *intended;
+	enum tpu_event_kind event;
 } verbs[] = {
-	[CHANGE_DOWN] = { "set down", "would set down" },
-	[CHANGE_DRAIN] = { "drained", "would drain" },
-	[CHANGE_RECORD] = { "marked", "would mark" },
-	[CHANGE_RESUME] = { "resumed", "would resume" },
+	[CHANGE_DOWN] = { "set down", "would set down", TPU_EVENT_DRAIN },
+	[CHANGE_DRAIN] = { "drained", "would drain", TPU_EVENT_DRAIN },
+	[CHANGE_RECORD] = { "marked", "would mark", TPU_EVENT_MARK },
+	[CHANGE_RESUME] = { "resumed", "would resume", TPU_EVENT_RESUME },
 };
 
 /* A mask per cube, which the caller frees. */
@@ -289,7 +290,10 @@ static void carry_out_group(struct tpu_watcher *watcher, const struct change *gr
 	} else if (send_group(&watcher->site, group, count, hosts, &err) != TPU_OK) {
 		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
 	} else {
-		tpu_watch_log(watcher, "%s %s: %s", verbs[group->kind].done, hosts, group->summary);
+		tpu_site_record(
+			&watcher->site,
+			(struct tpu_event){ .kind = verbs[group->kind].event, .hosts = hosts },
+			"%s %s: %s", verbs[group->kind].done, hosts, group->summary);
 		for (size_t i = 0; i < count; i++)
 			note_done(watcher, &group[i]);
 	}

@@ -26,7 +26,7 @@ void tpu_watch_log(const struct tpu_watcher *watcher, const char *format, ...)
 	va_end(arguments);
 	tpu_make_printable(line);
 	if (watcher->report_only)
-		fprintf(stderr, "%s\n", line);
+		tpu_site_echo(&watcher->site, (struct tpu_event){ .detail = line });
 	else
 		tpu_site_log(&watcher->site, 0, "%s", line);
 }

@@ -62,7 +62,11 @@ static void strike(struct tpu_watcher *watcher, const char *suspects, time_t whe
 	if (is_news)
 		edit_hosts(watcher, hosts, add_strike, when);
 	if (is_news && when)
-		tpu_site_log(&watcher->site, job_id, "counted against %s: %s", suspects, why);
+		tpu_site_record(&watcher->site,
+				(struct tpu_event){ .kind = TPU_EVENT_STRIKE,
+						    .job = job_id,
+						    .hosts = suspects },
+				"counted against %s: %s", suspects, why);
 	free(hosts);
 }
 
@@ -100,7 +104,9 @@ static bool drain_as_planned(struct tpu_watcher *watcher, const struct tpu_node 
 		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
 		return false;
 	}
-	tpu_watch_log(watcher, "drained %s: %s", node->name, reason.text);
+	tpu_site_record(&watcher->site,
+			(struct tpu_event){ .kind = TPU_EVENT_DRAIN, .hosts = node->name },
+			"drained %s: %s", node->name, reason.text);
 	return true;
 }
 

@@ -122,8 +122,11 @@ static bool send_move(const struct tpu_watcher *watcher, const struct tpu_job *j
 {
 	if (tpu_job_patch(job->id, patch, NULL) != TPU_OK)
 		return false;
-	tpu_site_log(&watcher->site, job->id, "moving attempt %u: %s", patch->restart_count,
-		     patch->detail);
+	tpu_site_record(&watcher->site,
+			(struct tpu_event){ .kind = TPU_EVENT_MOVE,
+					    .job = job->id,
+					    .cause = tpu_cause_name(patch->cause) },
+			"moving attempt %u: %s", patch->restart_count, patch->detail);
 	return true;
 }
 

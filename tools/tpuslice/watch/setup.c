@@ -71,7 +71,9 @@ enum tpu_status tpu_watch_configure(struct tpu_watcher *watcher, struct tpu_erro
 	carry_past_faults_over(watcher, &site.config->inventory, tables.past_faults);
 	tpu_watch_clear(watcher);
 	watcher->site = site;
-	watcher->site.echo = stderr;
+	watcher->site.echo = watcher->json ? stdout : stderr;
+	watcher->site.echo_json = watcher->json;
+	watcher->site.jobs = &watcher->jobs;
 	watcher->tables = tables;
 	watcher->reads_a_minute = 0;
 	return TPU_OK;

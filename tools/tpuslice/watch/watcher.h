@@ -82,6 +82,7 @@ struct tpu_reading {
 struct tpu_watcher {
 	bool report_only;
 	bool once;
+	bool json;
 	uint64_t round;
 	uint32_t reads_a_minute; /* what the quota allows; 0 until a back end has said */
 
@@ -202,7 +203,8 @@ void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_surv
 struct tpu_errand *tpu_watch_find_errand(struct tpu_watcher *watcher, const char *owner);
 
 /* Forks. The child gets true and a site with connections of its own, and ends by _exit. */
-bool tpu_watch_start_errand(struct tpu_watcher *watcher, struct tpu_errand *errand, struct tpu_site *site);
+bool tpu_watch_start_errand(struct tpu_watcher *watcher, struct tpu_errand *errand,
+			    struct tpu_site *site);
 
 /* Takes note of the errands that have ended; with wait, of all. */
 void tpu_watch_collect_errands(struct tpu_watcher *watcher, bool wait);
