@@ -60,6 +60,7 @@ START_TEST(the_cube_with_the_fewest_chips_moves_to_a_broken_one)
 
 	scene.movers[1].n_moves = TPU_MAX_MOVES_OF_JOB;
 	ck_assert(defragment(&scene, "4x4x4", RESTART_S) && scene.waiter_hosts[0]);
+	scene.movers[0].n_moves = 1;
 	scene.movers[0].since = NOW - RESTART_S + 1;
 	ck_assert(!defragment(&scene, "4x4x4", RESTART_S));
 	cluster_destroy(scene.cluster);

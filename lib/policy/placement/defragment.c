@@ -29,7 +29,7 @@ static bool may_move(const struct tpu_defragmenting *problem, const struct tpu_m
 {
 	return mover->n_moves < TPU_MAX_MOVES_OF_JOB && mover->query.max_slices == 1 &&
 	       hosts_of(&mover->query) < TPU_CUBE_HOSTS &&
-	       problem->waiter->now - mover->since >= problem->restart_s;
+	       (!mover->n_moves || problem->waiter->now - mover->since >= problem->restart_s);
 }
 
 /* Largest first, so that they pack. */
