@@ -126,11 +126,13 @@ void tpu_handover_begin(bool in_tpu_job)
  * What local_user_init sets reaches only one component of a heterogeneous step. So the grants are
  * sent now or, if the job does not exist yet, not at all.
  */
-void tpu_handover_add_component(struct tpu_shape shape, enum tpu_framework framework)
+void tpu_handover_add_component(struct tpu_shape shape, const struct tpu_request *request)
 {
+	enum tpu_framework framework = request->framework;
 	uint32_t n_sent = 0;
 
-	asked.shape = shape;
+	/* slurmctld may have narrowed a range. */
+	asked.shape = request->smaller.count ? (struct tpu_shape){ 0 } : shape;
 	asked.expects_slice |= shape.n_axes;
 	if (framework)
 		asked.framework = framework;

@@ -17,7 +17,7 @@
 void tpu_handover_begin(bool in_tpu_job);
 
 /* In srun: what each component asked for, then the step. */
-void tpu_handover_add_component(struct tpu_shape shape, enum tpu_framework framework);
+void tpu_handover_add_component(struct tpu_shape shape, const struct tpu_request *request);
 /* Returns whether the step's job has slices. */
 bool tpu_handover_send(spank_t spank);
 

@@ -78,10 +78,17 @@ static enum tpu_status supply(struct tpu_words *words, char *first,
 			      struct tpu_error *err)
 {
 	uint32_t n_hosts = hosts_of(request, shape);
-	uint32_t least = n_hosts * (request->min_slices ? request->min_slices : 1);
+	uint32_t least =
+		(request->smaller.count ? hosts_of(request, tpu_request_least(request)) : n_hosts) *
+		(request->min_slices ? request->min_slices : 1);
 	uint32_t most = n_hosts * (request->max_slices ? request->max_slices : 1);
 	char option[sizeof("--nodes=4294967295-4294967295")];
 
+	if (request->smaller.count && spank_context() == S_CTX_LOCAL)
+		return tpu_fail(
+			err, TPU_BAD_INPUT,
+			"with --ntasks-per-node, srun counts its tasks before it knows which shape "
+			"it gets; use sbatch or salloc, or one shape");
 	if (most > least && spank_context() == S_CTX_LOCAL)
 		return tpu_fail(
 			err, TPU_BAD_INPUT,

@@ -78,6 +78,7 @@ static enum tpu_status apply_twins(const char *prefix, struct tpu_request *reque
 	/* --tpu-topology and --tpu-type can both name the size; each beats the other's twin. */
 	if (type_names_a_size(&parsed.request)) {
 		request->topology = parsed.request.topology;
+		request->smaller = parsed.request.smaller;
 	} else if (parsed.request.topology.n_axes) {
 		request->type_chips = 0;
 		request->type_shape = (struct tpu_shape){ 0 };

@@ -96,5 +96,5 @@ void tpu_submit_component(spank_t spank)
 	if (is_srun() && !component)
 		tpu_failure_read_options();
 	if (is_srun())
-		tpu_handover_add_component(shape, request.framework);
+		tpu_handover_add_component(shape, &request);
 }

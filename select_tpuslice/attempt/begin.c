@@ -2,6 +2,7 @@
 
 #include "lib/model/record/notes.h"
 #include "lib/policy/placement/grant.h"
+#include "lib/policy/placement/largest.h"
 #include "lib/policy/recovery/story.h"
 #include "select_tpuslice/attempt/executor.h"
 #include "select_tpuslice/slurm/jobs.h"
@@ -30,11 +31,13 @@ static enum tpu_status grant_hosts(struct tpu_cluster *cluster, job_record_t *jo
 	struct tpu_query query = tpu_query_of_record(record, TPU_HEALTH_UNSET);
 	struct tpu_owner owner = { .job_id = job->job_id, .restart_count = job->restart_cnt };
 	struct tpu_placement placement;
+	struct tpu_shapes shapes = tpu_record_shapes(record);
 
 	tpu_masks_of_nodes(cluster->nodes, job->node_bitmap, cluster->allowed);
 	query.allowed = cluster->allowed;
 	query.geometry_only = true;
-	if (tpu_place(cluster->board, &query, &placement) != TPU_OK ||
+	if (tpu_place_largest(cluster->board, &query, shapes.at, shapes.count, &placement) !=
+		    TPU_OK ||
 	    placement.n_slices * placement.hosts_per_slice !=
 		    (uint32_t)bit_set_count(job->node_bitmap))
 		return tpu_fail(err, TPU_BAD_INPUT, "its hosts are no legal slices of %s",

@@ -30,6 +30,7 @@ struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *re
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
 	const job_record_t *leader = tpu_job_leader(job);
+	struct tpu_shapes asked = tpu_request_shapes(&record->request);
 	struct tpu_facts facts = {
 		.config = tpu_cluster()->config,
 		.holds_hosts = tpu_job_holds_hosts(job),
@@ -40,7 +41,9 @@ struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *re
 		.may_requeue = tpu_job_may_requeue(leader),
 		.told_to_end =
 			job->preempt_time || (leader->warn_flags | job->warn_flags) & WARN_SENT,
-		.on_fallback = !tpu_shape_equal(attempt->shape, record->request.topology),
+		.on_fallback = !tpu_shapes_contain(&asked, attempt->shape),
+		.resized =
+			!tpu_target_equal(record->target, tpu_target_of_request(&record->request)),
 		.restarts = record->request.restarts,
 		.script_takes_warning =
 			leader->batch_flag &&

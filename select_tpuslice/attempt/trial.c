@@ -5,6 +5,7 @@
 #include "select_tpuslice/attempt/facts.h"
 #include "select_tpuslice/schedule/preempt.h"
 #include "select_tpuslice/schedule/query.h"
+#include "select_tpuslice/slurm/limits.h"
 #include "select_tpuslice/slurm/resize.h"
 #include "select_tpuslice/state/occupancy.h"
 
@@ -81,6 +82,19 @@ static bitstr_t *eligible_nodes(job_record_t *job)
 	return nodes;
 }
 
+/* Only a range is free to pass over a shape; any other job waits for its limits. */
+static bool limits_forbid(job_record_t *job, const struct tpu_job_record *record,
+			  struct tpu_target target, const uint32_t *hosts)
+{
+	return record->request.smaller.count &&
+	       tpu_shape_chips(target.shape) >
+		       tpu_shape_chips(tpu_request_least(&record->request)) &&
+	       !tpu_slurm_limits_allow(
+		       job,
+		       target.min_slices * tpu_shape_hosts(target.shape, record->chips_per_host),
+		       tpu_node_of_host(tpu_cluster()->nodes, hosts[0]));
+}
+
 static struct tpu_query query_of(const struct trial *trial, struct tpu_target target,
 				 bitstr_t *nodes)
 {
@@ -135,6 +149,17 @@ static bitstr_t *nodes_for_move(job_record_t *job, const struct tpu_patch *patch
 	bitstr_t *avoided = NULL;
 	node_record_t *node;
 
+	/* The job that it makes room for comes before those that backfill has planned there. */
+	if (*patch->destination) {
+		bitstr_t *named = NULL;
+
+		if (tpu_slurm_parse_nodes((char *)patch->destination, &named))
+			bit_and(nodes, named);
+		else
+			bit_clear_all(nodes);
+		FREE_NULL_BITMAP(named);
+		return nodes;
+	}
 	for (int i = 0; (node = next_node(&i)); i++)
 		if (node->node_state & NODE_STATE_PLANNED && !bit_test(job->node_bitmap, i))
 			bit_clear(nodes, i);
@@ -153,6 +178,7 @@ bool tpu_trial_claim_move(job_record_t *job, struct tpu_job_record *record,
 {
 	struct tpu_cluster *cluster = tpu_cluster();
 	struct tpu_placement placement;
+	struct tpu_shapes shapes = tpu_request_shapes(&record->request);
 	struct tpu_target target;
 	struct tpu_query query;
 	bitstr_t *nodes;
@@ -160,9 +186,12 @@ bool tpu_trial_claim_move(job_record_t *job, struct tpu_job_record *record,
 
 	if (!tpu_move_target(record, patch->cause, &target))
 		return false;
+	if (patch->cause == TPU_CAUSE_REGROW && tpu_shapes_contain(&shapes, patch->shape))
+		target.shape = patch->shape;
 	nodes = nodes_for_move(job, patch);
 	query = query_of(&(struct trial){ job, record, now }, target, nodes);
 	query.not_after = now;
+	query.standing.recovering |= *patch->destination != '\0';
 	query.may_use_spares |= patch->cause == TPU_CAUSE_MAINTENANCE;
 	/* Other hosts can be formed while the job runs, so its own are the second choice. */
 	fits = record->grant.n_slices == 1 &&
@@ -171,6 +200,8 @@ bool tpu_trial_claim_move(job_record_t *job, struct tpu_job_record *record,
 		tpu_board_vacate(cluster->board, cube,
 				 tpu_cube_mask_of_nodes(cluster->nodes, cube, job->node_bitmap));
 	fits = fits || tpu_place(cluster->board, &query, &placement) == TPU_OK;
+	if (fits && patch->cause == TPU_CAUSE_REGROW)
+		fits = !limits_forbid(job, record, target, placement.hosts);
 	tpu_nodes_of_hosts(cluster->nodes, placement.hosts,
 			   fits ? (size_t)placement.n_slices * placement.hosts_per_slice : 0,
 			   nodes);
@@ -203,7 +234,9 @@ static time_t earliest_start(struct tpu_target target, void *context)
 	xfree(eviction_costs);
 	FREE_NULL_LIST(test.preemptable);
 	FREE_NULL_BITMAP(test.nodes);
-	return status == TPU_OK ? placement.start : TPU_FOREVER;
+	if (status != TPU_OK || limits_forbid(job, trial->record, target, placement.hosts))
+		return TPU_FOREVER;
+	return placement.start;
 }
 
 static bool has_run(const struct tpu_history *history)
@@ -241,16 +274,20 @@ bool tpu_trial_choose_size(job_record_t *job, struct tpu_job_record *record, tim
 		.earliest_start = earliest_start,
 		.context = &(struct trial){ job, record, now },
 	};
-	struct tpu_target target;
+	struct tpu_target target = tpu_target_of_request(&record->request);
+	bool has_range = record->request.smaller.count;
 
 	if (!has_run(&record->history))
 		return false;
 	if (hosts_are_registering(now))
 		query.fall_back_at = TPU_FOREVER;
-	target = sizes.n_targets == 1 || record->recovery.crashes.cannot_shrink ||
-				 !IS_JOB_PENDING(job)
-			 ? sizes.targets[0]
-			 : tpu_sizes_choose(&sizes, &query);
+	/* A larger shape might be the very cube that the job was moved to free. */
+	if (record->next.grant.n_slices && (has_range || record->request.movable))
+		target.shape = record->next.grant.shape;
+	/* Outside recovery nobody asks again, so a range stays open. */
+	else if (sizes.n_targets > 1 && !record->recovery.crashes.cannot_shrink &&
+		 IS_JOB_PENDING(job) && (!has_range || record->recovery.phase == TPU_PHASE_WAITING))
+		target = tpu_sizes_choose(&sizes, &query);
 	if (tpu_target_equal(target, record->target))
 		return false;
 	if (IS_JOB_PENDING(job))

@@ -4,9 +4,11 @@
  */
 #include "select_tpuslice/schedule/choose.h"
 
+#include "lib/policy/placement/largest.h"
 #include "select_tpuslice/schedule/preempt.h"
 #include "select_tpuslice/schedule/query.h"
 #include "select_tpuslice/slurm/jobs.h"
+#include "select_tpuslice/slurm/limits.h"
 #include "select_tpuslice/slurm/resize.h"
 #include "select_tpuslice/state/allocations.h"
 #include "select_tpuslice/state/job.h"
@@ -19,6 +21,8 @@ struct choice {
 	struct tpu_cluster *cluster;
 	const struct tpu_job_test *test;
 	struct tpu_query query;
+	struct tpu_shapes shapes;
+	bool has_range;
 	struct tpu_placement placement;
 	uint32_t n_hosts;
 	int result;
@@ -36,6 +40,27 @@ static bool fit_node_counts(const struct tpu_job_test *test, struct tpu_query *q
 	if (!test->job->details->req_node_bitmap)
 		query->max_slices = MIN(query->max_slices, MAX(wanted, query->min_slices));
 	return query->min_slices <= query->max_slices;
+}
+
+static bool fit_shapes(struct choice *choice, const struct tpu_job_record *record)
+{
+	const struct tpu_job_test *test = choice->test;
+	struct tpu_shapes all = tpu_record_shapes(record);
+	struct tpu_shapes *kept = &choice->shapes;
+
+	for (uint32_t i = 0; i < all.count; i++) {
+		uint32_t n_hosts = record->target.min_slices *
+				   tpu_shape_hosts(all.at[i], record->chips_per_host);
+
+		if (n_hosts < test->min_nodes || n_hosts > test->max_nodes)
+			continue;
+		/* Whether the job could ever run is a question about its smallest. */
+		if (kept->count &&
+		    (test->mode == SELECT_MODE_TEST_ONLY || test->job->bit_flags & USE_MIN_NODES))
+			kept->count = 0;
+		kept->at[kept->count++] = all.at[i];
+	}
+	return kept->count;
 }
 
 static bool make_query(struct choice *choice, const struct tpu_job_record *record)
@@ -61,6 +86,10 @@ static bool make_query(struct choice *choice, const struct tpu_job_record *recor
 	if (query->required &&
 	    !bit_super_set(job->details->req_node_bitmap, cluster->nodes->tpu_nodes))
 		return false;
+	choice->has_range = record->request.smaller.count;
+	if (choice->has_range)
+		return fit_shapes(choice, record);
+	choice->shapes = (struct tpu_shapes){ 1, { query->shape } };
 	return fit_node_counts(test, query);
 }
 
@@ -119,8 +148,8 @@ static bool cons_tres_agrees(struct choice *choice)
 	exact.min_nodes = exact.max_nodes = exact.wanted_nodes = choice->n_hosts;
 	exact.preemptable = NULL;
 	exact.victims = NULL;
-	if (exact.job->details->min_nodes != exact.job->details->max_nodes)
-		tpu_job_fit_tasks(exact.job, choice->n_hosts);
+	if (choice->has_range || exact.job->details->min_nodes != exact.job->details->max_nodes)
+		tpu_job_fit_tasks(exact.job, choice->n_hosts, choice->has_range);
 	choice->result = exact.ask_cons_tres(&exact);
 	if (choice->result == SLURM_SUCCESS)
 		return true;
@@ -163,13 +192,29 @@ static bool board_suffices(const struct choice *choice)
 	       !job->license_list;
 }
 
+/* Slurm itself holds the smallest shape to the job's limits, and then names the one in its way. */
+static bool place_within_limits(struct choice *choice)
+{
+	const struct tpu_shapes *shapes = &choice->shapes;
+
+	for (uint32_t first = 0;; first++) {
+		if (tpu_place_largest(choice->cluster->board, &choice->query, shapes->at + first,
+				      shapes->count - first, &choice->placement) != TPU_OK)
+			return false;
+		choice->n_hosts = choice->placement.n_slices * choice->placement.hosts_per_slice;
+		while (!tpu_shape_equal(shapes->at[first], choice->query.shape))
+			first++;
+		if (first + 1 == shapes->count ||
+		    tpu_slurm_limits_allow(choice->test->job, choice->n_hosts,
+					   chosen_node(choice, 0)))
+			return true;
+	}
+}
+
 static int place_and_confirm(struct choice *choice)
 {
 	choice->result = ESLURM_NODES_BUSY;
-	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-		if (tpu_place(choice->cluster->board, &choice->query, &choice->placement) != TPU_OK)
-			break;
-		choice->n_hosts = choice->placement.n_slices * choice->placement.hosts_per_slice;
+	for (int attempt = 0; attempt < MAX_ATTEMPTS && place_within_limits(choice); attempt++) {
 		if (!has_gres(choice))
 			continue;
 		if (board_suffices(choice))

@@ -20,11 +20,11 @@ uint32_t tpu_job_tasks_per_host(const job_record_t *job)
 	return job->details->ntasks_per_node == NO_VAL16 ? 0 : job->details->ntasks_per_node;
 }
 
-void tpu_job_fit_tasks(job_record_t *job, uint32_t n_hosts)
+void tpu_job_fit_tasks(job_record_t *job, uint32_t n_hosts, bool has_range)
 {
 	if (tpu_job_tasks_per_host(job))
 		set_tasks(job->details, n_hosts, tpu_job_tasks_per_host(job));
-	else if (job->details->num_tasks && job->details->num_tasks < n_hosts)
+	else if (has_range || (job->details->num_tasks && job->details->num_tasks < n_hosts))
 		set_tasks(job->details, n_hosts, 1);
 }
 
@@ -34,10 +34,12 @@ void tpu_job_resize(job_record_t *job, const struct tpu_job_record *record)
 	job_details_t *details = job->details;
 	uint32_t tasks_per_host = tpu_job_tasks_per_host(job);
 
+	if (!tasks_per_host && record->request.smaller.count)
+		tasks_per_host = 1;
 	if (!tasks_per_host)
 		tasks_per_host = MAX(details->num_tasks / MAX(details->min_nodes, 1), 1);
 	details->min_nodes = record->target.min_slices * slice_hosts;
-	details->max_nodes = record->target.max_slices * slice_hosts;
+	details->max_nodes = tpu_record_most_hosts(record);
 	set_tasks(details, details->min_nodes, tasks_per_host);
 #if TPU_SLURM_SINCE(23, 11)
 	FREE_NULL_BITMAP(details->job_size_bitmap);

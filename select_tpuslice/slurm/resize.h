@@ -5,8 +5,8 @@
 #include "lib/model/record/job.h"
 #include "select_tpuslice/slurm/slurm.h"
 
-/* For a job with --ntasks-per-node, whose task count follows from the hosts it is about to get. */
-void tpu_job_fit_tasks(job_record_t *job, uint32_t n_hosts);
+/* With --ntasks-per-node or a range of shapes, the task count follows from the job's hosts. */
+void tpu_job_fit_tasks(job_record_t *job, uint32_t n_hosts, bool has_range);
 
 /* Sizes the job for record's target, keeping its tasks per host, and updates its TRES. */
 void tpu_job_resize(job_record_t *job, const struct tpu_job_record *record);

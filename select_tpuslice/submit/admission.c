@@ -20,8 +20,8 @@ static const char *partition_names(const struct tpu_job_scope *scope)
 	return default_part_loc ? default_part_loc->name : "";
 }
 
-/* NULL if there is no partition of any of the names. */
-static bitstr_t *partition_nodes(const struct tpu_job_scope *scope)
+/* NULL if there is no partition of any of the names. max_nodes, the highest limit, may be NULL. */
+static bitstr_t *partition_nodes(const struct tpu_job_scope *scope, uint32_t *max_nodes)
 {
 	char *names = xstrdup(partition_names(scope));
 	bitstr_t *nodes = NULL;
@@ -30,6 +30,8 @@ static bitstr_t *partition_nodes(const struct tpu_job_scope *scope)
 	for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
 		const part_record_t *partition = find_part_record(name);
 
+		if (partition && max_nodes)
+			*max_nodes = MAX(*max_nodes, partition->max_nodes);
 		if (partition && !nodes)
 			nodes = bit_alloc(node_record_count);
 		if (partition && partition->node_bitmap)
@@ -41,7 +43,7 @@ static bitstr_t *partition_nodes(const struct tpu_job_scope *scope)
 
 enum tpu_partition_kind tpu_partitions_kind(const struct tpu_job_scope *scope)
 {
-	bitstr_t *nodes = partition_nodes(scope);
+	bitstr_t *nodes = partition_nodes(scope, NULL);
 	enum tpu_partition_kind kind;
 
 	if (!nodes)
@@ -147,7 +149,7 @@ enum tpu_status tpu_admit_job(const struct tpu_job_scope *scope, const struct tp
 	if ((scope->distribution & SLURM_DIST_STATE_BASE) == SLURM_DIST_ARBITRARY)
 		return tpu_fail(err, TPU_BAD_INPUT,
 				"a slice's tasks follow its hosts; drop --distribution=arbitrary");
-	nodes = partition_nodes(scope);
+	nodes = partition_nodes(scope, &submission.max_nodes);
 	if (!nodes)
 		return tpu_fail(err, TPU_NOT_FOUND, "there is no partition '%s'; sinfo lists them",
 				submission.partition);

@@ -57,7 +57,7 @@ static enum tpu_status merge_request(const job_record_t *job, const char *commen
 		return TPU_OK;
 	*request = old->request;
 	if (has_size)
-		request->topology = (struct tpu_shape){ 0 };
+		tpu_request_set_shapes(request, &(struct tpu_shapes){ .count = 1 });
 	return tpu_request_parse(request, comment, &found, err);
 }
 
@@ -125,7 +125,7 @@ static enum tpu_status guard_slice(const job_desc_msg_t *update, const job_recor
 		return TPU_OK;
 	if (!counts.n_tasks)
 		counts.n_tasks = job->details->num_tasks;
-	request.topology = record->target.shape;
+	tpu_request_set_shapes(&request, &(struct tpu_shapes){ 1, { record->target.shape } });
 	request.min_slices = record->target.min_slices;
 	request.max_slices = record->target.max_slices;
 	request.fallback = (struct tpu_fallback){ 0 };

@@ -1,8 +1,8 @@
 #include "select_tpuslice/submit/submit.h"
 
+#include "select_tpuslice/state/cluster.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/submit/admission.h"
-#include "select_tpuslice/state/cluster.h"
 
 #define CHIP_GRES "tpuchip"
 
@@ -50,6 +50,10 @@ static struct tpu_counts given_counts(const job_desc_msg_t *submission)
 	/* Given only --ntasks-per-node, sbatch assumes one node and derives the tasks from that. */
 	if (submission->script && counts.n_tasks == counts.tasks_per_node && !counts.max_nodes)
 		counts.n_tasks = 0;
+	/* Of a range of nodes, it takes the lower count. */
+	if (submission->script && counts.max_nodes > counts.min_nodes &&
+	    counts.n_tasks == (uint64_t)counts.min_nodes * counts.tasks_per_node)
+		counts.n_tasks = 0;
 	return counts;
 }
 
@@ -62,11 +66,10 @@ static uint32_t min_hosts(const struct tpu_job_record *record)
 static void size_job(job_desc_msg_t *submission, const struct tpu_job_record *record,
 		     struct tpu_counts counts)
 {
-	uint32_t slice_hosts = tpu_shape_hosts(record->target.shape, record->chips_per_host);
 	uint64_t n_cpus;
 
 	submission->min_nodes = min_hosts(record);
-	submission->max_nodes = record->target.max_slices * slice_hosts;
+	submission->max_nodes = tpu_record_most_hosts(record);
 	submission->shared = JOB_SHARED_NONE;
 	if (counts.tasks_per_node && !counts.n_tasks)
 		submission->num_tasks = counts.tasks_per_node * submission->min_nodes;
@@ -118,7 +121,7 @@ static enum tpu_status settle_restarts(job_desc_msg_t *submission, struct tpu_re
 			"--no-requeue, and the script's own component");
 	/* The job's own options say that it can be restarted, whatever JobRequeue assumes. */
 	if (submission->script && submission->requeue == NO_VAL16 &&
-	    (request->restarts.max || request->regrow ||
+	    (request->restarts.max || request->regrow || request->movable ||
 	     request->fallback.mode > TPU_FALLBACK_NONE))
 		submission->requeue = 1;
 	if (!request->watchdog_s && submission->script && tpu_cluster())
@@ -153,7 +156,8 @@ static enum tpu_status submit(job_desc_msg_t *submission, struct tpu_error *err)
 				"a slice is joined whatever its hosts' names; drop --contiguous");
 	if (tpu_slurm_lists_sizes(submission))
 		return tpu_fail(err, TPU_BAD_INPUT,
-				"a TPU job takes no list in --nodes; write --tpu-slices=MIN-MAX");
+				"a TPU job takes no list in --nodes; write --tpu-slices=MIN-MAX or "
+				"--tpu-topology=SHAPE,...");
 	/* Counts that the user spelt out are not the site's to shrink. */
 	if (request.fallback.mode == TPU_FALLBACK_UNSET && (counts.max_nodes || counts.n_tasks))
 		request.fallback.mode = TPU_FALLBACK_NONE;

@@ -128,7 +128,10 @@ def measure_backfill(name: str, pods: int, options: argparse.Namespace) -> Backf
             time.sleep(6)
         cluster.set_partition("tpu", "DOWN")
         cluster.output("scancel", "--quiet", "--me", "--state=PENDING")
-        submit([Submission(1024, 120), *first_jobs(options.pending - 1, seed=2, largest=1024)])
+        queue = [Submission(1024, 120), *first_jobs(options.pending - 1, seed=2, largest=1024)]
+        if options.ranges:
+            queue[1::2] = [job._replace(fewest_hosts=job.hosts // 4) for job in queue[1::2]]
+        submit(queue)
         result = one_cycle(cluster)
         print(
             f"{cluster.hosts:>6} {name:<10} {result.depth:>6} {result.ms_per_job:>8.2f}"
@@ -136,7 +139,7 @@ def measure_backfill(name: str, pods: int, options: argparse.Namespace) -> Backf
             f" {result.heap_mb:>8.1f} {result.resident_mb:>7.0f}",
             flush=True,
         )
-        if name == TPUSLICE and pods == 1:
+        if name == TPUSLICE and pods == 1 and not options.ranges:
             judged, late = judge_plan(cluster, PLANS_JUDGED, RESOLUTION_SECONDS)
             print(f"{'':>6} of {judged} planned starts, {len(late)} are later than brute force's")
         return result
@@ -147,7 +150,7 @@ def compare_backfill(options: argparse.Namespace) -> None:
     calls = []
     for pods in options.pods:
         peers = [STOCK]
-        if pods == 1 and installation().slurm_release >= (26, 5):
+        if pods == 1 and installation().slurm_release >= (26, 5) and not options.ranges:
             peers += ["block", "torus3d"]
         ours = measure_backfill(TPUSLICE, pods, options)
         theirs = {peer: measure_backfill(peer, pods, options) for peer in peers}
@@ -202,6 +205,9 @@ def main() -> None:
     parser.add_argument("--depth", type=int, default=500, help="jobs that backfill tests")
     parser.add_argument("--max-seconds", type=int, default=150, help="of one backfill cycle")
     parser.add_argument("--rounds", type=int, default=15, help="of the throughput comparison")
+    parser.add_argument(
+        "--ranges", action="store_true", help="every second job would take a quarter of its hosts"
+    )
     options = parser.parse_args()
     print("Slurm {}.{:02d}".format(*installation().slurm_release))
     if options.pods:

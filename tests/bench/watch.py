@@ -27,7 +27,7 @@ JOB_HOSTS = (4, 16, 128, 1024)
 SETTLE_SECONDS = 10
 
 
-def world(n_pods: int) -> dict[str, object]:
+def world(n_pods: int, cubes_per_pod: int) -> dict[str, object]:
     def cube(index: int) -> dict[str, object]:
         numbers = range(index * HOSTS_PER_CUBE, (index + 1) * HOSTS_PER_CUBE)
         return {"name": f"c{index}", "hosts": [f"h{number:05}" for number in numbers]}
@@ -36,7 +36,7 @@ def world(n_pods: int) -> dict[str, object]:
         {
             "name": f"p{pod}",
             "generation": "tpu7x",
-            "cubes": [cube(pod * CUBES_PER_POD + index) for index in range(CUBES_PER_POD)],
+            "cubes": [cube(pod * cubes_per_pod + index) for index in range(cubes_per_pod)],
         }
         for pod in range(n_pods)
     ]
@@ -44,17 +44,22 @@ def world(n_pods: int) -> dict[str, object]:
 
 
 @contextlib.contextmanager
-def large_cluster(n_pods: int, *settings: str) -> Iterator[tuple[StubCluster, Emulator]]:
+def large_cluster(
+    n_pods: int,
+    *settings: str,
+    cubes_per_pod: int = CUBES_PER_POD,
+    scheduler: str = "batch_sched_delay=0",
+) -> Iterator[tuple[StubCluster, Emulator]]:
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        emulator = stack.enter_context(bare_emulator(directory, world(n_pods)))
+        emulator = stack.enter_context(bare_emulator(directory, world(n_pods, cubes_per_pod)))
         scripts = {name: directory / name for name in ("prolog", "epilog")}
         for script in scripts.values():
             script.touch(0o755)
         cluster = StubCluster(
             TPUSLICE,
-            n_pods * CUBES_PER_POD,
-            scheduler="batch_sched_delay=0",
+            n_pods * cubes_per_pod,
+            scheduler=scheduler,
             slurm_conf=[f"{name}Slurmctld={script}" for name, script in scripts.items()],
             fabric=[*compute_settings(directory, emulator), *settings],
         )

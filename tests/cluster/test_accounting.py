@@ -7,7 +7,7 @@ import pytest
 
 from harness import wait_until
 from harness.accounting import accounting
-from harness.attempts import script, wait_for_tasks
+from harness.attempts import script, story, wait_for_tasks
 
 SLURM_CONF = [
     "AccountingStorageTRES=gres/tpuchip",
@@ -29,7 +29,7 @@ def sandbox(make_sandbox):
         cubes=2,
         node_conf="Gres=tpuchip:4",
         slurm_conf=["GresTypes=tpuchip"],
-        tpuslice_conf=["FallbackAfter=0"],
+        tpuslice_conf=["FallbackAfter=0", "CheckpointTime=1"],
     )
     with accounting(sandbox, SLURM_CONF):
         for name, settings in QOS.items():
@@ -71,6 +71,19 @@ def test_a_limit_in_chips_holds_jobs_back(sandbox):
     start(sandbox, "2x2x4", "--qos=capped")
     first.cancel()
     second.wait_running()
+
+
+def test_a_range_takes_the_largest_shape_within_its_limits_and_is_billed_for_that(sandbox):
+    first = start(sandbox, "4x4x4", "--qos=capped")
+    ranged = start(sandbox, "2x2x1-4x4x4", "--qos=capped", "--tpu-regrow")
+    strict = start(sandbox, "2x2x1-2x4x4", "--qos=strict", "--tpu-regrow")
+    assert len(ranged.hosts) == len(strict.hosts) == 4
+    columns = ("sacct", "-XPn", "--format=AllocTRES", "-j", ranged)
+    wait_until(lambda: "gres/tpuchip=16," in sandbox.output(*columns), "the chips that it has")
+
+    first.cancel()
+    wait_until(lambda: len(story(ranged)) > 1 and ranged.state == "RUNNING", "it to regrow")
+    assert (story(ranged), story(strict)) == ([("2x2x4", "regrow"), ("4x4x4", "")], [("2x2x4", "")])
 
 
 def test_a_limit_in_chips_can_refuse_at_submission(sandbox):

@@ -1,7 +1,7 @@
 /*
  * Submits jobs through libslurm, as a client that skips SPANK would, and prints their ids. Each
- * line of input is "PARTITION NODES MINUTES [SEGMENT]". An argument, NAME=VALUE, is sent as a SPANK
- * job variable.
+ * line of input is "PARTITION NODES[-MOST] MINUTES [SEGMENT]". An argument, NAME=VALUE, is sent as
+ * a SPANK job variable.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +20,8 @@ static int submit(char *line, char **spank_variables, int n_spank_variables)
 	slurm_init_job_desc_msg(&job);
 	job.partition = strtok_r(line, " ", &rest);
 	job.min_nodes = job.max_nodes = job.min_cpus = strtoul(rest, &rest, 10);
+	if (*rest == '-')
+		job.max_nodes = strtoul(rest + 1, &rest, 10);
 	job.time_limit = strtoul(rest, &rest, 10);
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)
 	if (strtoul(rest, NULL, 10))

@@ -37,7 +37,30 @@ static void read_request(struct tpu_reader *reader, const struct json_object *bo
 
 struct tpu_target tpu_target_of_request(const struct tpu_request *request)
 {
-	return (struct tpu_target){ request->topology, request->min_slices, request->max_slices };
+	return (struct tpu_target){ tpu_request_least(request), request->min_slices,
+				    request->max_slices };
+}
+
+struct tpu_shapes tpu_record_shapes(const struct tpu_job_record *record)
+{
+	struct tpu_shapes asked = tpu_request_shapes(&record->request);
+	struct tpu_shapes shapes = { 0 };
+
+	for (uint32_t i = 0; asked.count > 1 && !record->next.grant.n_slices && i < asked.count;
+	     i++)
+		if (tpu_shape_chips(asked.at[i]) >= tpu_shape_chips(record->target.shape) &&
+		    !tpu_shape_equal(asked.at[i], record->target.shape))
+			shapes.at[shapes.count++] = asked.at[i];
+	shapes.at[shapes.count++] = record->target.shape;
+	return shapes;
+}
+
+uint32_t tpu_record_most_hosts(const struct tpu_job_record *record)
+{
+	struct tpu_shape shape =
+		record->request.smaller.count ? record->request.topology : record->target.shape;
+
+	return record->target.max_slices * tpu_shape_hosts(shape, record->chips_per_host);
 }
 
 bool tpu_target_equal(struct tpu_target a, struct tpu_target b)

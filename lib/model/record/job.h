@@ -9,12 +9,12 @@
 #include "lib/model/record/claim.h"
 #include "lib/model/record/history.h"
 #include "lib/model/record/owner.h"
-#include "lib/model/request/request.h"
+#include "lib/model/request/shapes.h"
 
 /* Set for the controller's scripts, behind "SPANK_", when a job has been granted slices. */
 #define TPU_GRANTED_VARIABLE "TPUSLICE_GRANTED"
 
-/* What placement looks for: the request at first, less after a fallback. */
+/* The least that placement looks for: the request at first, less after a fallback. */
 struct tpu_target {
 	struct tpu_shape shape;
 	uint32_t min_slices;
@@ -68,6 +68,13 @@ struct tpu_job_record {
 
 struct tpu_target tpu_target_of_request(const struct tpu_request *request);
 bool tpu_target_equal(struct tpu_target a, struct tpu_target b);
+
+/*
+ * What the job would start on: the target's shape, after the larger ones of its range. It keeps to
+ * the target while slices stand ready for it.
+ */
+struct tpu_shapes tpu_record_shapes(const struct tpu_job_record *record);
+uint32_t tpu_record_most_hosts(const struct tpu_job_record *record);
 
 /* A cheap test, which seldom parses, of a comment that may be NULL. */
 bool tpu_job_record_present(const char *admin_comment);

@@ -36,6 +36,9 @@ enum tpu_status tpu_patch_read(const char *text, struct tpu_patch *patch, struct
 	};
 
 	tpu_failure_read(&reader, body, &patch->failure);
+	tpu_read_line(body, "destination", patch->destination, sizeof(patch->destination));
+	if (tpu_json_string(body, "topology", NULL))
+		patch->shape = tpu_read_shape(&reader, body, "topology");
 	tpu_read_line(body, "suspects", patch->suspects, sizeof(patch->suspects));
 	if (!tpu_cause_is(patch->cause, TPU_RESTARTS) && strcmp(event, plain_event(patch)) != 0)
 		tpu_reader_refuse(&reader, "event");
@@ -59,6 +62,9 @@ char *tpu_patch_write(const struct tpu_patch *patch)
 	tpu_write_flag(body, "script_ended", patch->script_ended);
 	tpu_write_text(body, "detail", patch->detail);
 	tpu_write_text(body, "dead_hosts", patch->dead_hosts);
+	tpu_write_text(body, "destination", patch->destination);
+	if (patch->shape.n_axes)
+		tpu_write_shape(body, "topology", patch->shape);
 	tpu_write_text(body, "suspects", patch->suspects);
 	tpu_write_number(body, "stage", patch->stage);
 	tpu_write_number(body, "due", patch->due);

@@ -23,8 +23,10 @@ struct tpu_patch {
 	bool post_mortem;       /* the sender requeued it, having found it failed */
 	bool script_ended;      /* nothing is left to wait for */
 	char detail[256];
-	char dead_hosts[1024]; /* a host list */
-	char suspects[128];    /* likewise; a move avoids these, or else all that the job has */
+	char dead_hosts[1024];  /* a host list */
+	char suspects[128];     /* likewise; a move avoids these, or else all that the job has */
+	char destination[1024]; /* likewise; if given, a move may use no other hosts */
+	struct tpu_shape shape; /* to regrow to; none for the largest */
 	enum tpu_move_stage stage;
 	time_t due;     /* a warned job must have gone by then; 0 for no such time */
 	uint8_t status; /* of a script that crashed */

@@ -1,6 +1,7 @@
 /* The table of options: how each value is read and written, and the text form that joins them. */
 #include "lib/model/request/request.h"
 #include "lib/model/request/restarts.h"
+#include "lib/model/request/shapes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,28 +45,6 @@ static size_t choose(const char *const *names, size_t n_names, const char *value
 		      tpu_text_peek(&choices));
 	tpu_text_clear(&choices);
 	return 0;
-}
-
-static enum tpu_status read_topology(struct tpu_request *request, char *value,
-				     struct tpu_error *err)
-{
-	char *dash = strchr(value, '-');
-
-	if (dash) {
-		*dash = '\0';
-		if (tpu_generation_find(value))
-			return tpu_fail(err, TPU_BAD_INPUT,
-					"%s-%.60s is a type, not a shape; give it to --tpu-type",
-					value, dash + 1);
-		*dash = '-';
-	}
-	return tpu_shape_parse(value, &request->topology, err);
-}
-
-static void write_topology(const struct tpu_request *request, struct tpu_text *value)
-{
-	if (request->topology.n_axes)
-		tpu_text_printf(value, "%s", tpu_shape_name(request->topology).text);
 }
 
 static enum tpu_status read_type_size(struct tpu_request *request, const char *size,
@@ -173,12 +152,28 @@ static void write_fallback(const struct tpu_request *request, struct tpu_text *v
 				tpu_shape_name(fallback->shapes[i]).text);
 }
 
-static enum tpu_status read_regrow(struct tpu_request *request, char *value, struct tpu_error *err)
+static enum tpu_status read_flag(bool *flag, const char *value, struct tpu_error *err)
 {
-	request->regrow = true;
-	if (*value && !tpu_parse_bool(value, &request->regrow))
+	*flag = true;
+	if (*value && !tpu_parse_bool(value, flag))
 		return tpu_fail(err, TPU_BAD_INPUT, "\"%.60s\" is neither yes nor no", value);
 	return TPU_OK;
+}
+
+static enum tpu_status read_movable(struct tpu_request *request, char *value, struct tpu_error *err)
+{
+	return read_flag(&request->movable, value, err);
+}
+
+static void write_movable(const struct tpu_request *request, struct tpu_text *value)
+{
+	if (request->movable)
+		tpu_text_printf(value, "yes");
+}
+
+static enum tpu_status read_regrow(struct tpu_request *request, char *value, struct tpu_error *err)
+{
+	return read_flag(&request->regrow, value, err);
 }
 
 static void write_regrow(const struct tpu_request *request, struct tpu_text *value)
@@ -218,9 +213,10 @@ static const struct option_row {
 	void (*write)(const struct tpu_request *request, struct tpu_text *value);
 } rows[TPU_N_OPTIONS] = {
 	{ { "tpu-topology", "SHAPE",
-	    "chips of one TPU slice, such as 8x8x8, 2x2x1 or 4x4; sets the node count" },
-	  read_topology,
-	  write_topology },
+	    "chips of one TPU slice, such as 8x8x8, 2x2x1 or 4x4; sets the node count. Of MIN-MAX "
+	    "or SHAPE,..., the largest that is free" },
+	  tpu_read_topology,
+	  tpu_write_topology },
 	{ { "tpu-type", "TYPE",
 	    "TPU generation (v5p), accelerator type (v5p-1024) or generation and shape "
 	    "(v5p-8x8x8)" },
@@ -233,7 +229,7 @@ static const struct option_row {
 	    "smaller shapes for a restart after a hardware fault" },
 	  read_fallback,
 	  write_fallback },
-	{ { "tpu-regrow", NULL, "after a fallback, restart on the full request once it is free" },
+	{ { "tpu-regrow", NULL, "from a smaller shape, restart on a larger one once it is free" },
 	  read_regrow,
 	  write_regrow },
 	{ { "tpu-health", "healthy|degraded", "whether cubes with rerouted links will do" },
@@ -256,6 +252,9 @@ static const struct option_row {
 	{ { "tpu-signal", "[B:]SIGNAL", "the signal that warns of a move or a Spot notice" },
 	  tpu_read_signal,
 	  tpu_write_signal },
+	{ { "tpu-movable", NULL, "the job may be warned and moved, to free a cube" },
+	  read_movable,
+	  write_movable },
 };
 
 const struct tpu_option *tpu_option_at(size_t index)

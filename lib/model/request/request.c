@@ -79,6 +79,34 @@ static enum tpu_status check_type_agrees(const struct tpu_request *request, stru
 	return TPU_OK;
 }
 
+static enum tpu_status check_smaller(const struct tpu_request *request, struct tpu_error *err)
+{
+	const struct tpu_smaller_shapes *smaller = &request->smaller;
+
+	if (smaller->count && (request->type_chips || request->type_shape.n_axes))
+		return tpu_fail(
+			err, TPU_BAD_INPUT,
+			"--tpu-type asks for one size but --tpu-topology for several; write "
+			"--tpu-type=%s",
+			request->generation->name);
+	if (smaller->count && request->max_slices > request->min_slices)
+		return tpu_fail(err, TPU_BAD_INPUT,
+				"--tpu-topology and --tpu-slices cannot both vary; write "
+				"--tpu-slices=%u, or one shape",
+				request->min_slices);
+	for (uint32_t i = 0; i < smaller->count; i++) {
+		if (smaller->shapes[i].n_axes != request->topology.n_axes)
+			return tpu_fail(
+				err, TPU_BAD_INPUT,
+				"--tpu-topology: %s and %s are shapes of different generations",
+				tpu_shape_name(smaller->shapes[i]).text,
+				tpu_shape_name(request->topology).text);
+		if (tpu_shape_check(request->generation, smaller->shapes[i], err))
+			return TPU_BAD_INPUT;
+	}
+	return TPU_OK;
+}
+
 enum tpu_status tpu_request_shape(const struct tpu_request *request, struct tpu_shape *shape,
 				  struct tpu_error *err)
 {
@@ -87,13 +115,15 @@ enum tpu_status tpu_request_shape(const struct tpu_request *request, struct tpu_
 	if (request->topology.n_axes) {
 		wanted = request->topology;
 		if (tpu_shape_check(request->generation, wanted, err) ||
-		    check_type_agrees(request, err))
+		    check_smaller(request, err) || check_type_agrees(request, err))
 			return TPU_BAD_INPUT;
 	} else if (request->type_chips) {
 		wanted = tpu_shape_near_chips(request->generation, request->type_chips);
 	}
 	for (uint32_t i = 0; i < request->fallback.n_shapes; i++) {
-		if (check_fallback(request, request->fallback.shapes[i], wanted, err))
+		if (check_fallback(request, request->fallback.shapes[i],
+				   request->smaller.count ? tpu_request_least(request) : wanted,
+				   err))
 			return TPU_BAD_INPUT;
 	}
 	*shape = wanted;

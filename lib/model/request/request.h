@@ -9,6 +9,7 @@
 #include "lib/model/shape/shape.h"
 
 #define TPU_MAX_FALLBACKS 8
+#define TPU_MAX_SHAPES 16
 #define TPU_MAX_SLICES 256
 
 /* The job-control variable that carries the text form from spank_tpu to job_submit/tpuslice. */
@@ -61,9 +62,17 @@ static inline bool tpu_status_is_crash(const struct tpu_restart_policy *policy, 
 	       (!policy->lists_statuses || policy->statuses[status / 8] >> status % 8 & 1);
 }
 
+/* The rest of a list of shapes, largest first. */
+struct tpu_smaller_shapes {
+	uint32_t count;
+	bool is_range; /* only its low end is here, until the generation is known */
+	struct tpu_shape shapes[TPU_MAX_SHAPES - 1];
+};
+
 /* A plain value: { 0 } is the empty request, and assignment copies it. */
 struct tpu_request {
-	struct tpu_shape topology;
+	struct tpu_shape topology; /* of a list or a range, the largest */
+	struct tpu_smaller_shapes smaller;
 	/* The parts of --tpu-type, whichever it had. */
 	const struct tpu_generation *generation;
 	uint32_t type_chips;
@@ -72,6 +81,7 @@ struct tpu_request {
 	uint32_t max_slices;
 	struct tpu_fallback fallback;
 	bool regrow;
+	bool movable;
 	enum tpu_health_choice health;
 	enum tpu_framework framework;
 	uint32_t watchdog_s;
@@ -86,7 +96,7 @@ struct tpu_option {
 	const char *help;
 };
 
-#define TPU_N_OPTIONS 11
+#define TPU_N_OPTIONS 12
 
 const struct tpu_option *tpu_option_at(size_t index);
 
@@ -120,3 +130,10 @@ bool tpu_request_uses_jax(const struct tpu_request *request);
  */
 enum tpu_status tpu_request_shape(const struct tpu_request *request, struct tpu_shape *shape,
 				  struct tpu_error *err);
+
+/* The smallest shape that the request would start on. */
+static inline struct tpu_shape tpu_request_least(const struct tpu_request *request)
+{
+	return request->smaller.count ? request->smaller.shapes[request->smaller.count - 1]
+				      : request->topology;
+}

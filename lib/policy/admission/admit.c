@@ -125,6 +125,25 @@ static enum tpu_status shape_of_node_count(const struct trial *trial, struct tpu
 	return TPU_NEVER_FITS;
 }
 
+/* --nodes=16-32. A count of tasks fits only one size, and a range of slices takes up the range. */
+static bool range_of_node_counts(const struct trial *trial, struct tpu_request *request)
+{
+	struct tpu_counts counts = trial->submission->counts;
+	uint64_t host_chips = trial->kind->chips_per_host;
+	uint32_t n_slices = request->min_slices;
+	struct tpu_shape least, most;
+
+	if (!counts.min_nodes || counts.max_nodes <= counts.min_nodes || counts.n_tasks ||
+	    request->max_slices > n_slices)
+		return false;
+	least = nearest_fit(trial, (counts.min_nodes + n_slices - 1) / n_slices * host_chips, true);
+	most = nearest_fit(trial, counts.max_nodes / n_slices * host_chips, false);
+	if (!least.n_axes || !most.n_axes || tpu_shape_chips(least) > tpu_shape_chips(most))
+		return false;
+	tpu_request_set_range(request, least, most);
+	return true;
+}
+
 static enum tpu_status refuse_shape(const struct trial *trial, struct tpu_error *err)
 {
 	const struct tpu_submission *submission = trial->submission;
@@ -173,6 +192,58 @@ static enum tpu_status check_fit(struct trial *trial, struct tpu_error *err)
 	return TPU_OK;
 }
 
+static enum tpu_status try_shape(struct trial *trial, const struct tpu_request *request,
+				 struct tpu_shape shape, struct tpu_job_record *record,
+				 struct tpu_error *err)
+{
+	enum tpu_status status;
+
+	*record = (struct tpu_job_record){
+		.request = *request,
+		.chips_per_host = trial->kind->chips_per_host,
+		.target = { shape, request->min_slices, request->max_slices },
+	};
+	status = tpu_reconcile_counts(record, trial->submission->counts, err);
+	if (status != TPU_OK)
+		return status;
+	trial->query.shape = shape;
+	trial->query.min_slices = record->request.min_slices = record->target.min_slices;
+	trial->query.max_slices = record->request.max_slices = record->target.max_slices;
+	return check_fit(trial, err);
+}
+
+/* Keeps those that could run. If none could, the refusal is that of the smallest. */
+static enum tpu_status try_shapes(struct trial *trial, const struct tpu_request *request,
+				  struct tpu_job_record *record, struct tpu_error *err)
+{
+	struct tpu_shapes asked = tpu_request_shapes(request);
+	struct tpu_shapes kept = { 0 };
+
+	if (asked.count > 1 && trial->submission->counts.n_tasks)
+		return tpu_fail(
+			err, TPU_BAD_INPUT,
+			"with several shapes the number of tasks varies; use --ntasks-per-node "
+			"instead of --ntasks");
+	for (uint32_t i = 0; i < asked.count; i++) {
+		uint32_t n_hosts = request->min_slices *
+				   tpu_shape_hosts(asked.at[i], trial->kind->chips_per_host);
+		uint32_t limit = trial->submission->max_nodes;
+		struct tpu_job_record candidate;
+
+		/* Slurm would hold the whole job back for that; the smallest is for it to judge. */
+		if (limit && n_hosts > limit && i + 1 < asked.count)
+			continue;
+		if (try_shape(trial, request, asked.at[i], &candidate, err) != TPU_OK)
+			continue;
+		kept.at[kept.count++] = asked.at[i];
+		*record = candidate;
+	}
+	if (!kept.count)
+		return err->code;
+	tpu_request_set_shapes(&record->request, &kept);
+	return TPU_OK;
+}
+
 static enum tpu_status try_kind(struct trial *trial, struct tpu_job_record *record,
 				struct tpu_error *err)
 {
@@ -192,7 +263,8 @@ static enum tpu_status try_kind(struct trial *trial, struct tpu_job_record *reco
 	};
 	status = tpu_request_shape(&request, &shape, err);
 	if (status == TPU_OK && !shape.n_axes) {
-		status = shape_of_node_count(trial, &request.topology, err);
+		if (!range_of_node_counts(trial, &request))
+			status = shape_of_node_count(trial, &request.topology, err);
 		if (status == TPU_OK)
 			status = tpu_request_shape(&request, &shape, err);
 	}
@@ -201,18 +273,7 @@ static enum tpu_status try_kind(struct trial *trial, struct tpu_job_record *reco
 	request.topology = shape;
 	request.type_chips = 0;
 	request.type_shape = (struct tpu_shape){ 0 };
-	*record = (struct tpu_job_record){
-		.request = request,
-		.chips_per_host = trial->kind->chips_per_host,
-		.target = tpu_target_of_request(&request),
-	};
-	status = tpu_reconcile_counts(record, trial->submission->counts, err);
-	if (status != TPU_OK)
-		return status;
-	trial->query.shape = shape;
-	trial->query.min_slices = record->request.min_slices = record->target.min_slices;
-	trial->query.max_slices = record->request.max_slices = record->target.max_slices;
-	return check_fit(trial, err);
+	return try_shapes(trial, &request, record, err);
 }
 
 static enum tpu_status refuse_generation(const struct tpu_inventory *inventory,

@@ -23,6 +23,7 @@ struct tpu_submission {
 	const uint16_t *allowed;  /* the same, less --exclude */
 	const uint16_t *required; /* --nodelist; may be NULL */
 	uint32_t spare_cubes;     /* per pod, that this job may never use */
+	uint32_t max_nodes;       /* of the partitions; 0 for no limit */
 };
 
 /*

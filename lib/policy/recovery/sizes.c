@@ -8,8 +8,6 @@ static void add_size(struct tpu_sizes *sizes, struct tpu_shape shape)
 	uint32_t chips = tpu_shape_chips(shape);
 	uint32_t at = sizes->n_targets;
 
-	if (chips > tpu_shape_chips(sizes->targets[0].shape))
-		return;
 	for (uint32_t i = 0; i < sizes->n_targets; i++)
 		if (tpu_shape_equal(sizes->targets[i].shape, shape))
 			return;
@@ -26,9 +24,12 @@ struct tpu_sizes tpu_sizes_of(const struct tpu_request *request,
 	const struct tpu_fallback *fallback =
 		request->fallback.mode == TPU_FALLBACK_UNSET ? site_default : &request->fallback;
 	struct tpu_sizes sizes = { .targets = { tpu_target_of_request(request) }, .n_targets = 1 };
-	uint32_t chips = tpu_shape_chips(request->topology);
+	uint32_t chips = tpu_shape_chips(tpu_request_least(request));
 	struct tpu_shape shape;
 
+	sizes.targets[0].shape = request->topology;
+	for (uint32_t i = 0; i < request->smaller.count; i++)
+		add_size(&sizes, request->smaller.shapes[i]);
 	/* Part of a host is no easier to find than the host. */
 	for (uint32_t share = 2; fallback->mode == TPU_FALLBACK_AUTO && share <= 4; share *= 2)
 		if (tpu_shape_at_most(request->generation, chips / share, &shape) &&
@@ -36,7 +37,8 @@ struct tpu_sizes tpu_sizes_of(const struct tpu_request *request,
 			add_size(&sizes, shape);
 	/* A site's list serves every generation and size. */
 	for (uint32_t i = 0; fallback->mode == TPU_FALLBACK_LIST && i < fallback->n_shapes; i++)
-		if (tpu_shape_check(request->generation, fallback->shapes[i], NULL) == TPU_OK)
+		if (tpu_shape_chips(fallback->shapes[i]) <= chips &&
+		    tpu_shape_check(request->generation, fallback->shapes[i], NULL) == TPU_OK)
 			add_size(&sizes, fallback->shapes[i]);
 	return sizes;
 }
@@ -75,6 +77,9 @@ bool tpu_regrow_target(const struct tpu_request *request, struct tpu_shape shape
 	uint32_t worth = n_slices * tpu_shape_chips(shape) / tpu_shape_chips(request->topology);
 
 	*target = tpu_target_of_request(request);
+	target->shape = request->topology;
+	if (request->smaller.count)
+		return tpu_shape_chips(shape) < tpu_shape_chips(request->topology);
 	if (tpu_shape_equal(shape, request->topology)) {
 		target->min_slices = request->max_slices;
 		return n_slices < request->max_slices;

@@ -5,9 +5,9 @@
 #include "lib/model/record/job.h"
 #include "lib/policy/placement/board.h"
 
-/* The request, then its fallbacks, largest first. */
+/* The shapes of the request, then its fallbacks, largest first. */
 struct tpu_sizes {
-	struct tpu_target targets[1 + TPU_MAX_FALLBACKS];
+	struct tpu_target targets[TPU_MAX_SHAPES + TPU_MAX_FALLBACKS];
 	uint32_t n_targets;
 };
 
@@ -50,3 +50,9 @@ struct tpu_verdict tpu_recovery_judge(const struct tpu_config *config,
 
 /* Until when hosts are kept for a job whose attempt ends at end. */
 time_t tpu_recovery_claim_until(const struct tpu_config *config, time_t end);
+
+/* What a planned restart is taken to cost a job: the time to save, and to get going again. */
+static inline time_t tpu_restart_cost_s(const struct tpu_config *config)
+{
+	return (time_t)config->checkpoint_time_s + config->progress_time_s;
+}

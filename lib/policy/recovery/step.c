@@ -553,7 +553,7 @@ static int64_t poll_idle(struct turn *turn)
 	if (turn->facts->deforming)
 		return cleanup_poll_ms(turn);
 	/* Whoever requeues the job, it is sized anew. */
-	if (turn->facts->on_fallback && !turn->facts->holds_hosts) {
+	if ((turn->facts->on_fallback || turn->facts->resized) && !turn->facts->holds_hosts) {
 		act(turn, TPU_DO_CHOOSE_SIZE);
 		if (turn->facts->pending || turn->facts->completing)
 			return turn->facts->held ? HELD_POLL_MS : WAITING_POLL_MS;

@@ -55,6 +55,7 @@ struct tpu_facts {
 	bool may_requeue;
 	bool told_to_end; /* by the signal before its time limit, or by preemption */
 	bool on_fallback; /* the attempt has a smaller shape than was asked for */
+	bool resized;     /* its target is not that of its request */
 	struct tpu_restart_policy restarts;
 	bool script_takes_warning; /* its signal has B: */
 	bool has_failed_step;      /* that of the attempt's failure may still run */

@@ -70,10 +70,12 @@ static int64_t span_s(time_t from, time_t until)
 	return from && until > from ? until - from : 0;
 }
 
-void tpu_history_spending(const struct tpu_job_record *record, time_t now, int64_t chip_s[TPU_SPENDINGS])
+void tpu_history_spending(const struct tpu_job_record *record, time_t now,
+			  int64_t chip_s[TPU_SPENDINGS])
 {
 	const struct tpu_history *history = &record->history;
-	int64_t wanted = (int64_t)tpu_shape_chips(record->request.topology) * record->request.min_slices;
+	int64_t wanted = (int64_t)tpu_shape_chips(tpu_request_least(&record->request)) *
+			 record->request.min_slices;
 
 	memset(chip_s, 0, TPU_SPENDINGS * sizeof(*chip_s));
 	for (uint32_t i = 0; i < history->count; i++) {
@@ -83,12 +85,15 @@ void tpu_history_spending(const struct tpu_job_record *record, time_t now, int64
 		int64_t ran_s = span_s(attempt->ready, end - attempt->hung_s);
 
 		chip_s[TPU_SPENT_COMPUTING] += chips * ran_s;
-		chip_s[TPU_SPENT_FORMING] += chips * span_s(attempt->start, attempt->ready ? attempt->ready : end);
+		chip_s[TPU_SPENT_FORMING] +=
+			chips * span_s(attempt->start, attempt->ready ? attempt->ready : end);
 		chip_s[TPU_SPENT_HUNG] += chips * attempt->hung_s;
 		if (chips < wanted)
 			chip_s[TPU_SPENT_SMALLER] += (wanted - chips) * ran_s;
 		if (tpu_cause_is(attempt->cause, TPU_RESTARTS))
-			chip_s[TPU_SPENT_RESTARTING] += wanted * span_s(attempt->end, i + 1 < history->count ? attempt[1].start : now);
+			chip_s[TPU_SPENT_RESTARTING] +=
+				wanted * span_s(attempt->end,
+						i + 1 < history->count ? attempt[1].start : now);
 	}
 }
 
@@ -97,6 +102,7 @@ struct tpu_line tpu_failure_words(const struct tpu_failure *failure)
 	struct tpu_line line = { "" };
 
 	if (*failure->host)
-		snprintf(line.text, sizeof(line.text), "rank %u on %s ended with status %u", failure->rank, failure->host, failure->status);
+		snprintf(line.text, sizeof(line.text), "rank %u on %s ended with status %u",
+			 failure->rank, failure->host, failure->status);
 	return line;
 }

@@ -19,6 +19,10 @@ $(BUILD)/tests/select_timed_cons_tres.so: $(SCALE_OBJECTS)/timer.o select_tpusli
 bench: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/scheduler.py $(ARGS)
 
+.PHONY: bench-bending
+bench-bending: all $(SCALE_PROGRAMS)
+	$(BENCHMARK) tests/bench/bending.py $(ARGS)
+
 bench-memory: all $(SCALE_PROGRAMS)
 	$(BENCHMARK) tests/bench/memory.py $(ARGS)
 

@@ -34,6 +34,11 @@ class Submission(NamedTuple):
     minutes: int
     partition: str = "tpu"
     segment: int = 0
+    fewest_hosts: int = 0
+
+    @property
+    def nodes(self) -> str:
+        return f"{self.fewest_hosts or self.hosts}-{self.hosts}"
 
 
 class Counters(NamedTuple):
@@ -119,7 +124,7 @@ class StubCluster:
         return result.stdout
 
     def submit(self, jobs: Iterable[Submission]) -> list[str]:
-        lines = (f"{job.partition} {job.hosts} {job.minutes} {job.segment}\n" for job in jobs)
+        lines = (f"{job.partition} {job.nodes} {job.minutes} {job.segment}\n" for job in jobs)
         return self.output(BUILD / "tests/submitter", input="".join(lines)).split()
 
     def set_partition(self, name: str, state: str) -> None:

@@ -27,6 +27,10 @@ static enum tpu_status read_request(const char *const *values, struct tpu_elasti
 		if (values[i] && tpu_request_set(request, tpu_options[i].name, values[i], err))
 			return TPU_BAD_INPUT;
 	}
+	if (request->smaller.count)
+		return tpu_fail(
+			err, TPU_BAD_INPUT,
+			"the slices all have one shape; for a range, use --tpu-slices=MIN-MAX");
 	if (tpu_request_shape(request, &shape, err))
 		return TPU_BAD_INPUT;
 	if (!shape.n_axes)

@@ -108,7 +108,7 @@ void tpu_expose_jobs(struct tpu_exposition *out, const struct tpu_snapshot *snap
 	for (size_t i = 0; i < snapshot->jobs.count; i++) {
 		const struct tpu_job *job = &snapshot->jobs.items[i];
 		const struct tpu_job_record *record = &job->record;
-		double asked = (double)tpu_shape_chips(record->request.topology) *
+		double asked = (double)tpu_shape_chips(tpu_request_least(&record->request)) *
 			       record->request.min_slices;
 		double granted =
 			(double)tpu_shape_chips(record->grant.shape) * record->grant.n_slices;

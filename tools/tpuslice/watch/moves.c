@@ -7,6 +7,7 @@
 
 #include "lib/base/timestamp.h"
 #include "lib/policy/placement/grant.h"
+#include "lib/policy/placement/largest.h"
 #include "lib/policy/recovery/sizes.h"
 #include "tools/tpuslice/watch/watcher.h"
 
@@ -151,6 +152,30 @@ static void make_it_leave(const struct tpu_watcher *watcher, const struct tpu_sn
 		send_move(watcher, job, &patch);
 }
 
+/* To the largest shape that is free, and that slurmctld allows. */
+static bool regrow(const struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot,
+		   size_t index, struct tpu_target target)
+{
+	const struct tpu_job *job = &snapshot->jobs.items[index];
+	struct tpu_patch patch = { .restart_count = job->restart_count, .cause = TPU_CAUSE_REGROW };
+	struct tpu_shapes shapes = tpu_request_shapes(&job->record.request);
+
+	for (uint32_t i = 0; i < shapes.count; i++) {
+		if (shapes.count > 1 &&
+		    !tpu_growth_pays(tpu_shape_chips(job->record.grant.shape),
+				     tpu_shape_chips(shapes.at[i]), job->end_time - snapshot->now,
+				     tpu_restart_cost_s(snapshot->config)))
+			break;
+		patch.shape = target.shape = shapes.at[i];
+		snprintf(patch.detail, sizeof(patch.detail), "regrowing to %s",
+			 tpu_shape_name(target.shape).text);
+		if (fits_now(snapshot, job, &watcher->granted[index], target, false) &&
+		    send_move(watcher, job, &patch))
+			return true;
+	}
+	return false;
+}
+
 /* Returns whether it searched. */
 static bool try_to_move(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot,
 			size_t index)
@@ -170,12 +195,10 @@ static bool try_to_move(struct tpu_watcher *watcher, const struct tpu_snapshot *
 	}
 	if (tpu_move_is_planned(&job->record, snapshot->now))
 		return false;
-	if (would_regrow && fits_now(snapshot, job, granted, target, false)) {
-		patch.cause = TPU_CAUSE_REGROW;
-		snprintf(patch.detail, sizeof(patch.detail), "regrowing to %s",
-			 tpu_shape_name(target.shape).text);
-	} else if (cube && tpu_move_target(&job->record, TPU_CAUSE_DEGRADED, &target) &&
-		   fits_now(snapshot, job, granted, target, false)) {
+	if (would_regrow && regrow(watcher, snapshot, index, target))
+		return true;
+	if (cube && tpu_move_target(&job->record, TPU_CAUSE_DEGRADED, &target) &&
+	    fits_now(snapshot, job, granted, target, false)) {
 		patch.cause = TPU_CAUSE_DEGRADED;
 		snprintf(patch.detail, sizeof(patch.detail), "cube %s is degraded", cube);
 	}

@@ -37,7 +37,8 @@ static bool needs_board(const struct tpu_watcher *watcher, size_t index)
 {
 	const struct tpu_job *job = &watcher->jobs.items[index];
 
-	return job->has_record && (job->state == TPU_JOB_PENDING || tpu_watch_may_move(watcher, index));
+	return job->has_record &&
+	       (job->state == TPU_JOB_PENDING || tpu_watch_may_move(watcher, index));
 }
 
 static void plan(struct tpu_watcher *watcher)
@@ -50,6 +51,7 @@ static void plan(struct tpu_watcher *watcher)
 	tpu_snapshot_derive(&snapshot);
 	if (tpu_snapshot_plan(&snapshot, true, &err) == TPU_OK) {
 		tpu_watch_move_jobs(watcher, &snapshot);
+		tpu_watch_defragment(watcher, &snapshot);
 		tpu_watch_annotate(watcher, &snapshot);
 	} else {
 		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);

@@ -18,6 +18,7 @@ static void clear_tables(struct tpu_tables *tables)
 	free(tables->chosen);
 	free(tables->pods);
 	tpu_clearing_destroy(tables->clearing);
+	free(tables->room.hosts);
 	for (size_t i = 0; i < TPU_MAX_UNBLAMED; i++)
 		free(tables->unblamed[i].hosts);
 }
@@ -34,6 +35,7 @@ static void make_tables(const struct tpu_config *config, struct tpu_tables *tabl
 		.chosen = tpu_alloc(n_cubes, sizeof(*tables->chosen)),
 		.pods = tpu_alloc(inventory->n_pods + 1, sizeof(*tables->pods)),
 		.clearing = tpu_clearing_create(inventory, config->starvation_after_s),
+		.room.hosts = tpu_alloc(n_cubes, sizeof(*tables->room.hosts)),
 	};
 }
 

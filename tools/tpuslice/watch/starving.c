@@ -29,7 +29,7 @@ static bool query_of(const struct tpu_waiter *waiter, void *argument, struct tpu
 }
 
 /* Cubes would stand empty for nothing if a limit, a licence or a dependency held the job back. */
-static bool waits_only_for_hosts(const struct tpu_job *job)
+bool tpu_watch_waits_only_for_hosts(const struct tpu_job *job)
 {
 	return job->state == TPU_JOB_PENDING && job->has_record && job->unhindered &&
 	       job->priority && !job->has_reservation && !job->dependent;
@@ -43,7 +43,7 @@ void tpu_watch_review_clearings(struct tpu_watcher *watcher, const struct tpu_sn
 		struct tpu_job *job = &snapshot->jobs.items[i];
 		const struct tpu_job_record *record = &job->record;
 
-		if (waits_only_for_hosts(job))
+		if (tpu_watch_waits_only_for_hosts(job))
 			tpu_clearing_offer(watcher->tables.clearing,
 					   &(struct tpu_waiter){
 						   job,
@@ -55,6 +55,7 @@ void tpu_watch_review_clearings(struct tpu_watcher *watcher, const struct tpu_sn
 	}
 	tpu_clearing_review(watcher->tables.clearing, snapshot->board, query_of, &review);
 	free(review.masks);
+	tpu_watch_keep_room(watcher, snapshot);
 }
 
 struct tpu_claim tpu_watch_clearing_of(const struct tpu_watcher *watcher,
@@ -65,7 +66,8 @@ struct tpu_claim tpu_watch_clearing_of(const struct tpu_watcher *watcher,
 	const char **names;
 	size_t n_hosts = 0;
 
-	if (!tpu_clearing_is_for(watcher->tables.clearing, job_id))
+	if (!tpu_clearing_is_for(watcher->tables.clearing, job_id) &&
+	    watcher->tables.room.closure.job_id != job_id)
 		return (struct tpu_claim){ 0 };
 	names = tpu_alloc(inventory->n_named_hosts, sizeof(*names));
 	for (uint32_t host = 0; host < inventory->n_cubes * TPU_CUBE_HOSTS; host++) {

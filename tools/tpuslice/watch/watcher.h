@@ -55,7 +55,15 @@ struct tpu_unblamed {
 };
 
 /* All that is sized by the inventory. */
+/* The cubes that moves are freeing for a job. They are closed to others meanwhile. */
+struct tpu_room {
+	struct tpu_closure closure; /* its job_id is 0 while there are none */
+	uint16_t *hosts;
+	time_t given_up_at;
+};
+
 struct tpu_tables {
+	struct tpu_room room;
 	struct tpu_watched_host *hosts;      /* by host id */
 	struct tpu_past_faults *past_faults; /* by host id */
 	struct tpu_turn *turns;              /* by cube */
@@ -182,6 +190,7 @@ void tpu_watch_move_jobs(struct tpu_watcher *watcher, const struct tpu_snapshot 
 /* starving.c */
 
 /* Decides anew, and marks the snapshot's board. */
+bool tpu_watch_waits_only_for_hosts(const struct tpu_job *job);
 void tpu_watch_review_clearings(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);
 /* After the review. The caller clears the claim, which has no hosts if the job has no clearing. */
 struct tpu_claim tpu_watch_clearing_of(const struct tpu_watcher *watcher,
@@ -218,3 +227,9 @@ void tpu_watch_form_ahead(struct tpu_watcher *watcher);
 
 /* Carries out the drains that are due, and counts strikes against hosts. */
 void tpu_watch_tend_marks(struct tpu_watcher *watcher);
+
+/* defragment.c */
+
+void tpu_watch_defragment(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);
+/* Closes the cubes of the moves that are under way. */
+void tpu_watch_keep_room(const struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);

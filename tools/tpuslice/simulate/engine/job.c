@@ -429,9 +429,9 @@ void tpu_job_recover(struct run *run, struct job *job)
 	struct tpu_sizes sizes;
 
 	if (has_range(job))
-		request.fallback = (struct tpu_fallback){ TPU_FALLBACK_LIST,
-							  1,
-							  { run->shapes[job->least_size] } };
+		request.smaller =
+			(struct tpu_smaller_shapes){ 1,
+						     .shapes = { run->shapes[job->least_size] } };
 	sizes = tpu_sizes_of(&request, &settings->default_fallback, TPU_HOST_CHIPS);
 
 	if (run->now >= claim_end(run, job))
