@@ -53,6 +53,7 @@ $(COMMANDS): $(filter-out $(MAIN_OBJECT),$(call objects,tools/tpuslice))
 	$(call step,AR,$@) rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/obj/tools/tpuslice/selftest/probe.o: tools/tpuslice/selftest/probe.py
+$(BUILD)/obj/tools/tpuslice/setup/steps.o: tools/tpuslice/setup/apply.sh
 
 all: $(BUILD)/bin/tpuslice
 $(BUILD)/bin/tpuslice: $(MAIN_OBJECT) $(COMMANDS) $(CORE)

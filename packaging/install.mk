@@ -53,7 +53,7 @@ $(call installs,common,755,docs,$(docdir)/docs,$(call under,docs,-executable))
 $(call installs_manuals,common,$(filter-out $(SANDBOX_MANUALS),$(MANUALS)))
 
 $(call installs,controller,644,$(PLUGINS),$(plugindir),\
-	job_submit_tpuslice.so libtpuslice_controller.so)
+	job_submit_tpuslice.so job_submit_tpuslice_size.so libtpuslice_controller.so)
 $(call installs,controller,755,$(SCRIPTS),$(prefix)/libexec/tpuslice,\
 	prolog-controller epilog-controller bin/prolog-controller bin/epilog-controller)
 $(call installs,controller,755,$(PLUGINS),$(plugindir),tpuslice-config)

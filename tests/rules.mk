@@ -67,7 +67,7 @@ test-conda: test-programs $(filter build/%,$(CONDA_TEST)/.installed)
 	$(PYTEST) -m conda
 
 test-packages: slurm-source
-	@$(SETUP) test deb lintian
+	@$(SETUP) test deb lintian rpm
 	@echo "==> Packages, built from a clone of the last commit"
 	SLURM_SRC=$(abspath $(SLURM_SRC)) $(PYTEST) -m packages
 

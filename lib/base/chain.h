@@ -1,8 +1,15 @@
 /* Runs the script of a site that one of ours has displaced, as Slurm would have. */
 #pragma once
 
-/*
- * The script inherits the environment and the process group, so Slurm's time limit ends it too.
- * Returns its exit status: 0 for a NULL path, 127 if it cannot be run, 128 + N after signal N.
+#include <glob.h>
+
+/* The files that a pattern names, or else the pattern itself; none for NULL. Release with globfree.
  */
-int tpu_chain_run(const char *path);
+glob_t tpu_chain_list(const char *pattern);
+
+/*
+ * Runs them in Slurm's order, which is reverse alphabetical, up to the first that fails. A script
+ * inherits the environment and the process group, so Slurm's time limit ends it too. Returns the
+ * last exit status: 0 for a NULL pattern, 127 if one cannot be run, 128 + N after signal N.
+ */
+int tpu_chain_run(const char *pattern);

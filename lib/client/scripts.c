@@ -20,12 +20,12 @@ const char *tpu_scripts_find_ours(const struct tpu_slurm_conf *conf,
 				  const struct tpu_slurm_script *script)
 {
 	for (size_t i = conf->n_settings; i--;) {
-		const struct tpu_pair *pair = &conf->settings[i];
+		const struct tpu_slurm_setting *setting = &conf->settings[i];
 
-		if (strcasecmp(pair->key, script->key) != 0)
+		if (strcasecmp(setting->key, script->key) != 0)
 			continue;
-		if (strcmp(basename(pair->value.data), script->name) == 0)
-			return pair->value.data;
+		if (strcmp(basename(setting->value), script->name) == 0)
+			return setting->value;
 		if (!script->may_be_list)
 			break;
 	}
@@ -33,36 +33,57 @@ const char *tpu_scripts_find_ours(const struct tpu_slurm_conf *conf,
 }
 
 /* A site's script may have the same name. Another installation's is in a directory like ours. */
-static bool is_ours(const char *path, const char *ours)
+bool tpu_scripts_is_ours(const char *path, const char *ours)
 {
 	return strcmp(path, ours) == 0 ||
 	       (strstr(path, "/libexec/tpuslice/") && strcmp(basename(path), basename(ours)) == 0);
 }
 
-static const char *find_dropped(const struct tpu_slurm_conf *conf,
-				const struct tpu_slurm_script *script)
+const struct tpu_slurm_setting *tpu_scripts_find_dropped(const struct tpu_slurm_conf *conf,
+							 const struct tpu_slurm_script *script)
 {
 	const char *ours = script->may_be_list ? NULL : tpu_scripts_find_ours(conf, script);
 
 	for (size_t i = conf->n_settings; ours && i--;) {
-		const struct tpu_pair *pair = &conf->settings[i];
+		const struct tpu_slurm_setting *setting = &conf->settings[i];
 
-		if (!strcasecmp(pair->key, script->key) && !is_ours(pair->value.data, ours))
-			return *pair->value.data == '/' ? pair->value.data : NULL;
+		if (!strcasecmp(setting->key, script->key) &&
+		    !tpu_scripts_is_ours(setting->value, ours))
+			return *setting->value ? setting : NULL;
 	}
 	return NULL;
+}
+
+bool tpu_scripts_lists(const struct tpu_slurm_conf *conf, const struct tpu_slurm_script *script,
+		       const char *path)
+{
+	for (size_t i = 0; i < conf->n_settings; i++)
+		if (!strcasecmp(conf->settings[i].key, script->key) &&
+		    !strcmp(conf->settings[i].value, path))
+			return true;
+	return false;
+}
+
+char **tpu_scripts_chained(struct tpu_config *config, const struct tpu_slurm_script *script)
+{
+	return (char **)((char *)config +
+			 tpu_settings_find(&tpu_cluster_settings, script->chain_key)->offset);
 }
 
 void tpu_scripts_adopt(const struct tpu_slurm_conf *conf, struct tpu_config *config)
 {
 	for (size_t i = 0; i < TPU_SLURM_SCRIPTS; i++) {
 		const struct tpu_slurm_script *script = &tpu_slurm_scripts[i];
-		size_t offset = tpu_settings_find(&tpu_cluster_settings, script->chain_key)->offset;
-		char **chained = (char **)((char *)config + offset);
-		const char *dropped = find_dropped(conf, script);
+		const struct tpu_slurm_setting *dropped = tpu_scripts_find_dropped(conf, script);
+		char **chained = tpu_scripts_chained(config, script);
 
-		if (dropped && !*chained)
-			*chained = tpu_strdup(dropped);
+		if (dropped && !*chained && *dropped->value == '/') {
+			*chained = tpu_strdup(dropped->value);
+		} else if (*chained && script->may_be_list &&
+			   tpu_scripts_lists(conf, script, *chained)) {
+			free(*chained);
+			*chained = NULL;
+		}
 	}
 }
 

@@ -20,7 +20,24 @@ extern const struct tpu_slurm_script tpu_slurm_scripts[TPU_SLURM_SCRIPTS];
 const char *tpu_scripts_find_ours(const struct tpu_slurm_conf *conf,
 				  const struct tpu_slurm_script *script);
 
-/* Makes each dropped script the Chain setting that stands for it, unless that is given. */
+/* Whether path is that script of ours, or the same one of another installation. */
+bool tpu_scripts_is_ours(const char *path, const char *ours);
+
+/* The setting of the site's that ours has displaced, or NULL. */
+const struct tpu_slurm_setting *tpu_scripts_find_dropped(const struct tpu_slurm_conf *conf,
+							 const struct tpu_slurm_script *script);
+
+/* Whether any line gives that path for the script's key. */
+bool tpu_scripts_lists(const struct tpu_slurm_conf *conf, const struct tpu_slurm_script *script,
+		       const char *path);
+
+/* The member that holds the script's Chain setting. */
+char **tpu_scripts_chained(struct tpu_config *config, const struct tpu_slurm_script *script);
+
+/*
+ * Makes each dropped script the Chain setting that stands for it, unless that is given, and unsets
+ * one that Slurm runs itself.
+ */
 void tpu_scripts_adopt(const struct tpu_slurm_conf *conf, struct tpu_config *config);
 
 /* Likewise, from this machine's slurm.conf. One that cannot be read names no script. */

@@ -2,9 +2,12 @@
  * the host takes no job. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "lib/base/chain.h"
 #include "lib/base/file.h"
 #include "lib/client/scripts.h"
+#include "lib/model/config/settings.h"
 #include "lib/model/config/trust.h"
 #include "lib/node/config.h"
 #include "lib/node/script.h"
@@ -16,7 +19,7 @@ static enum tpu_status check_scripts(const struct tpu_config *config, struct tpu
 				config->chain_health_check };
 
 	for (size_t i = 0; i < TPU_COUNT(paths); i++)
-		if (paths[i] && tpu_trust_file(paths[i], err) == TPU_BAD_INPUT)
+		if (tpu_trust_scripts(paths[i], err) != TPU_OK)
 			return TPU_BAD_INPUT;
 	return TPU_OK;
 }
@@ -44,6 +47,20 @@ static enum tpu_status open_script(struct tpu_node_script *script, struct tpu_er
 	return TPU_OK;
 }
 
+/* The one that slurm.conf names can still clean up, though tpuslice.conf may name another. */
+static void run_known_epilog(void)
+{
+	const char *context = getenv("SLURM_SCRIPT_CONTEXT");
+	struct tpu_config known = { 0 };
+
+	if (!context || strcmp(context, "epilog_slurmd") != 0)
+		return;
+	tpu_scripts_adopt_local(&known);
+	if (!tpu_trust_scripts(known.chain_epilog, NULL))
+		tpu_chain_run(known.chain_epilog);
+	tpu_settings_clear(&tpu_cluster_settings, &known);
+}
+
 int tpu_node_script_main(int (*run)(struct tpu_node_script *script), tpu_node_drain *drain)
 {
 	struct tpu_node_script script = { .host = getenv("SLURMD_NODENAME") };
@@ -55,6 +72,8 @@ int tpu_node_script_main(int (*run)(struct tpu_node_script *script), tpu_node_dr
 	} else if (open_script(&script, &err)) {
 		tpu_error_prefix(&err, TPU_NO_CONFIG);
 		drain(&script, &err);
+		if (!script.config)
+			run_known_epilog();
 	} else {
 		exit_status = run(&script);
 	}

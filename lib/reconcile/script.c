@@ -60,7 +60,7 @@ int tpu_script_chain(const struct tpu_script *script, const char *path)
 	struct tpu_error err;
 	int exit_status;
 
-	if (path && tpu_trust_file(path, &err) != TPU_OK) {
+	if (tpu_trust_scripts(path, &err) != TPU_OK) {
 		tpu_site_log(&script->site, script->job_id, "not running %s: %s", path, err.text);
 		return EXIT_FAILURE;
 	}

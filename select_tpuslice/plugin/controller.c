@@ -9,6 +9,7 @@
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/state/occupancy.h"
 #include "select_tpuslice/submit/modify.h"
+#include "select_tpuslice/submit/size.h"
 #include "select_tpuslice/submit/submit.h"
 #include "select_tpuslice/timer.h"
 
@@ -47,6 +48,18 @@ static void job_ended(job_record_t *job)
 		tpu_occupancy_outdate();
 }
 
+static int job_submit(job_desc_msg_t *submission, char **message)
+{
+	tpu_size_take_back(submission);
+	return tpu_job_submit(submission, message);
+}
+
+static int job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message)
+{
+	tpu_size_take_back(update);
+	return tpu_job_modify(update, job, uid, message);
+}
+
 const struct tpu_controller_hooks tpu_controller_hooks = {
 	.configure = configure,
 	.nodes_changed = nodes_changed,
@@ -56,6 +69,7 @@ const struct tpu_controller_hooks tpu_controller_hooks = {
 	.job_seen = job_seen,
 	.job_is_forming = tpu_attempt_is_forming,
 	.job_ended = job_ended,
-	.job_submit = tpu_job_submit,
-	.job_modify = tpu_job_modify,
+	.job_submit = job_submit,
+	.job_modify = job_modify,
+	.show_size = tpu_size_show,
 };

@@ -1,4 +1,4 @@
-/* What the two plugins call in libtpuslice_controller.so. Results are Slurm's error codes. */
+/* What the plugins call in libtpuslice_controller.so. Results are Slurm's error codes. */
 #pragma once
 
 #include "select_tpuslice/slurm/slurm.h"
@@ -16,6 +16,8 @@ struct tpu_controller_hooks {
 	/* message, if not NULL, gets a string of Slurm's allocator for the user. */
 	int (*job_submit)(job_desc_msg_t *submission, char **message);
 	int (*job_modify)(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message);
+	/* job is NULL for a submission. */
+	void (*show_size)(job_desc_msg_t *description, const job_record_t *job);
 };
 
 /* Opens the library, which lies beside the calling plugin. NULL, and logged, on failure. */

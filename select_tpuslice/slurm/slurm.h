@@ -36,6 +36,7 @@
 #include "src/slurmctld/preempt.h"
 
 typedef struct xlist list_t;
+typedef struct listIterator list_itr_t;
 typedef struct job_details job_details_t;
 #endif
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "lib/model/config/digest.h"
+#include "select_tpuslice/slurm/configless.h"
 
 #define READER "tpuslice-config"
 
@@ -91,6 +92,7 @@ void tpu_cluster_load(void)
 	struct json_object *answer = run_reader();
 	const struct json_object *digest = tpu_json_member(answer, "config", json_type_object);
 	const char *unsaved = tpu_json_string(answer, "unsaved", NULL);
+	const struct json_object *files = tpu_json_member(answer, "files", json_type_array);
 
 	tpu_copy(problem.text, sizeof(problem.text),
 		 tpu_json_string(answer, "problem", digest ? "" : READER " gave no answer"));
@@ -104,6 +106,9 @@ void tpu_cluster_load(void)
 		error("tpuslice: %s; the prolog, epilog and watcher will not see this "
 		      "configuration",
 		      unsaved);
+	for (size_t i = 0; i < tpu_json_length(files); i++)
+		tpu_slurm_send_with_conf(
+			json_object_get_string(json_object_array_get_idx(files, i)));
 	json_object_put(answer);
 	if (current) {
 		tpu_node_map_update(current->nodes);

@@ -229,3 +229,25 @@ int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char
 		return is_stranger ? ESLURM_ACCESS_DENIED : tpu_refuse(&err, message);
 	return SLURM_SUCCESS;
 }
+
+void tpu_update_size(job_desc_msg_t *update, const job_record_t *job)
+{
+	struct tpu_request request = { 0 };
+	struct tpu_job_record record;
+	struct tpu_job_scope scope;
+	struct tpu_error err;
+	uint32_t slice_hosts;
+	bool has_request;
+
+	if (!job->details || !tpu_comment_is_request(update->comment) ||
+	    tpu_request_parse(&request, update->comment, &has_request, &err) != TPU_OK ||
+	    !has_request)
+		return;
+	scope = scope_after(update, job);
+	if (merge_request(job, update->comment, &request, &err) != TPU_OK ||
+	    tpu_admit_job(&scope, &request, counts_after(update, job), &record, &err) != TPU_OK)
+		return;
+	slice_hosts = tpu_shape_hosts(record.target.shape, record.chips_per_host);
+	update->min_nodes = record.target.min_slices * slice_hosts;
+	update->max_nodes = record.target.max_slices * slice_hosts;
+}

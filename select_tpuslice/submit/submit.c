@@ -192,3 +192,22 @@ int tpu_job_submit(job_desc_msg_t *submission, char **message)
 			   *message ? "\n" : "");
 	return submit(submission, &err) == TPU_OK ? SLURM_SUCCESS : tpu_refuse(&err, message);
 }
+
+bool tpu_submission_size(job_desc_msg_t *submission, char *partition)
+{
+	struct tpu_job_scope scope = { .partitions = partition };
+	struct tpu_request request = { 0 };
+	struct tpu_job_record record;
+	struct tpu_error err;
+	bool has_request;
+
+	if (read_request(submission, &request, &has_request, &err) != TPU_OK || !has_request)
+		return true;
+	/* Counts that contradict the shape are refused later, unless the site's plugins mend them.
+	 */
+	if (tpu_admit_job(&scope, &request, given_counts(submission), &record, &err) != TPU_OK &&
+	    tpu_admit_job(&scope, &request, (struct tpu_counts){ 0 }, &record, &err) != TPU_OK)
+		return false;
+	size_job(submission, &record, given_counts(submission));
+	return true;
+}

@@ -184,3 +184,17 @@ def test_a_script_of_the_site_that_ours_has_replaced_is_judged(sandbox, machine,
     script.chmod(0o755)
     assert "files" not in problems(sandbox, env=machine.env)
     assert "slurm.conf" not in problems(sandbox, env=machine.env)
+
+
+def test_every_script_of_a_pattern_is_judged(sandbox, machine, tmp_path):
+    (tmp_path / "prolog.d").mkdir()
+    machine.append("tpuslice.conf", f"ChainProlog={tmp_path}/prolog.d/*")
+    assert problems(sandbox, env=machine.env)["files"].startswith("warning: ChainProlog")
+    on_a_node = machine.env | {"SLURMD_NODENAME": "cpu0"}
+    assert problems(sandbox, env=on_a_node)["files"].startswith("error: ChainProlog")
+    for name, mode in {"good": 0o755, "notes": 0o644, "open": 0o777}.items():
+        (tmp_path / "prolog.d" / name).touch()
+        (tmp_path / "prolog.d" / name).chmod(mode)
+    found = problems(sandbox, env=machine.env)["files"]
+    assert "prolog.d/notes cannot be run" in found and "can write" in found
+    assert found.count("error") == 2

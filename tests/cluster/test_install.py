@@ -70,6 +70,21 @@ def test_install_stays_in_its_prefix_and_uninstall_undoes_it(tmp_path):
     assert files_under(tmp_path) == []
 
 
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_the_units_are_sound_and_hardened(tmp_path):
+    units = list((staged("install", tmp_path) / "lib/systemd/system").iterdir())
+    assert units
+    for unit in units:
+        unit.write_text(unit.read_text().replace("=/opt/tpu/", f"={tmp_path}/opt/tpu/"))
+        verify = ["systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit]
+        result = subprocess.run(verify, capture_output=True, text=True, check=False)
+        assert (result.returncode, result.stderr) == (0, "")
+        # Of 100. A service with no protection scores 96.
+        subprocess.run(
+            ["systemd-analyze", "security", "--offline=yes", "--threshold=30", unit], check=True
+        )
+
+
 def test_unprivileged_controller_runs_jobs_of_ordinary_users(
     own_sandbox, slurm_user, ordinary_user
 ):
@@ -134,3 +149,21 @@ def test_installed_packages_run_a_job(own_sandbox, ordinary_user):
     sandbox = own_sandbox(prefix=Path("/usr"), cubes=2, slurm_user="slurm")
     run_job_on_a_slice(sandbox, "4x4x8", 32, user=ordinary_user)
     assert {plugin.parts[1] for plugin in controller_plugins(sandbox)} == {"usr"}
+
+
+@pytest.mark.packages
+def test_the_rpms_install_into_a_root_run_a_job_and_leave_nothing(own_sandbox, public_directory):
+    build, root = public_directory / "rpms", public_directory / "rpm-root"
+    # Debian's rpm database has none of the libraries, nor Slurm.
+    result = make("rpm", f"BUILD={build}", "RPMBUILD_FLAGS=--nodeps")
+    assert result.returncode == 0, result.stdout
+    rpm = ("rpm", f"--root={root}", "--dbpath=/database")
+    dpkg(*rpm, "--install", "--nodeps", *build.glob("*.rpm"))
+    names = dpkg(*rpm, "--query", "--all", "--queryformat=%{NAME} ").split()
+    assert len(names) == 4
+    assert dpkg(*rpm, "--verify", "--nodeps", *names) == ""
+    sandbox = own_sandbox(prefix=root / "usr", cubes=2)
+    run_job_on_a_slice(sandbox, "4x4x8", 32)
+    assert all(root in plugin.parents for plugin in controller_plugins(sandbox))
+    dpkg(*rpm, "--erase", *names)
+    assert files_under(root / "usr") == []

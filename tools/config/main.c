@@ -1,7 +1,8 @@
 /*
  * tpuslice-config SLURM_CONF STATE_SAVE_LOCATION, which slurmctld runs when it starts or is
  * reconfigured. Prints the digest of tpuslice.conf, and keeps a copy as the one in force. If the
- * file is bad, "problem" says why and the digest is that of the copy, if there is one.
+ * file is bad, "problem" says why and the digest is that of the copy, if there is one. "files"
+ * are those to send to configless nodes.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +31,15 @@ static enum tpu_status keep_as_last_good(const struct tpu_config *config, const 
 	return tpu_file_replace(path, config->flattened, 0644, err);
 }
 
+static void list_files(const struct tpu_config *config, const char *slurm_conf,
+		       struct json_object *names)
+{
+	for (size_t i = 0; i < config->files.count; i++)
+		if (tpu_config_file_travels(config->files.items[i], slurm_conf))
+			tpu_json_push(names,
+				      json_object_new_string(basename(config->files.items[i])));
+}
+
 static void describe(const char *slurm_conf, const char *state, struct json_object *digest)
 {
 	char *path = tpu_config_path(slurm_conf);
@@ -42,8 +52,10 @@ static void describe(const char *slurm_conf, const char *state, struct json_obje
 	if (tpu_config_load(path, &config, &err) != TPU_OK) {
 		tpu_json_set_string(digest, "problem", err.text);
 		tpu_config_load(last_good, &config, NULL);
-	} else if (keep_as_last_good(config, directory, last_good, &err) != TPU_OK) {
-		tpu_json_set_string(digest, "unsaved", err.text);
+	} else {
+		list_files(config, slurm_conf, tpu_json_add_array(digest, "files"));
+		if (keep_as_last_good(config, directory, last_good, &err) != TPU_OK)
+			tpu_json_set_string(digest, "unsaved", err.text);
 	}
 	if (config)
 		tpu_digest_write(tpu_json_add_object(digest, "config"), config);

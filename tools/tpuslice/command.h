@@ -11,6 +11,7 @@ int tpu_command_status(int argc, char **argv);
 int tpu_command_map(int argc, char **argv);
 int tpu_command_shape(int argc, char **argv);
 int tpu_command_why(int argc, char **argv);
+int tpu_command_setup(int argc, char **argv);
 int tpu_command_check(int argc, char **argv);
 int tpu_command_selftest(int argc, char **argv);
 int tpu_command_history(int argc, char **argv);

@@ -22,6 +22,7 @@ static const struct command commands[] = {
 	{ "map", tpu_command_map, "draw each pod's cubes, by health and use" },
 	{ "why", tpu_command_why, "say what a pending job waits for" },
 	{ "shape", tpu_command_shape, "check a shape or accelerator type, with no cluster" },
+	{ "setup", tpu_command_setup, "write the files and steps that turn tpuslice on, or off" },
 	{ "check", tpu_command_check, "find what is wrong with the set-up, and how to mend it" },
 	{ "selftest", tpu_command_selftest, "try what tpuslice assumes, on the real fabric" },
 	{ "history", tpu_command_history, "show what became of each attempt of a job" },

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "lib/base/array.h"
 #include "lib/base/file.h"
@@ -38,6 +39,18 @@ char *tpu_config_path(const char *slurm_conf_path)
 
 	return chosen && *chosen ? tpu_strdup(chosen)
 				 : tpu_path_beside(slurm_conf_path, TPU_CONFIG_NAME);
+}
+
+/* Slurm gives its configuration to any user who asks. */
+bool tpu_config_file_travels(const char *path, const char *slurm_conf_path)
+{
+	char *beside = tpu_path_beside(slurm_conf_path, basename(path));
+	struct stat status;
+	bool travels =
+		strcmp(path, beside) == 0 && stat(path, &status) == 0 && status.st_mode & S_IROTH;
+
+	free(beside);
+	return travels;
 }
 
 static bool is_marked(const struct tpu_statement *statement, const struct tpu_settings *settings)
@@ -235,6 +248,10 @@ static enum tpu_status load(struct loader *loader, const char *name, const char 
 		return status;
 	config->flattened = tpu_text_take(&loader->flattened);
 	config->warnings = tpu_text_take(&loader->warnings);
+	config->files.items = tpu_alloc(loader->n_files, sizeof(char *));
+	for (; config->files.count < loader->n_files; config->files.count++)
+		config->files.items[config->files.count] =
+			tpu_strdup(loader->files[config->files.count]);
 	/* Most likely a failed copy, which must not replace a working configuration. */
 	if (!*config->flattened)
 		return tpu_fail(err, TPU_BAD_INPUT, "%s is empty; it needs at least Fabric=", name);
@@ -302,5 +319,8 @@ void tpu_config_destroy(struct tpu_config *config)
 	tpu_inventory_clear(&config->inventory);
 	free(config->flattened);
 	free(config->warnings);
+	for (size_t i = 0; i < config->files.count; i++)
+		free(config->files.items[i]);
+	free(config->files.items);
 	free(config);
 }

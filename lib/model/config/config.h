@@ -1,6 +1,7 @@
 /* tpuslice.conf: settings and inventory. Every error names the file, the line and the cause. */
 #pragma once
 
+#include "lib/model/inventory/hostlist.h"
 #include "lib/model/inventory/inventory.h"
 #include "lib/model/request/request.h"
 
@@ -15,8 +16,9 @@
 /* A string that is not set is NULL. */
 struct tpu_config {
 	struct tpu_inventory inventory;
-	char *flattened; /* all that was read, as one file that parses to an equal config */
-	char *warnings;  /* a line for each setting that a later one replaced; "" for none */
+	char *flattened;        /* all that was read, as one file that parses to an equal config */
+	char *warnings;         /* a line for each setting that a later one replaced; "" for none */
+	struct tpu_names files; /* the one that was loaded, and all that it includes */
 
 	const struct tpu_generation *generations[TPU_MAX_SITE_GENERATIONS]; /* that it defines */
 	uint32_t n_generations;
@@ -85,6 +87,9 @@ struct tpu_config {
 
 /* $TPUSLICE_CONF, else beside slurm_conf_path. The caller frees it. */
 char *tpu_config_path(const char *slurm_conf_path);
+
+/* Whether slurmctld may send the file to configless nodes: it lies beside that one, open to all. */
+bool tpu_config_file_travels(const char *path, const char *slurm_conf_path);
 
 /*
  * Refuses files that an ordinary user can change. TPU_NOT_FOUND only if path itself is missing.

@@ -14,6 +14,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "lib/base/chain.h"
 #include "lib/base/file.h"
 #include "lib/model/config/slurm_conf.h"
 
@@ -265,4 +266,15 @@ enum tpu_status tpu_trust_secret(const char *path, struct tpu_error *err)
 		return verdict;
 	return stat(path, &status) == 0 ? judge_mode(path, &status, ACL_READ, err)
 					: unreachable(path, err);
+}
+
+enum tpu_status tpu_trust_scripts(const char *pattern, struct tpu_error *err)
+{
+	glob_t scripts = tpu_chain_list(pattern);
+	bool is_refused = false;
+
+	for (size_t i = 0; i < scripts.gl_pathc && !is_refused; i++)
+		is_refused = tpu_trust_file(scripts.gl_pathv[i], err) == TPU_BAD_INPUT;
+	globfree(&scripts);
+	return is_refused ? TPU_BAD_INPUT : TPU_OK;
 }

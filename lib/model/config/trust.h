@@ -24,3 +24,6 @@ enum tpu_status tpu_trust_file(const char *path, struct tpu_error *err);
 
 /* The same, and also if anyone but an admin can read it. */
 enum tpu_status tpu_trust_secret(const char *path, struct tpu_error *err);
+
+/* TPU_BAD_INPUT if tpu_trust_file says so of any script that the pattern names. It may be NULL. */
+enum tpu_status tpu_trust_scripts(const char *pattern, struct tpu_error *err);

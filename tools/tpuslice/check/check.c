@@ -11,6 +11,7 @@
 #include "tools/tpuslice/cli.h"
 
 enum need {
+	NEEDS_SLURM_CONF,
 	NEEDS_FILES,
 	NEEDS_SLURMCTLD,
 	NEEDS_ADMIN, /* root or SlurmUser, on the controller */
@@ -21,8 +22,8 @@ static const struct {
 	void (*run)(struct tpu_check *check);
 	enum need need;
 } parts[] = {
-	{ "slurm.conf", tpu_check_slurm_conf, NEEDS_FILES },
-	{ "time-outs", tpu_check_timeouts, NEEDS_FILES },
+	{ "slurm.conf", tpu_check_slurm_conf, NEEDS_SLURM_CONF },
+	{ "time-outs", tpu_check_timeouts, NEEDS_SLURM_CONF },
 	{ "plugins", tpu_check_plugins, NEEDS_FILES },
 	{ "files", tpu_check_files, NEEDS_FILES },
 	{ "runtime", tpu_check_runtime, NEEDS_FILES },
@@ -34,6 +35,7 @@ static const struct {
 
 struct settings {
 	const char *config_path;
+	const char *slurm_conf_path;
 	bool offline;
 	bool print;
 	bool as_json;
@@ -71,7 +73,7 @@ static void check_config(struct tpu_check *check)
 		       inventory->n_pods, tpu_plural(inventory->n_pods));
 }
 
-static void check_cluster(struct tpu_check *check, const char *slurm_conf_path)
+static void check_cluster(struct tpu_check *check, const char *slurm_conf_path, bool offline)
 {
 	struct tpu_error err;
 
@@ -87,6 +89,8 @@ static void check_cluster(struct tpu_check *check, const char *slurm_conf_path)
 	for (size_t i = 0; i < TPU_COUNT(parts); i++) {
 		bool is_admin = !geteuid() || geteuid() == check->controller.slurm_user;
 
+		if (offline && parts[i].need > NEEDS_SLURM_CONF)
+			continue;
 		begin(check, parts[i].subject);
 		if (parts[i].need >= NEEDS_SLURMCTLD && !check->controller.cluster)
 			tpu_check_report(check, TPU_VERDICT_SKIPPED, "it needs slurmctld");
@@ -126,14 +130,15 @@ static enum tpu_exit run_checks(struct tpu_check *check, const struct settings *
 		check_config(check);
 	else
 		tpu_check_report(check, TPU_VERDICT_ERROR, "%s", load_error->text);
-	if (check->config && !settings->offline)
-		check_cluster(check, slurm_conf_path);
+	if (check->config && (settings->slurm_conf_path || !settings->offline))
+		check_cluster(check, slurm_conf_path, settings->slurm_conf_path);
 	return sum_up(check, root);
 }
 
 static enum tpu_exit run(const struct settings *settings)
 {
-	char *slurm_conf_path = tpu_slurm_conf_find();
+	char *slurm_conf_path = settings->slurm_conf_path ? tpu_strdup(settings->slurm_conf_path)
+							  : tpu_slurm_conf_find();
 	char *path = settings->config_path ? tpu_strdup(settings->config_path)
 					   : tpu_config_path(slurm_conf_path);
 	struct tpu_check check = { .config_path = path, .is_candidate = settings->config_path };
@@ -163,6 +168,8 @@ int tpu_command_check(int argc, char **argv)
 		  .text = &settings.config_path },
 		{ "offline", NULL, "check that file alone, and contact nothing",
 		  .flag = &settings.offline },
+		{ "slurm-conf", "FILE", "check only that file and this slurm.conf; contact nothing",
+		  .text = &settings.slurm_conf_path },
 		{ "print", NULL, "only print that file as it was understood",
 		  .flag = &settings.print },
 		TPU_JSON_OPTION(&settings.as_json),

@@ -32,6 +32,9 @@ struct tpu_check {
 void tpu_check_report(struct tpu_check *check, enum tpu_verdict verdict, const char *format, ...)
 	TPU_PRINTF(3);
 
+#define report_error(check, ...) tpu_check_report((check), TPU_VERDICT_ERROR, __VA_ARGS__)
+#define report_warning(check, ...) tpu_check_report((check), TPU_VERDICT_WARNING, __VA_ARGS__)
+
 /* Reports that the subject is fine, unless something else was reported of it. */
 #define tpu_check_pass(check, ...)                                                                 \
 	do {                                                                                       \
@@ -54,8 +57,10 @@ void tpu_check_report_hosts(struct tpu_check *check, enum tpu_verdict verdict,
 /* "22.05.8", from a SLURM_VERSION_NUMBER. */
 struct tpu_name tpu_check_version_name(uint32_t version);
 
-/* local.c: these read this machine's files. */
+/* slurm_conf.c */
 void tpu_check_slurm_conf(struct tpu_check *check);
+
+/* local.c: these read this machine's files. */
 void tpu_check_timeouts(struct tpu_check *check);
 void tpu_check_plugins(struct tpu_check *check);
 void tpu_check_files(struct tpu_check *check);

@@ -4,6 +4,7 @@
 
 #include "lib/base/timestamp.h"
 #include "lib/client/node.h"
+#include "lib/client/reserved_hosts.h"
 #include "lib/model/record/heartbeat.h"
 #include "lib/node/plugin.h"
 #include "tools/tpuslice/check/check.h"
@@ -102,6 +103,28 @@ static enum node_problem problem_of(const struct tpu_node *node)
 	return node->not_responding ? NODE_SILENT : NODE_DRAINED;
 }
 
+/* A cube with some hosts in a reservation is part of no large slice, inside it or outside. */
+static void check_reservation(const char *name, const uint16_t *hosts, void *context)
+{
+	struct tpu_check *check = context;
+	const struct tpu_inventory *inventory = &check->config->inventory;
+	struct tpu_text cubes = { 0 };
+
+	for (uint32_t i = 0; i < inventory->n_cubes; i++) {
+		const struct tpu_cube *cube = &inventory->cubes[i];
+
+		if (hosts[i] && hosts[i] != cube->present && !inventory->pods[cube->pod].n_fixed)
+			tpu_text_printf(&cubes, "%s%s", cubes.length ? "," : "", cube->name);
+	}
+	if (cubes.length)
+		report_warning(
+			check,
+			"reservation %s splits cubes %.300s, so no slice of a cube or more can "
+			"use them; give it whole cubes with Nodes=",
+			name, cubes.data);
+	tpu_text_clear(&cubes);
+}
+
 void tpu_check_nodes(struct tpu_check *check)
 {
 	const struct tpu_inventory *inventory = &check->config->inventory;
@@ -126,6 +149,8 @@ void tpu_check_nodes(struct tpu_check *check)
 	for (size_t i = 0; i < NODE_FINE; i++)
 		tpu_check_report_hosts(check, node_problems[i].verdict, &found[i],
 				       node_problems[i].text);
+	if (tpu_reservations_for_each(inventory, check_reservation, check, &err) != TPU_OK)
+		tpu_check_report(check, TPU_VERDICT_SKIPPED, "%s", err.text);
 	tpu_check_pass(check, "all %u hosts are in Slurm and in service", inventory->n_named_hosts);
 	tpu_nodes_clear(&nodes);
 }

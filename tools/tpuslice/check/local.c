@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/chain.h"
 #include "lib/client/scripts.h"
 #include "lib/model/config/settings.h"
 #include "lib/model/config/trust.h"
@@ -17,9 +18,6 @@
 #include "tools/tpuslice/check/check.h"
 #include "tools/tpuslice/check/plugin_version.h"
 
-#define report_error(check, ...) tpu_check_report((check), TPU_VERDICT_ERROR, __VA_ARGS__)
-
-#define INCLUDE_LAST "include tpuslice.slurm.conf last"
 #define SRUN_WAIT_IS_BOUNDED (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0))
 
 static const char *setting(const struct tpu_check *check, const char *key)
@@ -33,37 +31,6 @@ static uint32_t number(const struct tpu_check *check, const char *key, uint32_t 
 
 	return tpu_parse_number(setting(check, key), UINT32_MAX, &value) ? (uint32_t)value
 									 : fallback;
-}
-
-static bool list_has(const char *list, const char *word)
-{
-	for (const char *at = list; (at = strstr(at, word)); at++)
-		if ((at == list || strchr(",/", at[-1])) && strchr(",", at[strlen(word)]))
-			return true;
-	return false;
-}
-
-void tpu_check_slurm_conf(struct tpu_check *check)
-{
-	const char *select = tpu_slurm_conf_get(&check->slurm_conf, "SelectType", "not set");
-
-	if (!tpu_starts_with(select, "select/tpuslice"))
-		report_error(check, "SelectType is %s, not select/tpuslice; " INCLUDE_LAST, select);
-	if (!list_has(setting(check, "JobSubmitPlugins"), "tpuslice"))
-		report_error(check,
-			     "JobSubmitPlugins lacks tpuslice; add it to the last such line");
-	for (size_t i = 0; i < TPU_SLURM_SCRIPTS; i++)
-		if (!tpu_scripts_find_ours(&check->slurm_conf, &tpu_slurm_scripts[i]))
-			report_error(check,
-				     "%s is not tpuslice's %s; " INCLUDE_LAST
-				     ", and give any script of your own as %s in tpuslice.conf",
-				     tpu_slurm_scripts[i].key, tpu_slurm_scripts[i].name,
-				     tpu_slurm_scripts[i].chain_key);
-	if (!number(check, "HealthCheckInterval", 0))
-		tpu_check_report(
-			check, TPU_VERDICT_WARNING,
-			"HealthCheckInterval is 0, so idle hosts go unchecked; set it to 300");
-	tpu_check_pass(check, "%s has every line", check->slurm_conf.path);
 }
 
 static void check_timeout(struct tpu_check *check, const char *own_key, const char *needed_key,
@@ -156,6 +123,9 @@ void tpu_check_plugins(struct tpu_check *check)
 	check->libslurm_unsafe = !check_plugin(check, "select_tpuslice.so");
 	if (check->on_controller)
 		check_plugin(check, "job_submit_tpuslice.so");
+	if (check->on_controller &&
+	    tpu_slurm_list_has(setting(check, "JobSubmitPlugins"), "tpuslice_size"))
+		check_plugin(check, "job_submit_tpuslice_size.so");
 	if (tpu_spank_find(&check->slurm_conf, &path, &err) == TPU_OK)
 		check_version(check, path, false);
 	else
@@ -188,7 +158,11 @@ static void check_program(struct tpu_check *check, const char *key, const char *
 {
 	struct stat status;
 
-	if (check_file(check, key, path, false, &status) && !(status.st_mode & S_IXUSR))
+	if (!check_file(check, key, path, false, &status))
+		return;
+	if (S_ISDIR(status.st_mode))
+		report_error(check, "%s %s is a directory; name only scripts", key, path);
+	else if (!(status.st_mode & S_IXUSR))
 		report_error(check, "%s %s cannot be run; run chmod +x on it", key, path);
 }
 
@@ -217,11 +191,24 @@ static void check_service_account(struct tpu_check *check, const char *directory
 	free(authority);
 }
 
-/* A login node or a controller need not have it. */
-static void check_node_program(struct tpu_check *check, const char *key, const char *path)
+/* A login node or a controller need not have a node's scripts. */
+static void check_chained(struct tpu_check *check, const struct tpu_slurm_script *script,
+			  bool is_node)
 {
-	if (path && access(path, F_OK) == 0)
-		check_program(check, key, path);
+	const char *pattern = *tpu_scripts_chained(check->config, script);
+	bool runs_here = script->on_controller ? check->on_controller : is_node;
+	glob_t scripts = tpu_chain_list(script->on_controller && !runs_here ? NULL : pattern);
+
+	for (size_t i = 0; i < scripts.gl_pathc; i++) {
+		if (runs_here || access(scripts.gl_pathv[i], F_OK) == 0)
+			check_program(check, script->chain_key, scripts.gl_pathv[i]);
+		else
+			tpu_check_report(check, TPU_VERDICT_WARNING,
+					 "%s %s is not on this machine; a node that lacks it is "
+					 "drained, so run srun tpuslice check",
+					 script->chain_key, pattern);
+	}
+	globfree(&scripts);
 }
 
 void tpu_check_files(struct tpu_check *check)
@@ -229,9 +216,8 @@ void tpu_check_files(struct tpu_check *check)
 	const struct tpu_config *config = check->config;
 	struct stat status;
 
-	check_node_program(check, "ChainProlog", config->chain_prolog);
-	check_node_program(check, "ChainEpilog", config->chain_epilog);
-	check_node_program(check, "ChainHealthCheck", config->chain_health_check);
+	for (size_t i = 0; i < TPU_SLURM_SCRIPTS; i++)
+		check_chained(check, &tpu_slurm_scripts[i], getenv("SLURMD_NODENAME"));
 	if (!check->on_controller) {
 		tpu_check_pass(check, "this machine's are safe; the rest are on the controller");
 		return;
@@ -243,8 +229,6 @@ void tpu_check_files(struct tpu_check *check)
 	check_program(check, "StaticHealthProgram", config->static_health_program);
 	check_program(check, "FabricProgram", config->fabric_program);
 	check_program(check, "NotifyProgram", config->notify_program);
-	check_program(check, "ChainPrologSlurmctld", config->chain_prolog_slurmctld);
-	check_program(check, "ChainEpilogSlurmctld", config->chain_epilog_slurmctld);
 	for (size_t i = 0; i < TPU_SLURM_SCRIPTS; i++)
 		if (tpu_slurm_scripts[i].on_controller)
 			check_program(
