@@ -6,6 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/reconcile/fault.h"
+#include "lib/reconcile/gate.h"
 #include "lib/reconcile/ledger.h"
 #include "lib/reconcile/script.h"
 
@@ -64,6 +65,8 @@ static int prepare_slices(const struct tpu_script *script)
 
 	if (tpu_script_chain(script, chained) != 0)
 		status = tpu_fail(&err, TPU_IO, "the site's prolog %s failed", chained);
+	else if (tpu_job_is_gate(&script->job))
+		status = tpu_gate_open(site, &script->job, &err);
 	else
 		status = form(site, &script->job, blamed, &err);
 	if (status == TPU_OK)

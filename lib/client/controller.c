@@ -54,6 +54,7 @@ enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tp
 		.slurm_user = conf->slurm_user_id,
 		.hides_jobs = conf->private_data & PRIVATE_DATA_JOBS,
 		.hides_nodes = conf->private_data & PRIVATE_DATA_NODES,
+		.tracks_by_group = conf->proctrack_type && strstr(conf->proctrack_type, "pgid"),
 	};
 	compat_free_conf(conf);
 	return TPU_OK;

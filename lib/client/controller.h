@@ -17,6 +17,7 @@ struct tpu_controller {
 	uid_t slurm_user;
 	bool hides_jobs; /* by PrivateData */
 	bool hides_nodes;
+	bool tracks_by_group; /* proctrack/pgid */
 };
 
 /*

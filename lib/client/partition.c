@@ -1,6 +1,7 @@
 #include "lib/client/partition.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/client/controller.h"
 #include "lib/client/rpc.h"
@@ -89,4 +90,28 @@ enum tpu_status tpu_partition_without_tpus(const struct tpu_inventory *inventory
 		*name = tpu_strdup(best);
 	slurm_free_partition_info_msg(all);
 	return status;
+}
+
+enum tpu_status tpu_partitions_max_minutes(const char *names, uint32_t *minutes,
+					   struct tpu_error *err)
+{
+	partition_info_msg_t *all = NULL;
+	enum tpu_status status = load(SHOW_ALL, &all, err);
+	uint32_t longest = 0;
+	char *list;
+
+	if (status != TPU_OK)
+		return status;
+	list = tpu_format(",%s,", names);
+	for (uint32_t i = 0; i < all->record_count; i++) {
+		char *name = tpu_format(",%s,", all->partition_array[i].name);
+
+		if (strstr(list, name) && all->partition_array[i].max_time > longest)
+			longest = all->partition_array[i].max_time;
+		free(name);
+	}
+	*minutes = longest < NO_VAL ? longest : 0;
+	free(list);
+	slurm_free_partition_info_msg(all);
+	return TPU_OK;
 }

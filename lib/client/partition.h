@@ -28,3 +28,7 @@ void tpu_slurm_partitions_clear(struct tpu_slurm_partitions *partitions);
  */
 enum tpu_status tpu_partition_without_tpus(const struct tpu_inventory *inventory, char **name,
 					   struct tpu_error *err);
+
+/* The longest MaxTime among names, which has commas between them; 0 for none. */
+enum tpu_status tpu_partitions_max_minutes(const char *names, uint32_t *minutes,
+					   struct tpu_error *err);

@@ -62,3 +62,17 @@ bool tpu_job_has_open_step(uint32_t job_id)
 	slurm_free_job_step_info_response_msg(steps);
 	return found;
 }
+
+bool tpu_script_is_seen(uint32_t job_id, const char *host)
+{
+	slurm_step_id_t id = { .job_id = job_id,
+			       .step_het_comp = NO_VAL,
+			       .step_id = SLURM_BATCH_SCRIPT };
+	job_step_pids_response_msg_t *pids = NULL;
+	bool seen = tpu_slurm_init(NULL) == TPU_OK &&
+		    slurm_job_step_get_pids(&id, (char *)host, &pids) == SLURM_SUCCESS;
+
+	if (pids)
+		slurm_job_step_pids_response_msg_free(pids);
+	return seen;
+}

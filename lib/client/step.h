@@ -12,3 +12,6 @@ enum tpu_status tpu_step_first_host(uint32_t job_id, uint32_t step_id, char **ho
 
 /* Whether a step of srun's has yet to report its end. False if slurmctld does not say. */
 bool tpu_job_has_open_step(uint32_t job_id);
+
+/* Whether slurmd on that host tells of the job's script. It may block for MessageTimeout. */
+bool tpu_script_is_seen(uint32_t job_id, const char *host);

@@ -261,3 +261,15 @@ bool tpu_attempt_execute(job_record_t *job, struct tpu_job_record *record,
 		tpu_timer_set(job->job_id, self.step.timer_ms);
 	return true;
 }
+
+void tpu_attempt_hand_over(job_record_t *job, const struct tpu_claim *claim)
+{
+	struct tpu_job_record record = *tpu_job_peek(job);
+
+	if (record.history.count)
+		return;
+	record.claim = *claim;
+	put_first(job, &record.recovery);
+	if (tpu_job_store(job, &record))
+		tpu_allocations_note(job);
+}

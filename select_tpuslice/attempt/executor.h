@@ -15,3 +15,6 @@ bool tpu_attempt_execute(job_record_t *job, struct tpu_job_record *record,
 
 /* Stores the record, and tells all who keep something derived from it. */
 void tpu_attempt_store(job_record_t *job, const struct tpu_job_record *record);
+
+/* Keeps hosts for a job that has never started, and puts it first until it does. */
+void tpu_attempt_hand_over(job_record_t *job, const struct tpu_claim *claim);

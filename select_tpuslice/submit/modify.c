@@ -77,6 +77,8 @@ static enum tpu_status reshape(const job_desc_msg_t *update, job_record_t *job,
 
 	if (!IS_JOB_PENDING(job) || IS_JOB_COMPLETING(job))
 		return tpu_fail(err, TPU_BAD_INPUT, "only a pending job's TPU request can change");
+	if (tpu_job_peek(job) && tpu_job_record_is_handed(tpu_job_peek(job)))
+		return tpu_fail(err, TPU_BAD_INPUT, "the job has its hosts, and is about to start");
 	status = merge_request(job, update->comment, request, err);
 	if (status == TPU_OK)
 		status = tpu_admit_job(&scope, request, counts_after(update, job), &admitted, err);

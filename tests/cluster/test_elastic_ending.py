@@ -87,3 +87,20 @@ def test_a_comment_ties_a_job_to_its_own_user_s_head_only(sandbox, ordinary_user
     own = sandbox.sbatch(*options)
     sandbox.sbatch(*options, user=ordinary_user).wait_for("CANCELLED")
     assert (head.state, own.state) == ("RUNNING", "PENDING")
+
+
+def test_a_dead_node_frees_the_slices_before_slurm_notices_and_a_dead_slurmd_does_not(sandbox):
+    head, pid, slices = start_head(sandbox)
+    [node] = head.hosts
+    sandbox.stop_daemon(node)
+    # Each question and each answer is an update. An unanswered question is not asked again.
+    update = f"_slurm_rpc_update_job: complete JobId={slices[0]} "
+    wait_until(lambda: sandbox.log().count(update) >= 16, "the head to answer eight times")
+    assert [job.state for job in slices] == ["RUNNING", "PENDING"] and is_alive(pid)
+
+    sandbox.start_daemon(node)
+    sandbox.kill(node)
+    require_ended(sandbox, slices)
+    assert head.state == "RUNNING"
+    assert "neither its head nor the head's node answers" in sandbox.log("watch")
+    sandbox.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=dead")

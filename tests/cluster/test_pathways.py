@@ -30,9 +30,9 @@ def ports():
         yield dict(zip(PARTS, leased, strict=True))
 
 
-def pathways(sandbox, ports, *argv):
+def pathways(sandbox, ports, *argv, **run):
     options = [f"--{part}-port={port}" for part, port in ports.items()]
-    return submit_head(sandbox, "pathways", f"--scratch={SCRATCH}", *options, *argv)
+    return submit_head(sandbox, "pathways", f"--scratch={SCRATCH}", *options, *argv, **run)
 
 
 def reports(head, part, count):
@@ -73,6 +73,7 @@ def test_every_part_of_a_3d_service_gets_its_flags_and_variables(sandbox, ports)
         positions.append(variables.pop("MEGASCALE_SLICE_ID") + variables.pop("TPU_WORKER_ID"))
         assert variables == {
             "MEGASCALE_NUM_SLICES": "2",
+            "PATHWAYS_HEAD": address,
             "MEGASCALE_COORDINATOR_ADDRESS": address,
             "MEGASCALE_GRPC_ENABLE_XOR_TRACER": "false",
             "XCLOUD_ENVIRONMENT": "GCP",
@@ -125,6 +126,36 @@ def test_a_2d_service_keeps_its_client_while_workers_come_and_go(sandbox, ports)
     assert [new[job] for job in jobs] == ["0", "1"]
     (sandbox.work / "enough").touch()
     assert head.wait_completed().output.count("client of") == 1
+
+
+def test_it_is_ready_only_once_the_workers_listen_and_outlives_scancel(sandbox, ports):
+    insecure = "IFRT_PROXY_USE_INSECURE_GRPC_CREDENTIALS"
+    client = "trap 'echo saving' TERM; echo began; until [ -e saved ]; do sleep 0.1; done"
+    (sandbox.work / "workers-are-loading").touch()
+    head = pathways(
+        sandbox, ports, "--tpu-topology=2x2x2", "sh", "-c", client, env={insecure: "true"}
+    )
+    members(head, "--wait-for=1")
+    # Its answer also shows that the head has made further rounds.
+    refused = sandbox.run("tpuslice", "elastic", "resize", head, "1-2", check=False)
+    assert "was started for at most 1 slices" in refused.stderr
+    wait_until(lambda: "tpuslice-ready" in sandbox.output("squeue", "-s", "-o%j"), "the step")
+    assert "is ready" not in head.output and members(head)["state"] == "starting"
+    (sandbox.work / "workers-are-loading").unlink()
+    head.wait_for_output("Pathways is ready").wait_for_output("began")
+    assert sandbox.output("sh", "-c", f". ./pathways-{head}.env; printenv {insecure}") == "true"
+
+    services = [reports(head, part, 1)[0] for part in ("manager", "proxy")]
+    head.cancel()
+    head.wait_for_output("saving")
+    for service in services:
+        socket.create_connection(tuple(service["address"])).close()
+    (sandbox.work / "saved").touch()
+    wait_until(lambda: not sandbox.queue(), "all to end")
+    for service in services:
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(tuple(service["address"]))
+    assert not (sandbox.work / f"pathways-{head}.env").exists()
 
 
 def test_a_port_in_use_or_a_refused_flag_ends_the_head_before_any_slice(sandbox, ports):

@@ -104,6 +104,8 @@ START_TEST(a_tether_is_read_strictly)
 		"tpuslice-head=v1:1:-2:3",
 		"tpuslice-head=v1:4294967296:2:3",
 		"tpuslice-head=v2:1:2:3",
+		"tpuslice-head=v2:1:2:3:",
+		"tpuslice-head=v3:1:2:3:slice",
 		"see tpuslice-head=v1:1:2:3",
 	};
 	struct tpu_tether largest = { UINT32_MAX, UINT32_MAX - 1, UINT32_MAX - 2 };
@@ -111,6 +113,11 @@ START_TEST(a_tether_is_read_strictly)
 
 	ck_assert(tpu_tether_parse(tpu_tether_format(largest).text, &read));
 	ck_assert_mem_eq(&read, &largest, sizeof(read));
+	ck_assert_str_eq(tpu_tether_word(tpu_tether_format(largest).text, largest), "");
+	ck_assert_str_eq(tpu_tether_word("tpuslice-head=v2:1:2:3:refused: a:b",
+					 (struct tpu_tether){ 1, 2, 3 }),
+			 "refused: a:b");
+	ck_assert(!tpu_tether_word("tpuslice-head=v2:1:2:3:slice", (struct tpu_tether){ 1, 2, 4 }));
 	for (size_t i = 0; i < TPU_COUNT(others); i++)
 		ck_assert_msg(!tpu_tether_parse(others[i], &read), "case %zu", i);
 }

@@ -7,6 +7,7 @@
 #include "lib/client/snapshot/plan.h"
 #include "lib/policy/explain/explain.h"
 #include "tools/tpuslice/cli.h"
+#include "tools/tpuslice/elastic/why.h"
 
 struct answer {
 	struct tpu_snapshot snapshot;
@@ -64,6 +65,7 @@ static enum tpu_status find_answer(const char *job_text, struct answer *answer,
 					: "asks for no slice");
 	else
 		return explain(answer, err);
+	tpu_why_add_slices(&answer->snapshot.jobs, job, &answer->summary);
 	return TPU_OK;
 }
 

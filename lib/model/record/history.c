@@ -192,7 +192,7 @@ void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 	struct json_object *object;
 
 	if (!*name && !flag && !recovery->n_in_a_row && !recovery->due &&
-	    !recovery->crashes.last_time)
+	    !recovery->crashes.last_time && !recovery->own_priority)
 		return;
 	object = tpu_json_add_object(body, "recovery");
 	tpu_write_text(object, "phase", name);

@@ -108,3 +108,9 @@ void tpu_job_record_drop_claim(struct tpu_job_record *record);
 
 void tpu_grant_clear(struct tpu_grant *grant);
 void tpu_job_record_clear(struct tpu_job_record *record);
+
+/* Whether an elastic head's gate has given it hosts, on which it has yet to start. */
+static inline bool tpu_job_record_is_handed(const struct tpu_job_record *record)
+{
+	return record->claim.hosts && !record->history.count;
+}

@@ -27,9 +27,11 @@ enum tpu_status tpu_notes_read(const char *text, void (*take)(const struct tpu_n
 					 .reason = tpu_json_string(item, "reason", NULL) };
 
 		tpu_claim_read(&reader, item, "clearing", &note.clearing);
+		tpu_claim_read(&reader, item, "handed", &note.handed);
 		if (reader.status == TPU_OK)
 			take(&note);
 		tpu_claim_clear(&note.clearing);
+		tpu_claim_clear(&note.handed);
 	}
 	json_object_put(body);
 	return reader.status;
@@ -49,6 +51,7 @@ char *tpu_notes_write(const struct tpu_note *notes, size_t n_notes)
 		tpu_write_number(item, "job", notes[i].job_id);
 		tpu_write_text(item, "reason", notes[i].reason);
 		tpu_claim_write(item, "clearing", &notes[i].clearing);
+		tpu_claim_write(item, "handed", &notes[i].handed);
 	}
 	written = tpu_format(TPU_PATCH_PREFIX "%s", tpu_json_text(body));
 	json_object_put(body);

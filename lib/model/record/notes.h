@@ -15,6 +15,8 @@ struct tpu_note {
 	uint32_t job_id;
 	const char *reason; /* NULL for none */
 	struct tpu_claim clearing;
+	struct tpu_claim
+		handed; /* from an elastic head's gate; a note with hosts here says nothing else */
 };
 
 /* text may be NULL. TPU_NOT_FOUND if it holds no notes. A note lasts only for the call of take. */

@@ -10,6 +10,7 @@ import json
 import os
 import socket
 import sys
+import time
 from pathlib import Path
 
 FLAGS = {
@@ -25,6 +26,7 @@ VARIABLES = {
         *("MEGASCALE_NUM_SLICES", "MEGASCALE_SLICE_ID", "MEGASCALE_COORDINATOR_ADDRESS"),
         *("MEGASCALE_GRPC_ENABLE_XOR_TRACER", "XCLOUD_ENVIRONMENT", "TPU_SKIP_MDS_QUERY"),
         *("TPU_ACCELERATOR_TYPE", "TPU_TOPOLOGY", "TPU_HOST_BOUNDS", "TPU_WORKER_ID"),
+        "PATHWAYS_HEAD",
     ],
 }
 
@@ -63,6 +65,8 @@ def main() -> int:
     assert address.startswith("127.")
     port = int(flags.get("server_port") or variables["GRPC_SERVER_ADDRESS"].partition(":")[2])
 
+    while part == "worker" and Path("workers-are-loading").exists():
+        time.sleep(0.1)
     with socket.create_server((address, port)) as server:
         report = {"part": part, "flags": flags, "variables": variables, "address": [address, port]}
         path = Path(f"stand-in-{os.environ['TPUSLICE_HEAD_JOB']}-{os.getpid()}.new")

@@ -20,7 +20,7 @@ enum tpu_status tpu_child_start(struct tpu_child *child, char *const *argv, int 
 {
 	pid_t parent = getpid();
 	pid_t pid = fork();
-	sigset_t none;
+	sigset_t blocked;
 
 	if (pid < 0)
 		return tpu_fail(err, TPU_IO, "cannot start %s: %s", child->name, strerror(errno));
@@ -28,8 +28,13 @@ enum tpu_status tpu_child_start(struct tpu_child *child, char *const *argv, int 
 		child->pid = pid;
 		return TPU_OK;
 	}
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	sigemptyset(&blocked);
+	if (child->is_shielded) {
+		sigaddset(&blocked, SIGTERM);
+		signal(SIGHUP, SIG_DFL);
+		setpgid(0, 0);
+	}
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	prctl(PR_SET_PDEATHSIG, orphan_signal);
 	for (size_t i = 0; child->variables && i < child->variables->count; i++)
 		setenv(child->variables->items[i].name, child->variables->items[i].value, 1);
@@ -54,15 +59,21 @@ bool tpu_child_runs(struct tpu_child *child)
 	return false;
 }
 
-void tpu_child_stop(struct tpu_child *child, uint32_t grace_s)
+void tpu_child_await(struct tpu_child *child, uint32_t grace_s)
 {
 	int64_t deadline_ms = tpu_now_ms() + (int64_t)grace_s * 1000;
 
-	if (tpu_child_runs(child))
-		kill(child->pid, SIGTERM);
 	while (tpu_child_runs(child)) {
 		if (tpu_now_ms() > deadline_ms)
 			kill(child->pid, SIGKILL);
 		tpu_sleep_ms(EXIT_CHECK_MS);
 	}
+}
+
+void tpu_child_stop(struct tpu_child *child, uint32_t grace_s)
+{
+	if (tpu_child_runs(child))
+		kill(child->is_shielded ? -child->pid : child->pid,
+		     child->is_shielded ? SIGHUP : SIGTERM);
+	tpu_child_await(child, grace_s);
 }

@@ -1,6 +1,9 @@
 /* tpuslice elastic: a head job that outlives its slices. */
+#include <string.h>
+
 #include "lib/node/fence/fence.h"
 #include "tools/tpuslice/elastic/head.h"
+#include "tools/tpuslice/elastic/resize.h"
 
 static int be_head(const struct tpu_elastic_options *options, const char *worker)
 {
@@ -18,10 +21,13 @@ static int be_head(const struct tpu_elastic_options *options, const char *worker
 int tpu_command_elastic(int argc, char **argv)
 {
 	const char *worker = "";
+	const char *restart = "on-failure";
 	struct tpu_elastic_options options;
 	const struct tpu_cli_option own[] = {
 		{ "worker", "COMMAND", "the shell command for every host of every slice",
 		  .text = &worker },
+		{ "restart", "WHEN", "on-failure, or always: replace a slice that exits with 0 too",
+		  .text = &restart },
 		{ "head-ports", "PORTS", "of the head, that only the job may reach (8000,8001)",
 		  .text = &options.head_ports },
 		{ "slice-ports", "PORTS", "likewise, of the slices' hosts (9000-9007)",
@@ -33,21 +39,29 @@ int tpu_command_elastic(int argc, char **argv)
 			"Keep MIN to MAX slices running, each as a job of its own, and run\n"
 			"COMMAND once MIN do. A lost slice comes back under its id while COMMAND\n"
 			"goes on. When the head ends, so do the slices. Inside a job this process\n"
-			"is the head; elsewhere it submits one.",
+			"is the head; elsewhere it submits one.\n"
+			"'tpuslice elastic resize JOB MIN-MAX' changes the range of a running "
+			"head.",
 		.examples =
 			"tpuslice elastic --tpu-topology=4x4x4 --tpu-slices=2-4 \\\n"
 			"    --worker='python worker.py' python head.py\n"
-			"tpuslice elastic --tpu-topology=2x2x1 --tpu-slices=1-8 --worker=./serve\n",
+			"tpuslice elastic --tpu-topology=2x2x1 --tpu-slices=1-8 --worker=./serve\n"
+			"tpuslice elastic resize 42 2-6\n",
 		.options = own,
 		.n_options = TPU_COUNT(own),
 	};
 	enum tpu_exit exit_status;
 	struct tpu_error err;
 
+	if (argc > 1 && strcmp(argv[1], "resize") == 0)
+		return tpu_resize_command(argc, argv);
 	if (!tpu_elastic_parse(argc, argv, &usage, &options, &exit_status))
 		return exit_status;
 	if (!*worker)
 		return tpu_cli_usage_error(argv[0], "--worker must say what the slices run");
+	options.limits.restarts_always = strcmp(restart, "always") == 0;
+	if (!options.limits.restarts_always && strcmp(restart, "on-failure") != 0)
+		return tpu_cli_usage_error(argv[0], "--restart is on-failure or always");
 	if (tpu_fence_check_ports(options.head_ports, &err) ||
 	    tpu_fence_check_ports(options.slice_ports, &err))
 		return tpu_cli_fail(&err);

@@ -17,15 +17,9 @@ static enum tpu_status start_step(struct tpu_child *step, uint32_t job_id, const
 	struct tpu_text line = { 0 };
 	enum tpu_status status;
 
-	tpu_text_printf(&line, "exec ");
-	tpu_submit_begin_outside(&line);
+	tpu_submit_begin_step(&line, tpu_text_peek(variables), job_id, hosts);
 	tpu_text_printf(&line,
-			"%s srun --jobid=%u --overlap --ntasks-per-node=1 --gres=none --quiet "
-			"--input=none --chdir=/ --export=NONE --job-name=tpuslice-fence",
-			tpu_text_peek(variables), job_id);
-	tpu_text_shell_word(&line, " --nodelist=", hosts);
-	tpu_text_printf(&line, "%s /bin/sh -c '[ \"$" TPU_FENCED_VARIABLE "\" ]'",
-			hosts && strpbrk(hosts, "[,") ? "" : " --nodes=1");
+			" --job-name=tpuslice-fence /bin/sh -c '[ \"$" TPU_FENCED_VARIABLE "\" ]'");
 	step->name = "srun";
 	status =
 		tpu_child_start(step, (char *[]){ "/bin/sh", "-c", line.data, NULL }, SIGTERM, err);

@@ -1,9 +1,10 @@
 #include "tools/tpuslice/elastic/guardian.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,14 +14,30 @@
 
 #define MAX_TRIES 10
 #define RETRY_MS 2000
+/* Under cgroups, Slurm signals the processes of a job one by one. */
+#define SIGNAL_SPREAD_NS 300000000
+
+/* Returns once the head has gone. */
+static void bear_witness(int lifeline)
+{
+	unsigned char byte;
+
+	while (TEMP_FAILURE_RETRY(read(lifeline, &byte, 1)) == 1) {
+		struct timespec patience = { .tv_nsec = SIGNAL_SPREAD_NS };
+		sigset_t asked;
+
+		sigemptyset(&asked);
+		sigaddset(&asked, byte);
+		byte = TEMP_FAILURE_RETRY(sigtimedwait(&asked, NULL, &patience)) > 0;
+		send(lifeline, &byte, 1, MSG_NOSIGNAL);
+	}
+}
 
 static _Noreturn void guard(int lifeline, struct tpu_tether tether, const char *const *files)
 {
 	struct tpu_error err;
-	char byte;
 
-	while (read(lifeline, &byte, 1) < 0 && errno == EINTR)
-		continue;
+	bear_witness(lifeline);
 	for (; *files; files++)
 		tpu_own_file_remove(*files, tether);
 	for (int i = 0; i < MAX_TRIES; i++) {
@@ -39,8 +56,8 @@ enum tpu_status tpu_guardian_start(struct tpu_guardian *guardian, struct tpu_tet
 	int ends[2];
 	pid_t pid;
 
-	if (pipe2(ends, O_CLOEXEC) != 0)
-		return tpu_fail(err, TPU_IO, "cannot make a pipe: %s", strerror(errno));
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+		return tpu_fail(err, TPU_IO, "cannot make a socket: %s", strerror(errno));
 	pid = fork();
 	if (pid < 0)
 		status = tpu_fail(err, TPU_IO, "cannot start a process: %s", strerror(errno));
@@ -52,6 +69,14 @@ enum tpu_status tpu_guardian_start(struct tpu_guardian *guardian, struct tpu_tet
 		guard(ends[0], tether, files);
 	close(ends[0]);
 	return status;
+}
+
+bool tpu_guardian_got(const struct tpu_guardian *guardian, int signal)
+{
+	unsigned char byte = signal;
+
+	return guardian->pid && send(guardian->lifeline, &byte, 1, MSG_NOSIGNAL) == 1 &&
+	       TEMP_FAILURE_RETRY(read(guardian->lifeline, &byte, 1)) == 1 && byte;
 }
 
 void tpu_guardian_finish(struct tpu_guardian *guardian)

@@ -8,24 +8,34 @@
 
 #include "tools/tpuslice/elastic/child.h"
 #include "tools/tpuslice/elastic/fences.h"
+#include "tools/tpuslice/elastic/gang.h"
 #include "tools/tpuslice/elastic/guardian.h"
+#include "tools/tpuslice/elastic/readiness.h"
 #include "tools/tpuslice/elastic/submit.h"
+#include "tools/tpuslice/elastic/time_limit.h"
 
 #define TPU_MEMBERS_VARIABLE "TPUSLICE_MEMBERS"
 #define TPU_MAX_SERVICES 2
 
 struct tpu_head {
 	struct tpu_job job;
+	struct tpu_job trial; /* what slurmctld makes of a slice */
 	char address[256];
 	struct tpu_slice_order order;
 	struct tpu_roster roster;
+	struct tpu_gang gang;
+	struct tpu_time_limit time_limit;
+	struct tpu_readiness readiness;
 	struct tpu_guardian guardian;
 	struct tpu_fences fences;
 	struct tpu_child command;
 	struct tpu_child services[TPU_MAX_SERVICES];
 	size_t n_services;
-	sigset_t signals; /* blocked, and taken between rounds */
-	bool told_to_end; /* by SIGTERM */
+	sigset_t signals;    /* blocked, and taken between rounds */
+	bool told_to_end;    /* the command has had its SIGTERM */
+	bool is_out_of_time; /* and that was for the time limit */
+	bool job_has_ended;
+	bool is_tracked_by_group; /* by Slurm, whose signals then miss a command that leaves it */
 	char *members_file;
 	char *published;          /* what that file holds */
 	struct tpu_error trouble; /* of the last round; said once */
@@ -40,6 +50,9 @@ char *tpu_head_members_file(const struct tpu_job *job);
 /* own_file, if not NULL, is claimed now and removed at the end. Close head even on failure. */
 enum tpu_status tpu_head_open(struct tpu_head *head, const struct tpu_elastic_options *options,
 			      const char *own_file, struct tpu_error *err);
+
+/* For the slices that are submitted from now on. */
+void tpu_head_export_range(const struct tpu_head *head);
 
 /* Runs a shell script, and returns once it listens on the port. If it ever ends, the head fails. */
 enum tpu_status tpu_head_serve(struct tpu_head *head, const char *name, char *script, uint32_t port,

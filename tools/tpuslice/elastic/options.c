@@ -5,7 +5,6 @@
 #include <string.h>
 
 #define DEFAULT_REJOIN_TIMEOUT_S 1800
-#define DEFAULT_MAX_RESTARTS 5
 
 /* The other --tpu- options change a slice's shape, which must stay as the head knows it. */
 static const struct tpu_option tpu_options[] = {
@@ -84,7 +83,7 @@ bool tpu_elastic_parse(int argc, char **argv, const struct tpu_cli_usage *usage,
 
 	*options = (struct tpu_elastic_options){
 		.limits.rejoin_timeout_s = DEFAULT_REJOIN_TIMEOUT_S,
-		.limits.max_restarts = DEFAULT_MAX_RESTARTS,
+		.limits.max_restarts = TPU_RESTARTS_UNSET,
 		.other_ports = "",
 		.argc = argc,
 		.argv = argv,

@@ -4,6 +4,9 @@
 #include "tools/tpuslice/cli.h"
 #include "tools/tpuslice/elastic/roster.h"
 
+#define TPU_RESTARTS_UNSET UINT32_MAX
+#define TPU_DEFAULT_RESTARTS 5
+
 /* A string that was not given is NULL. */
 struct tpu_elastic_options {
 	struct tpu_request request; /* of one slice */
@@ -19,6 +22,9 @@ struct tpu_elastic_options {
 	const char *head_ports; /* to fence, as in "8000,9000-9007" */
 	const char *slice_ports;
 	const char *other_ports; /* likewise on both, where they are free; never NULL */
+	uint32_t
+		worker_port; /* the command starts only once the workers listen there; 0 for none */
+	bool keeps_max;      /* a resize may not raise MAX above what it was at first */
 	bool parsable;
 	char **command; /* of the head; NULL for none */
 	int argc;       /* the whole command line, from the subcommand's name on */

@@ -241,6 +241,7 @@ char *tpu_pathways_worker(const struct tpu_pathways *pathways)
 			"export MEGASCALE_NUM_SLICES=%u MEGASCALE_SLICE_ID=\"$TPUSLICE_SLICE_ID\"",
 			pathways->max_slices);
 	tpu_text_shell_word(&script, " MEGASCALE_COORDINATOR_ADDRESS=", pathways->head);
+	tpu_text_shell_word(&script, " PATHWAYS_HEAD=", pathways->head);
 	if (pathways->sidecar_image) {
 		tpu_text_printf(&script, "\n{ GRPC_SERVER_ADDRESS=127.0.0.1:%u ",
 				pathways->ports[TPU_PATHWAYS_SIDECAR]);

@@ -51,6 +51,8 @@ bool tpu_roster_see(struct tpu_roster *roster, uint32_t id, const struct tpu_sig
 	if ((ran || runs) && !stayed)
 		roster->epoch++;
 	member->state = sighting->state;
+	if (member->state == TPU_MEMBER_FINISHED && roster->limits.restarts_always)
+		member->state = TPU_MEMBER_LOST;
 	member->restart_count = sighting->restart_count;
 	tpu_copy(member->reason, sizeof(member->reason), sighting->reason);
 	tpu_make_printable(member->reason);
@@ -61,6 +63,27 @@ bool tpu_roster_see(struct tpu_roster *roster, uint32_t id, const struct tpu_sig
 	member->joined_ms = now_ms;
 	member->n_joins++;
 	return true;
+}
+
+void tpu_roster_dismiss(struct tpu_roster *roster, uint32_t id, const char *reason, int64_t due_ms)
+{
+	struct tpu_member *member = &roster->members[id];
+
+	roster->epoch += member->state == TPU_MEMBER_RUNNING;
+	member->state = TPU_MEMBER_LOST;
+	member->holds_hosts = false;
+	member->due_ms = due_ms;
+	tpu_copy(member->reason, sizeof(member->reason), reason);
+}
+
+void tpu_roster_resize(struct tpu_roster *roster, uint32_t min_slices, uint32_t max_slices)
+{
+	for (uint32_t id = max_slices; id < roster->limits.max_slices; id++) {
+		tpu_roster_dismiss(roster, id, "", 0);
+		roster->members[id].n_failures = 0;
+	}
+	roster->limits.min_slices = min_slices;
+	roster->limits.max_slices = max_slices;
 }
 
 uint32_t tpu_roster_count(const struct tpu_roster *roster, enum tpu_member_state state)
@@ -81,6 +104,9 @@ enum tpu_status tpu_roster_judge(struct tpu_roster *roster, int64_t now_ms, stru
 	bool starting = roster->phase == TPU_ROSTER_STARTING;
 	uint32_t timeout_s = starting ? limits->start_timeout_s : limits->rejoin_timeout_s;
 
+	for (uint32_t id = 0; starting && id < limits->max_slices; id++)
+		n_present -= roster->members[id].state == TPU_MEMBER_RUNNING &&
+			     roster->members[id].is_loading;
 	if (n_present >= limits->min_slices) {
 		roster->phase = TPU_ROSTER_RUNNING;
 		return TPU_OK;
@@ -154,7 +180,7 @@ void tpu_roster_write(const struct tpu_roster *roster, struct json_object *docum
 
 void tpu_roster_clear(struct tpu_roster *roster)
 {
-	for (uint32_t id = 0; id < roster->limits.max_slices; id++) {
+	for (uint32_t id = 0; id < TPU_MAX_SLICES; id++) {
 		free(roster->members[id].hosts);
 		roster->members[id].hosts = NULL;
 	}

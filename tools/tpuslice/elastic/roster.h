@@ -40,6 +40,7 @@ struct tpu_member {
 	char *hosts;
 	char address[256];
 	bool holds_hosts; /* those hosts, still; the caller keeps this too */
+	bool is_loading;  /* it runs, but its workers do not listen yet; likewise */
 };
 
 enum tpu_roster_phase {
@@ -54,6 +55,7 @@ struct tpu_roster_limits {
 	uint32_t start_timeout_s; /* 0 for none */
 	uint32_t rejoin_timeout_s;
 	uint32_t max_restarts;
+	bool restarts_always; /* even a slice whose workers exit with 0 */
 };
 
 /* Start it as { .limits = ..., .since_ms = now }. */
@@ -73,6 +75,12 @@ bool tpu_member_has_job(const struct tpu_member *member);
 /* For a member that has a job. Returns whether the slice has just joined. */
 bool tpu_roster_see(struct tpu_roster *roster, uint32_t id, const struct tpu_sighting *sighting,
 		    int64_t now_ms);
+
+/* Forgets the member's job, which counts as no failure. It is due a new one at due_ms. */
+void tpu_roster_dismiss(struct tpu_roster *roster, uint32_t id, const char *reason, int64_t due_ms);
+
+/* Slices from max_slices on are dismissed for good. */
+void tpu_roster_resize(struct tpu_roster *roster, uint32_t min_slices, uint32_t max_slices);
 
 uint32_t tpu_roster_count(const struct tpu_roster *roster, enum tpu_member_state state);
 

@@ -21,7 +21,7 @@ void tpu_address_of_host(const char *host, char *address, size_t size)
 
 static bool is_tethered(const struct tpu_job *job, struct tpu_tether tether)
 {
-	return strcmp(job->comment, tpu_tether_format(tether).text) == 0;
+	return tpu_tether_word(job->comment, tether);
 }
 
 static struct tpu_sighting sight(const struct tpu_job *job)
@@ -103,43 +103,31 @@ static bool is_listed(const struct tpu_roster *roster, uint32_t job_id)
 
 /* A stray comes of an sbatch whose answer was lost, or of a job requeued after it was replaced. */
 static enum tpu_status cancel_strays(const struct tpu_jobs *jobs, const struct tpu_roster *roster,
-				     struct tpu_tether tether, struct tpu_error *err)
+				     struct tpu_tether tether, uint32_t gate_id,
+				     struct tpu_error *err)
 {
 	for (size_t i = 0; i < jobs->count; i++) {
 		const struct tpu_job *job = &jobs->items[i];
 		bool lives = job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job);
 
-		if (lives && is_tethered(job, tether) && !is_listed(roster, job->id) &&
-		    tpu_job_cancel(job->id, err))
+		if (lives && is_tethered(job, tether) && job->id != gate_id &&
+		    !is_listed(roster, job->id) && tpu_job_cancel(job->id, err))
 			return err->code;
 	}
 	return TPU_OK;
 }
 
-enum tpu_status tpu_slices_look(struct tpu_roster *roster, struct tpu_tether tether,
-				struct tpu_error *err)
+enum tpu_status tpu_slices_look(struct tpu_roster *roster, const struct tpu_slice_order *order,
+				const struct tpu_jobs *jobs, struct tpu_error *err)
 {
-	const struct tpu_job *head;
-	enum tpu_status status;
-	struct tpu_jobs jobs;
-
-	if (tpu_jobs_load_own(&jobs, err))
-		return TPU_IO;
-	head = tpu_jobs_find(&jobs, tether.job_id);
-	if (!head || !tpu_job_holds_hosts(head) || head->restart_count != tether.restart_count) {
-		tpu_jobs_clear(&jobs);
-		return tpu_fail(err, TPU_NOT_FOUND, "job %u has ended", tether.job_id);
-	}
 	for (uint32_t id = 0; id < roster->limits.max_slices; id++) {
-		const struct tpu_job *job = tpu_jobs_find(&jobs, roster->members[id].job_id);
+		const struct tpu_job *job = tpu_jobs_find(jobs, roster->members[id].job_id);
 
 		/* A slurmctld that crashed before it saved a job gives its id out again. */
 		if (tpu_member_has_job(&roster->members[id]))
-			look_at(roster, id, job && is_tethered(job, tether) ? job : NULL);
+			look_at(roster, id, job && is_tethered(job, order->tether) ? job : NULL);
 	}
-	status = cancel_strays(&jobs, roster, tether, err);
-	tpu_jobs_clear(&jobs);
-	return status;
+	return cancel_strays(jobs, roster, order->tether, order->gate_id, err);
 }
 
 enum tpu_status tpu_slices_replace(struct tpu_roster *roster, const struct tpu_slice_order *order,
@@ -169,7 +157,7 @@ enum tpu_status tpu_slices_cancel(struct tpu_tether tether, struct tpu_error *er
 	enum tpu_status status = tpu_jobs_load_own(&jobs, err);
 
 	if (status == TPU_OK)
-		status = cancel_strays(&jobs, NULL, tether, err);
+		status = cancel_strays(&jobs, NULL, tether, 0, err);
 	tpu_jobs_clear(&jobs);
 	return status;
 }

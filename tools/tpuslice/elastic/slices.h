@@ -3,9 +3,10 @@
 
 #include "tools/tpuslice/elastic/submit.h"
 
-/* Reads the user's jobs once. TPU_NOT_FOUND if the head's own attempt is over. */
-enum tpu_status tpu_slices_look(struct tpu_roster *roster, struct tpu_tether tether,
-				struct tpu_error *err);
+/* jobs are the user's. It also cancels those of this head that are neither a slice's nor the gate.
+ */
+enum tpu_status tpu_slices_look(struct tpu_roster *roster, const struct tpu_slice_order *order,
+				const struct tpu_jobs *jobs, struct tpu_error *err);
 
 /* Submits a job for each slice that is due one. It stops at a refusal, and puts that slice off. */
 enum tpu_status tpu_slices_replace(struct tpu_roster *roster, const struct tpu_slice_order *order,

@@ -15,6 +15,8 @@
 /* sbatch itself keeps trying for two minutes when slurmctld's queue is full. */
 #define SBATCH_TIMEOUT_MS 180000
 #define MAX_ANSWER_BYTES 65536
+/* How long the other workers of a replica may outlive the first that exits. */
+#define LAST_WORKER_S 5
 
 /* These describe the head's job, and would shape the slice's job and its step. */
 static bool describes_head(const char *variable)
@@ -49,9 +51,16 @@ static void begin_env(struct tpu_text *line, bool (*is_dropped)(const char *vari
 	}
 }
 
-void tpu_submit_begin_outside(struct tpu_text *line)
+void tpu_submit_begin_step(struct tpu_text *line, const char *variables, uint32_t job_id,
+			   const char *hosts)
 {
+	tpu_text_printf(line, "exec ");
 	begin_env(line, describes_head);
+	tpu_text_printf(line,
+			"%s srun --jobid=%u --overlap --ntasks-per-node=1 --gres=none --quiet "
+			"--input=none --chdir=/ --export=NONE%s",
+			variables, job_id, hosts && strpbrk(hosts, "[,") ? "" : " --nodes=1");
+	tpu_text_shell_word(line, " --nodelist=", hosts);
 }
 
 static void begin_sbatch(struct tpu_text *line, bool (*is_dropped)(const char *variable))
@@ -83,24 +92,44 @@ static void add_request(struct tpu_text *line, const struct tpu_request *request
 }
 
 /* All but the job's name, output and script. */
-static void begin_slice(struct tpu_text *line, const struct tpu_slice_order *order)
+static void begin_slices(struct tpu_text *line, const struct tpu_slice_order *order,
+			 uint32_t n_slices)
 {
-	const struct tpu_job *head = order->head;
+	struct tpu_request request = order->options->request;
 
+	request.min_slices = request.max_slices = n_slices;
 	begin_sbatch(line, describes_head);
 	tpu_text_printf(line, " --parsable --requeue");
-	add_request(line, &order->options->request);
+	add_request(line, &request);
 	add_option(line, " --partition=", order->options->partition);
-	if (head) {
-		time_t left_s = head->end_time - time(NULL);
-
-		add_option(line, " --account=", head->account);
-		if (head->time_limit_minutes)
-			tpu_text_printf(line, " --time=%ld", left_s > 0 ? left_s / 60 + 1 : 1L);
-	} else {
+	if (order->head)
+		add_option(line, " --account=", order->head->account);
+	else
 		add_option(line, " --time=", order->options->time);
-	}
+	if (order->minutes)
+		tpu_text_printf(line, " --time=%u", order->minutes);
 	add_option(line, " --account=", order->options->account);
+}
+
+/* Slurm expands % in the whole path, unless that has a backslash, which it takes as an escape. */
+static void add_output(struct tpu_text *line, const struct tpu_job *head, uint32_t id)
+{
+	char *directory = getcwd(NULL, 0);
+	const char *plain = directory ? directory : head->work_dir;
+	char *escaped = strchr(plain, '\\') ? tpu_replace(plain, "\\", "\\\\")
+					    : tpu_replace(plain, "%", "%%");
+
+	tpu_text_shell_word(line, " --output=", escaped);
+	tpu_text_printf(line, "/slurm-%u-slice%u.out", head->id, id);
+	free(escaped);
+	free(directory);
+}
+
+static void add_name(struct tpu_text *line, const struct tpu_slice_order *order)
+{
+	const char *name = order->options->job_name;
+
+	tpu_text_shell_word(line, " --job-name=", name ? name : order->head->name);
 }
 
 /* The last line is "JOB" or "JOB;CLUSTER". Otherwise the first one says best what went wrong. */
@@ -123,8 +152,8 @@ static enum tpu_status read_answer(char *answer, uint32_t *job_id, struct tpu_er
 
 /* Empties line and script. */
 static enum tpu_status finish_slice(struct tpu_text *line, struct tpu_text *script,
-				    const struct tpu_slice_order *order, uint32_t *job_id,
-				    struct tpu_error *err)
+				    const struct tpu_slice_order *order, const char *word,
+				    uint32_t *job_id, struct tpu_error *err)
 {
 	struct tpu_program_call call = { .name = "sbatch",
 					 .max_output_bytes = MAX_ANSWER_BYTES,
@@ -136,7 +165,9 @@ static enum tpu_status finish_slice(struct tpu_text *line, struct tpu_text *scri
 	if (order->options->slice_options)
 		tpu_text_printf(line, " %s", order->options->slice_options);
 	if (order->head)
-		add_option(line, " --comment=", tpu_tether_format(order->tether).text);
+		add_option(line, " --comment=", tpu_tether_say(order->tether, word).text);
+	if (order->gate_id)
+		tpu_text_printf(line, " --dependency=afterany:%u", order->gate_id);
 	add_script(line, script);
 	tpu_text_printf(line, " 2>&1 || true");
 	command = tpu_text_take(line);
@@ -152,31 +183,53 @@ static enum tpu_status finish_slice(struct tpu_text *line, struct tpu_text *scri
 enum tpu_status tpu_submit_slice(const struct tpu_slice_order *order, uint32_t id, uint32_t *job_id,
 				 struct tpu_error *err)
 {
-	const char *name = order->options->job_name;
 	struct tpu_text script = { 0 };
 	struct tpu_text line = { 0 };
 
-	begin_slice(&line, order);
-	tpu_text_shell_word(&line, " --job-name=", name ? name : order->head->name);
-	tpu_text_printf(&line, "-slice%u --output=slurm-%u-slice%u.out", id, order->head->id, id);
-	tpu_text_printf(&script, "export TPUSLICE_SLICE_ID=%u%s\n", id,
-			order->exports ? order->exports : "");
-	tpu_text_shell_word(&script, "exec srun --kill-on-bad-exit=1 /bin/sh -c ", order->worker);
-	return finish_slice(&line, &script, order, job_id, err);
+	begin_slices(&line, order, 1);
+	add_name(&line, order);
+	tpu_text_printf(&line, "-slice%u", id);
+	add_output(&line, order->head, id);
+	tpu_text_printf(&script, "export TPUSLICE_SLICE_ID=%u%s\nexec srun --kill-on-bad-exit=1",
+			id, order->exports ? order->exports : "");
+	/* Part of a replica is no replica. */
+	if (order->options->limits.restarts_always)
+		tpu_text_printf(&script, " --wait=%d", LAST_WORKER_S);
+	tpu_text_shell_word(&script, " /bin/sh -c ", order->worker);
+	return finish_slice(&line, &script, order, TPU_TETHER_SLICE, job_id, err);
 }
 
-enum tpu_status tpu_submit_trial(const struct tpu_slice_order *order, struct tpu_job *job,
-				 struct tpu_error *err)
+static enum tpu_status submit_held(struct tpu_text *line, const struct tpu_slice_order *order,
+				   uint32_t *job_id, struct tpu_error *err)
 {
 	struct tpu_text script = { 0 };
+
+	tpu_text_printf(line, " --hold --output=/dev/null");
+	tpu_text_printf(&script, "true");
+	return finish_slice(line, &script, order, TPU_TETHER_GATE, job_id, err);
+}
+
+enum tpu_status tpu_submit_gate(const struct tpu_slice_order *order, uint32_t n_slices,
+				uint32_t *job_id, struct tpu_error *err)
+{
+	struct tpu_text line = { 0 };
+
+	begin_slices(&line, order, n_slices);
+	add_name(&line, order);
+	tpu_text_printf(&line, "-gate");
+	return submit_held(&line, order, job_id, err);
+}
+
+enum tpu_status tpu_submit_trial(const struct tpu_slice_order *order, uint32_t n_slices,
+				 struct tpu_job *job, struct tpu_error *err)
+{
 	struct tpu_text line = { 0 };
 	enum tpu_status status;
 	uint32_t job_id;
 
-	begin_slice(&line, order);
-	tpu_text_printf(&line, " --hold --job-name=tpuslice-trial --output=/dev/null");
-	tpu_text_printf(&script, "true");
-	status = finish_slice(&line, &script, order, &job_id, err);
+	begin_slices(&line, order, n_slices);
+	tpu_text_printf(&line, " --job-name=tpuslice-trial");
+	status = submit_held(&line, order, &job_id, err);
 	if (status == TPU_OK)
 		status = tpu_job_cancel(job_id, err);
 	if (status == TPU_OK)
@@ -247,7 +300,8 @@ enum tpu_exit tpu_submit_head(const struct tpu_elastic_options *options, const c
 
 	/* A mistake is better heard of now than when the head has left the queue. */
 	if (is_unusable(options->members_file, &err) || is_unusable(own_file, &err) ||
-	    tpu_submit_trial(&(struct tpu_slice_order){ .options = options }, &trial, &err))
+	    tpu_submit_trial(&(struct tpu_slice_order){ .options = options },
+			     options->limits.min_slices, &trial, &err))
 		return tpu_cli_fail(&err);
 	tpu_job_clear(&trial);
 	if (write_head(&line, options, &err) == TPU_OK) {

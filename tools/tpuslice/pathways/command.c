@@ -10,21 +10,15 @@
 
 /* The images declare these beside the ports that a flag sets. 8080 is megascale's. */
 #define IMAGE_PORTS "8080,29002,29006"
+#define INSECURE_VARIABLE "IFRT_PROXY_USE_INSECURE_GRPC_CREDENTIALS"
 
 /* Only slurmctld knows which generation, and which kind of host, the request comes to. */
-static enum tpu_status learn_hardware(const struct tpu_head *head, struct tpu_pathways *pathways,
-				      struct tpu_error *err)
+static void learn_hardware(const struct tpu_head *head, struct tpu_pathways *pathways)
 {
-	struct tpu_job trial;
-
-	if (tpu_submit_trial(&head->order, &trial, err))
-		return err->code;
 	pathways->head = head->address;
-	pathways->generation = trial.record.request.generation;
-	pathways->shape = trial.record.target.shape;
-	pathways->chips_per_host = trial.record.chips_per_host;
-	tpu_job_clear(&trial);
-	return TPU_OK;
+	pathways->generation = head->trial.record.request.generation;
+	pathways->shape = head->trial.record.target.shape;
+	pathways->chips_per_host = head->trial.record.chips_per_host;
 }
 
 /* Frees script. */
@@ -42,8 +36,8 @@ static enum tpu_status start_services(struct tpu_head *head, struct tpu_pathways
 {
 	struct tpu_name type;
 
-	if (learn_hardware(head, pathways, err) ||
-	    tpu_pathways_instance_type(pathways, &type, err) ||
+	learn_hardware(head, pathways);
+	if (tpu_pathways_instance_type(pathways, &type, err) ||
 	    serve(head, "the resource manager", tpu_pathways_manager(pathways, type.text),
 		  pathways->ports[TPU_PATHWAYS_MANAGER], err))
 		return err->code;
@@ -62,6 +56,11 @@ static enum tpu_status write_env_file(const struct tpu_pathways_variable *variab
 	for (size_t i = 0; i < TPU_PATHWAYS_CLIENT_VARIABLES; i++) {
 		tpu_text_printf(&text, "export %s", variables[i].name);
 		tpu_text_shell_word(&text, "=", variables[i].value);
+		/* The proxy has inherited it, and a client must agree. The file's count of lines is
+		 * fixed. */
+		if (i == 0 && getenv(INSECURE_VARIABLE))
+			tpu_text_shell_word(&text, " " INSECURE_VARIABLE "=",
+					    getenv(INSECURE_VARIABLE));
 		tpu_text_printf(&text, "\n");
 	}
 	status = tpu_own_file_write(env_file, text.data, self, err);
@@ -135,6 +134,8 @@ static int run(struct tpu_elastic_options options, struct tpu_pathways *pathways
 	options.head_ports = head_ports;
 	options.slice_ports = slice_ports;
 	options.other_ports = IMAGE_PORTS;
+	options.worker_port = ports[TPU_PATHWAYS_WORKER];
+	options.keeps_max = true;
 	options.request.framework = TPU_FRAMEWORK_PATHWAYS;
 	if (!options.head_options)
 		options.head_options = "--exclusive";
@@ -157,7 +158,7 @@ static int run(struct tpu_elastic_options options, struct tpu_pathways *pathways
 static const char description[] =
 	"Run Pathways on MIN to MAX slices, as 'tpuslice elastic' keeps them: the\n"
 	"resource manager and the proxy on the head, and a worker on every host.\n"
-	"Once MIN run, write the client's environment to a file and run COMMAND in\n"
+	"Once MIN are up, write the client's environment to a file and run COMMAND in\n"
 	"it. With no COMMAND, serve until cancelled.";
 
 int tpu_command_pathways(int argc, char **argv)

@@ -3,35 +3,11 @@
 #include <sys/param.h>
 
 #include "lib/base/clock.h"
-#include "lib/model/record/tether.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 #define INTERVAL_MS 1000
 /* A pass is followed by a rest this many times as long, so that the probes keep their pace. */
 #define REST_FACTOR 10
-
-/* Another user's job counts as ended, so that a comment cannot be used to watch it. */
-static bool head_lives(const struct tpu_jobs *jobs, const struct tpu_job *job,
-		       struct tpu_tether tether)
-{
-	const struct tpu_job *head = tpu_jobs_find(jobs, tether.job_id);
-
-	return head && head->user == job->user && head->restart_count == tether.restart_count &&
-	       tpu_job_holds_hosts(head);
-}
-
-static void cancel_if_headless(struct tpu_watcher *watcher, const struct tpu_job *job)
-{
-	struct tpu_tether tether;
-	struct tpu_error err;
-
-	if (!tpu_tether_parse(job->comment, &tether) || head_lives(&watcher->jobs, job, tether))
-		return;
-	if (tpu_job_cancel(job->id, &err) == TPU_OK)
-		tpu_watch_log(watcher, "cancelled job %u, since its head has ended", job->id);
-	else
-		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
-}
 
 static bool needs_board(const struct tpu_watcher *watcher, size_t index)
 {
@@ -66,13 +42,9 @@ void tpu_watch_tend_queue(struct tpu_watcher *watcher)
 
 	if (watcher->report_only || start_ms < watcher->queue_due_ms)
 		return;
-	for (size_t i = 0; i < watcher->jobs.count; i++) {
-		const struct tpu_job *job = &watcher->jobs.items[i];
-
-		if (job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job))
-			cancel_if_headless(watcher, job);
+	tpu_watch_tend_heads(watcher);
+	for (size_t i = 0; i < watcher->jobs.count; i++)
 		plans |= needs_board(watcher, i);
-	}
 	if (plans)
 		plan(watcher);
 	watcher->queue_due_ms =

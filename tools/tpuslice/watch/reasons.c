@@ -98,7 +98,8 @@ static void send_notes(struct pass *pass)
 static void annotate(struct pass *pass, const struct tpu_job *job)
 {
 	struct tpu_note note = { job->id, reason_for(pass, job),
-				 tpu_watch_clearing_of(pass->watcher, pass->snapshot, job->id) };
+				 .clearing = tpu_watch_clearing_of(pass->watcher, pass->snapshot,
+								   job->id) };
 	const char *stored = stored_reason(job);
 
 	if (strcmp(note.reason ? note.reason : "", stored ? stored : "") == 0 &&

@@ -82,6 +82,20 @@ struct tpu_errand {
 	int64_t retry_ms;
 };
 
+/* An attempt of an elastic head's job that has slices. */
+struct tpu_watched_head {
+	uint32_t job_id;
+	uint32_t restart_count;
+	uint32_t minutes; /* its time limit when it was last seen */
+	int64_t ended_ms; /* when its end was noticed; 0 before */
+	pid_t probe;      /* a child that asks its node; 0 for none */
+	int64_t probe_due_ms;
+	bool node_is_silent;
+	uint32_t n_unanswered; /* passes in a row in which its node and itself were both silent */
+	int64_t asked_ms;
+	bool has_slices; /* in this pass */
+};
+
 struct tpu_reading {
 	int64_t due_ms;
 	int64_t whole_due_ms; /* whatever slurmctld's update time says */
@@ -103,6 +117,10 @@ struct tpu_watcher {
 	struct tpu_reading jobs_reading;
 	struct tpu_nodes nodes;
 	struct tpu_reading nodes_reading;
+
+	struct tpu_watched_head *heads;
+	size_t n_heads;
+	size_t heads_capacity;
 
 	int64_t queue_due_ms;
 	time_t marks_time;
@@ -180,6 +198,11 @@ void tpu_watch_check_jobs(struct tpu_watcher *watcher, const struct tpu_survey *
 
 /* Cancels jobs whose head has ended, starts moves, and annotates pending jobs. */
 void tpu_watch_tend_queue(struct tpu_watcher *watcher);
+
+/* heads.c */
+
+/* Makes the slices of elastic heads share their time limit and their end. */
+void tpu_watch_tend_heads(struct tpu_watcher *watcher);
 
 /* moves.c */
 
