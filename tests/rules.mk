@@ -61,7 +61,7 @@ test-cluster: test-programs build/tools/promtool
 	@echo "==> Cluster tests"
 	$(PYTEST) -m 'not conda and not packages and not installed'
 
-test-conda: test-programs $(filter build/%,$(CONDA_TEST)/.installed)
+test-conda: test-programs $(filter build/%,$(CONDA_TEST)/.installed $(dir $(CONDA_TEST))containers/.installed)
 	@$(SETUP) test gke notebook
 	@echo "==> Cluster tests that need conda-forge"
 	$(PYTEST) -m conda

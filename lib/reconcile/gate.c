@@ -62,9 +62,12 @@ enum tpu_status tpu_gate_open(const struct tpu_site *site, const struct tpu_job 
 	}
 	tpu_jobs_clear(&jobs);
 	status = n_notes ? tpu_jobs_annotate(gate->id, notes, n_notes, err) : TPU_OK;
-	if (status != TPU_OK || tpu_job_cancel(gate->id, err))
-		return err->code;
+	if (status != TPU_OK)
+		return status;
+	/* Slurm kills the prolog of a job that is cancelled. */
 	tpu_site_log(site, gate->id, "handed %s to %u slices of job %u", gate->hosts, n_notes,
 		     head.job_id);
+	if (tpu_job_cancel(gate->id, err))
+		return err->code;
 	return tpu_fail(err, TPU_NOT_FOUND, "job %u has handed its hosts over", gate->id);
 }

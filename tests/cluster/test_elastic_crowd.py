@@ -61,9 +61,11 @@ def test_all_finish_and_no_minimum_starts_in_part(sandbox):
             elif head not in started and holding:
                 # Slurm starts them one by one, so the rest may be about to.
                 kept = sum(
-                    state == "PENDING" and '"claim"' in record for state, *_, record in slices
+                    state == "PENDING" and '"hold"' in record for state, *_, record in slices
                 )
-                assert len(holding) + kept >= minimums[head], (head, slices)
+                assert len(holding) + kept >= minimums[head], (
+                    f"{slices}\n{sandbox.job(head).output}"
+                )
         if broken and re.match("drain|down", sandbox.node_states()[broken[0]]):
             sandbox.repair(broken.pop())
         return not sandbox.queue() and not broken

@@ -4,8 +4,10 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import shlex
 import signal
+import socket
 import stat
 import sys
 
@@ -14,19 +16,26 @@ import pytest
 from harness import wait_until
 from harness.elastic import EXAMPLES, leased_ports, members, submit_head, wait_for_slice
 
+# /held streams half of its reply, and the rest once the test says so.
 REPLICA = """
-import json, os, sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import json, os, pathlib, signal, sys, time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class Handler(BaseHTTPRequestHandler):
-    wbufsize = -1  # a reply is sent whole or not at all
-
     def do_GET(self):
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(json.dumps([int(os.environ["TPUSLICE_SLICE_ID"]), os.getpid()]).encode())
+        self.wfile.write(b"[%s, %d" % (os.environ["TPUSLICE_SLICE_ID"].encode(), os.getpid()))
+        while self.path == "/held" and not pathlib.Path("go-on").exists():
+            time.sleep(0.1)
+        self.wfile.write(b"]")
 
-HTTPServer((sys.argv[1], int(sys.argv[2])), Handler).serve_forever()
+    def log_message(self, *_):
+        pass
+
+signal.signal(signal.SIGUSR1, lambda *_: os._exit(0))
+ThreadingHTTPServer.request_queue_size = 64
+ThreadingHTTPServer((sys.argv[1], int(sys.argv[2])), Handler).serve_forever()
 """
 
 RUN_A_CELL = """
@@ -56,36 +65,100 @@ def request(port, path="/", method="GET"):
     return None
 
 
-def test_the_fleet_serves_while_a_failed_replica_is_replaced(sandbox):
+class Fleet:
+    def __init__(self, head, port):
+        self.head, self.port, self.pids = head, port, {}
+
+    def ask(self):
+        """Whether a whole reply came."""
+        with contextlib.suppress(TypeError, ValueError, http.client.HTTPException):
+            slice_id, pid = json.loads(request(self.port)[1])
+            self.pids[slice_id] = pid
+            return True
+        return False
+
+    def hold(self):
+        """A client that has half-closed, and the first half of its reply."""
+        client = socket.create_connection(("127.0.0.1", self.port), timeout=180)
+        client.sendall(b"GET /held HTTP/1.0\r\n\r\n")
+        client.shutdown(socket.SHUT_WR)
+        with client:
+            stream = client.makefile("rb")
+        begun = b""
+        while not re.search(rb"\[\d, ", begun):
+            byte = stream.read(1)
+            assert byte, begun
+            begun += byte
+        return stream, int(begun[-3:-2])
+
+    def lost_until_replaced(self, slice_id):
+        old_pid, answers = self.pids[slice_id], []
+        wait_until(
+            lambda: answers.extend(self.ask() for _ in range(20)) or self.pids[slice_id] != old_pid,
+            f"replica {slice_id} to be replaced",
+        )
+        return answers.count(False)
+
+
+@contextlib.contextmanager
+def fleet_of_two(sandbox, *router_options):
+    (sandbox.work / "go-on").unlink(missing_ok=True)
     with leased_ports(3) as (port, first_port, _):
         server = shlex.join([sys.executable, "-c", REPLICA, sandbox.node("tpu0000")["NodeAddr"]])
         worker = f"--worker=exec {server} $(({first_port} + TPUSLICE_SLICE_ID))"
         router = (EXAMPLES / "fleet.py", f"--port={port}", f"--first-port={first_port}")
-        options = ("--tpu-topology=2x2x1", "--tpu-slices=1-2", worker)
+        options = ("--tpu-topology=2x2x1", "--tpu-slices=1-2", "--restart=always", worker)
         ports = (f"--head-ports={port}", f"--slice-ports={first_port}-{first_port + 1}")
-        head = submit_head(sandbox, "elastic", *options, *ports, sys.executable, *router)
-        head.wait_for_output("serving on")
-        pids = {}
+        head = submit_head(
+            sandbox, "elastic", *options, *ports, sys.executable, *router, *router_options
+        )
+        fleet = Fleet(head.wait_for_output("serving on"), port)
+        wait_until(lambda: fleet.ask() and len(fleet.pids) == 2, "both replicas to answer")
+        yield fleet
+        sandbox.cancel_all()
 
-        def ask():
-            if answer := request(port):
-                slice_id, pid = json.loads(answer[1])
-                pids[slice_id] = pid
-            return answer
 
-        def is_replaced(slice_id, old_pid):
-            assert ask() or ask(), "only a request that the dying replica took may be lost"
-            return pids[slice_id] != old_pid
+@pytest.mark.parametrize("mode", ["tcp", "http"])
+def test_the_death_of_a_replica_costs_only_the_replies_that_it_had_begun(sandbox, mode):
+    with fleet_of_two(sandbox, f"--mode={mode}") as fleet:
+        clients = [fleet.hold() for _ in range(40)]
+        assert {slice_id for _, slice_id in clients} == {0, 1}
+        os.kill(fleet.pids[0], signal.SIGKILL)
+        wait_until(lambda: not os.path.exists(f"/proc/{fleet.pids[0]}"), "its death")
+        assert fleet.lost_until_replaced(0) == 0
+        (sandbox.work / "go-on").touch()
+        for stream, slice_id in clients:
+            with stream, contextlib.suppress(ConnectionResetError if slice_id == 0 else ()):
+                assert stream.read().endswith(b"]") == (slice_id == 1)
 
-        wait_until(lambda: ask() and len(pids) == 2, "both replicas to answer")
-        first, second = pids[0], pids[1]
-        os.kill(first, signal.SIGKILL)
-        wait_until(lambda: is_replaced(0, first), "the crashed replica to be replaced")
-        [host] = members(head)["slices"][1]["hosts"]
+
+def test_forty_half_closed_clients_get_whole_replies(sandbox):
+    with fleet_of_two(sandbox) as fleet:
+        clients = [fleet.hold()[0] for _ in range(40)]
+        # Other traffic must not end a stream that is idle.
+        assert all(fleet.ask() for _ in range(200))
+        (sandbox.work / "go-on").touch()
+        for stream in clients:
+            with stream:
+                assert stream.read().endswith(b"]")
+
+
+def test_a_replica_that_exits_with_0_or_freezes_or_breaks_is_replaced(sandbox):
+    with fleet_of_two(sandbox, "--probe-seconds=2", "--silent-seconds=4") as fleet:
+        os.kill(fleet.pids[0], signal.SIGUSR1)
+        wait_until(lambda: not os.path.exists(f"/proc/{fleet.pids[0]}"), "its exit")
+        assert fleet.lost_until_replaced(0) == 0
+
+        n_outs = fleet.head.output.count("fleet/slice1 is DOWN")
+        os.kill(fleet.pids[1], signal.SIGSTOP)
+        fleet.head.wait_for_output("fleet/slice1 is DOWN", n_outs + 1)
+        assert fleet.lost_until_replaced(1) == 0
+        assert "replica 1 does not answer" in fleet.head.output
+
+        [host] = members(fleet.head)["slices"][1]["hosts"]
         sandbox.fail(host)
-        wait_until(lambda: is_replaced(1, second), "the broken replica to be replaced")
-        assert wait_for_slice(head, 1, state="running", joins=2)["hosts"] != [host]
-        head.cancel()
+        assert fleet.lost_until_replaced(1) <= 1, "only the request that it was answering"
+        assert wait_for_slice(fleet.head, 1, state="running")["hosts"] != [host]
 
 
 @pytest.mark.conda

@@ -1,12 +1,16 @@
 """The training examples of docs/examples, on real JAX for CPU."""
 
+import contextlib
+import os
 import re
+import signal
+from pathlib import Path
 
 import pytest
 
 from harness import wait_until
 from harness.attempts import story
-from harness.elastic import EXAMPLES, example_steps, members, start_elastic_example
+from harness.elastic import EXAMPLES, example_steps, members, start_elastic_example, wait_for_slice
 
 pytestmark = pytest.mark.conda
 
@@ -27,6 +31,24 @@ READ_CHECKPOINT = """
 import json, sys, numpy
 saved = numpy.load(sys.argv[1])
 print(json.dumps([*saved["in"].ravel().tolist(), *saved["out"].tolist()]))
+"""
+
+# The model of pipeline.py, written plainly.
+PIPELINE_ON_ONE_DEVICE = """
+import json, jax, jax.numpy as jnp, pipeline
+
+def loss(weights, inputs):
+    rows = inputs
+    for up, down in zip(weights["up"], weights["down"]):
+        rows = rows + jnp.tanh(rows @ up) @ down
+    return jnp.mean((rows - jnp.sin(inputs)) ** 2)
+
+weights, losses = pipeline.initial_weights(4, 32), []
+for step in range(1, 11):
+    value, slopes = jax.value_and_grad(loss)(weights, pipeline.batch(step, 32))
+    weights = {name: weights[name] - pipeline.LEARNING_RATE * slopes[name] for name in weights}
+    losses.append(float(value))
+print(json.dumps(losses))
 """
 
 # The first attempt's data dries up at step 25, so that the fault comes at a known step.
@@ -189,6 +211,77 @@ def test_elastic_training_goes_on_without_a_killed_slice_and_takes_it_back(sandb
     assert list(numbers) == list(range(1, len(numbers) + 1)) and len(set(pids)) == 1
     expected = undisturbed(sandbox, jax, env, len(numbers))["losses"]
     assert list(losses) == pytest.approx(expected, rel=10 * ROUNDING)
+
+
+def test_a_model_is_split_over_a_pipeline_and_its_tensors(sandbox, jax, env):
+    program = (jax.python, EXAMPLES / "pipeline.py", "--stages=4", "--width=32", "--steps=10")
+    output = sandbox.output("srun", "--tpu-topology=2x2x4", *program, env=env)
+    assert re.findall(r"holds (\d+) of (\d+)", output) == [("8192", "32768")] * 4
+    expected = sandbox.json(jax.python, "-c", PIPELINE_ON_ONE_DEVICE, env=env)
+    assert expected[-1] < expected[0] / 2
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+    assert losses == pytest.approx(expected, rel=ROUNDING)
+
+
+def test_the_pathways_client_trains_on_whatever_devices_it_is_given(sandbox, jax, env):
+    (sandbox.work / "pathwaysutils.py").write_text("def initialize(): print('initialized')")
+    env["PYTHONPATH"] += f":{sandbox.work}"
+    output = sandbox.output(jax.python, EXAMPLES / "pathways_client.py", "--steps=5", env=env)
+    losses = [float(loss) for loss in re.findall(r"loss (\S+) on 2 devices", output)]
+    assert output.startswith("initialized")
+    assert losses == pytest.approx(undisturbed(sandbox, jax, env, 5)["losses"], rel=ROUNDING)
+
+
+def worker_of(sandbox, job_id):
+    """The second process of that slice."""
+    wanted = {f"SLURM_JOB_ID={job_id}", "SLURM_PROCID=1", f"SLURM_CONF={sandbox.env['SLURM_CONF']}"}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            variables = (process / "environ").read_text(errors="replace").split("\0")
+            if wanted <= set(variables) and b"elastic_worker" in (process / "cmdline").read_bytes():
+                return int(process.name)
+    raise AssertionError(f"job {job_id} has no worker")
+
+
+def test_elastic_training_survives_a_dead_host_a_frozen_slice_and_a_requeued_head(
+    sandbox, jax, env
+):
+    options = ("--tpu-topology=2x2x2", "--tpu-slices=1-2", "--tpu-watchdog=30")
+    head = start_elastic_example(sandbox, jax, *options, checkpoint="survivor.npz")
+
+    def wait_for_team(team):
+        n_before = len(example_steps(head.output))
+        wait_until(
+            lambda: team in [slices for _, _, slices, _ in example_steps(head.output)[n_before:]],
+            f"a step on the slices {team}",
+        )
+
+    wait_for_team([0, 1])
+    sandbox.kill(members(head)["slices"][0]["hosts"][1])
+    head.wait_for_output("slice 0 has step", head.output.count("slice 0 has step") + 1)
+    wait_for_team([0, 1])
+
+    sound, frozen = members(head)["slices"]
+    os.kill(worker_of(sandbox, frozen["job"]), signal.SIGSTOP)
+    wait_for_slice(head, 1, state="running", joins=frozen["joins"] + 1)
+    wait_for_team([0, 1])
+    assert story(sandbox.job(frozen["job"]))[0] == ("2x2x2", "hang")
+    assert members(head)["slices"][0] == sound
+
+    sandbox.run("scontrol", "requeue", head)
+    head.wait_for_output("ending after step")
+    wait_until(lambda: head.state == "PENDING", "the requeue")
+    sandbox.run("scontrol", "update", f"JobId={head}", "StartTime=now")
+    head.wait_for_output("starting after step", 2)
+    wait_for_team([0, 1])
+    head.cancel()
+    head.wait_for_output("ending after step", 2)
+
+    numbers, losses, _, pids = zip(*example_steps(head.output), strict=True)
+    assert list(numbers) == list(range(1, len(numbers) + 1)) and len(set(pids)) == 2
+    expected = undisturbed(sandbox, jax, env, len(numbers))
+    assert list(losses) == pytest.approx(expected["losses"], rel=10 * ROUNDING)
+    assert expected["weights"] == saved_weights(sandbox, jax, "survivor.npz")
 
 
 def test_elastic_training_ends_with_its_last_step(sandbox, jax):

@@ -36,6 +36,29 @@ assert jax.jit(lambda x: x * 3 + 1)(2) == 7
 print("hit" if "/jax/compilation_cache/cache_hits" in events else "miss")
 """
 
+KEYS = """
+import json, logging, re, jax, numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+
+jax.distributed.initialize()
+spread = NamedSharding(jax.sharding.Mesh(jax.devices(), "all"), PartitionSpec("all"))
+rows = jax.make_array_from_process_local_data(spread, np.ones(jax.local_device_count()))
+events, parts = [], {}
+
+class Parts(logging.Handler):
+    def emit(self, record):
+        parts.update(re.findall(r"hash of serialized (.*): (.*)", record.getMessage()))
+
+logger = logging.getLogger("jax._src.cache_key")
+logger.setLevel(logging.DEBUG)
+logger.addHandler(Parts())
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+jax.jit(lambda x: (x * 3).sum())(rows).block_until_ready()
+hit = "/jax/compilation_cache/cache_hits" in events
+assert "computation" in parts
+print(json.dumps({"process": jax.process_index(), "hit": hit, "parts": parts}))
+"""
+
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
@@ -66,3 +89,23 @@ def test_a_second_run_hits_the_compilation_cache(sandbox, jax):
     command = ("srun", "--tpu-topology=2x2x1", jax.python, "-c", COMPILATION)
     with sandbox.tpuslice_settings(f"CompilationCache={sandbox.work}"):
         assert [sandbox.output(*command, env=env) for _ in range(2)] == ["miss", "hit"]
+
+
+def test_after_a_restart_on_other_hosts_only_jax_s_own_key_causes_a_compilation(sandbox, jax):
+    env = {**jax.env, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+
+    def attempt(hosts):
+        command = ("srun", "--tpu-topology=2x2x2", f"--nodelist={hosts}", jax.python, "-c", KEYS)
+        lines = sandbox.output(*command, env=env).splitlines()
+        results = [json.loads(line) for line in lines if line.startswith("{")]
+        return sorted(results, key=lambda result: result["process"])
+
+    with sandbox.tpuslice_settings(f"CompilationCache={sandbox.work}/restart-%u"):
+        before, after = (attempt(",".join(sandbox.hosts[n : n + 2])) for n in (0, 2))
+    assert [result["parts"] for result in before] == [result["parts"] for result in after]
+    assert (before[0]["hit"], after[0]["hit"]) == (False, True)
+    # Only process 0 writes. Every other one hits unless JAX gives it a key of its own.
+    first, second = (result["parts"] for result in after)
+    differing = {name for name in first if first[name] != second[name]}
+    print(before, after)
+    assert differing <= {"accelerator_config"} and after[1]["hit"] == (not differing)

@@ -7,7 +7,7 @@
 #include "lib/client/snapshot/plan.h"
 #include "lib/policy/explain/explain.h"
 #include "tools/tpuslice/cli.h"
-#include "tools/tpuslice/elastic/why.h"
+#include "tools/tpuslice/why_head.h"
 
 struct answer {
 	struct tpu_snapshot snapshot;

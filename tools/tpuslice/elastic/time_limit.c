@@ -3,8 +3,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/base/clock.h"
 #include "lib/client/update.h"
 
+/* While the head's end stands. A site's filter may undo each update. */
+#define FOLLOW_MS 20000
 /* The time to save is at most this part of the limit. */
 #define SAVING_DIVISOR 4
 /* With less left than this part of that time, Slurm's own signal would come during the save. */
@@ -48,10 +51,14 @@ static uint32_t wanted_minutes(const struct tpu_time_limit *limit,
 		       : 0;
 }
 
-enum tpu_status tpu_time_limit_follow(const struct tpu_time_limit *limit,
+enum tpu_status tpu_time_limit_follow(struct tpu_time_limit *limit,
 				      const struct tpu_slice_order *order,
 				      const struct tpu_jobs *jobs, struct tpu_error *err)
 {
+	if (limit->followed_end == order->head->end_time && tpu_now_ms() < limit->due_ms)
+		return TPU_OK;
+	limit->followed_end = order->head->end_time;
+	limit->due_ms = tpu_now_ms() + FOLLOW_MS;
 	for (size_t i = 0; order->head->time_limit_minutes && i < jobs->count; i++) {
 		const struct tpu_job *job = &jobs->items[i];
 		uint32_t minutes = tpu_tether_word(job->comment, order->tether)

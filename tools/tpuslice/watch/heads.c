@@ -184,8 +184,7 @@ static bool may_be_saving(const struct tpu_watcher *watcher, struct tpu_watched_
 {
 	if (!watched->ended_ms)
 		watched->ended_ms = tpu_now_ms();
-	return head->completing && !watched->node_is_silent &&
-	       head->restart_count - watched->restart_count <= 1 &&
+	return head->completing && head->restart_count - watched->restart_count <= 1 &&
 	       tpu_now_ms() - watched->ended_ms < watcher->site.config->checkpoint_time_s * 1000LL;
 }
 

@@ -1,4 +1,4 @@
-#include "tools/tpuslice/elastic/why.h"
+#include "tools/tpuslice/why_head.h"
 
 #include <stdlib.h>
 #include <string.h>
