@@ -264,10 +264,12 @@ bool tpu_attempt_execute(job_record_t *job, struct tpu_job_record *record,
 
 void tpu_attempt_hand_over(job_record_t *job, const struct tpu_claim *claim)
 {
-	struct tpu_job_record record = *tpu_job_peek(job);
+	const struct tpu_job_record *stored = job && IS_JOB_PENDING(job) ? tpu_job_peek(job) : NULL;
+	struct tpu_job_record record;
 
-	if (record.history.count)
+	if (!stored || stored->history.count)
 		return;
+	record = *stored;
 	record.claim = *claim;
 	put_first(job, &record.recovery);
 	if (tpu_job_store(job, &record))

@@ -16,5 +16,6 @@ bool tpu_attempt_execute(job_record_t *job, struct tpu_job_record *record,
 /* Stores the record, and tells all who keep something derived from it. */
 void tpu_attempt_store(job_record_t *job, const struct tpu_job_record *record);
 
-/* Keeps hosts for a job that has never started, and puts it first until it does. */
+/* Keeps hosts for a job that has never started, and puts it first until it does. job may be NULL.
+ */
 void tpu_attempt_hand_over(job_record_t *job, const struct tpu_claim *claim);

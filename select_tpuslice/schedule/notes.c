@@ -1,6 +1,5 @@
 #include "select_tpuslice/schedule/notes.h"
 
-#include "select_tpuslice/attempt/executor.h"
 #include "select_tpuslice/state/allocations.h"
 #include "select_tpuslice/state/job.h"
 
@@ -23,10 +22,6 @@ void tpu_note_take(const struct tpu_note *note)
 
 	if (!record)
 		return;
-	if (note->handed.hosts) {
-		tpu_attempt_hand_over(job, &note->handed);
-		return;
-	}
 	if (note->reason ||
 	    (job->system_comment && tpu_starts_with(job->system_comment, TPU_REASON_START)))
 		tpu_job_comment(job, note->reason);

@@ -182,6 +182,14 @@ static bool narrow_to_owners_word(const job_record_t *job, struct tpu_patch *pat
 	       (word.cause == TPU_CAUSE_HANG && record && record->request.watchdog_s);
 }
 
+static void take_note(const struct tpu_note *note)
+{
+	if (note->handed.hosts)
+		tpu_attempt_hand_over(find_job_record(note->job_id), &note->handed);
+	else
+		tpu_note_take(note);
+}
+
 /* A patch or notes, from tpuslice's own programs. */
 static int take_message(char **text, job_record_t *job, uint32_t uid, char **message)
 {

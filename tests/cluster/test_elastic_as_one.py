@@ -181,7 +181,8 @@ def test_resize(sandbox, ordinary_user):
 def test_with_restart_always_a_slice_is_replaced_when_one_worker_exits_with_0(sandbox):
     worker = "--worker=[ $TPU_WORKER_ID = 1 ] && mkdir exited 2>/dev/null || exec sleep infinity"
     head = elastic(sandbox, "1", "--restart=always", worker, topology="2x2x2")
-    wait_for_slice(head, 0, state="running", joins=2)
+    job = sandbox.job(wait_for_slice(head, 0, state="running", joins=2)["job"])
+    assert "tpu-watchdog=0" in job.record["request"]
 
 
 @pytest.mark.parametrize("name", ["my%20data", "run%j", "a\\b", "a\\b%j 100%"])

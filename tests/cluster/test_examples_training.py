@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -186,33 +187,6 @@ def test_tensors_are_split_within_slices_and_data_across_them(sandbox, jax, env)
     assert losses == pytest.approx(undisturbed(sandbox, jax, env, 10)["losses"], rel=ROUNDING)
 
 
-def test_elastic_training_goes_on_without_a_killed_slice_and_takes_it_back(sandbox, jax, env):
-    sandbox.drain("tpu[0004-0015]")
-    head = start_elastic_example(sandbox, jax, "--tpu-topology=2x2x2", "--tpu-slices=1-2")
-
-    def wait_for_team(team):
-        def latest():
-            return [slices for _, _, slices, _ in example_steps(head.output[-10000:])[-1:]]
-
-        wait_until(lambda: latest() == [team], f"a step on the slices {team}")
-
-    wait_for_team([0, 1])
-    before = members(head)
-    sandbox.kill(before["slices"][0]["hosts"][1])
-    wait_for_team([1])
-    sandbox.resume("tpu[0004-0005]")
-    wait_for_team([0, 1])
-    after = members(head)
-    head.cancel()
-    assert after["head"] == before["head"]
-    assert [entry["joins"] for entry in after["slices"]] == [2, 1]
-
-    numbers, losses, _, pids = zip(*example_steps(head.output), strict=True)
-    assert list(numbers) == list(range(1, len(numbers) + 1)) and len(set(pids)) == 1
-    expected = undisturbed(sandbox, jax, env, len(numbers))["losses"]
-    assert list(losses) == pytest.approx(expected, rel=10 * ROUNDING)
-
-
 def test_a_model_is_split_over_a_pipeline_and_its_tensors(sandbox, jax, env):
     program = (jax.python, EXAMPLES / "pipeline.py", "--stages=4", "--width=32", "--steps=10")
     output = sandbox.output("srun", "--tpu-topology=2x2x4", *program, env=env)
@@ -246,6 +220,7 @@ def worker_of(sandbox, job_id):
 def test_elastic_training_survives_a_dead_host_a_frozen_slice_and_a_requeued_head(
     sandbox, jax, env
 ):
+    sandbox.drain("tpu[0004-0015]")
     options = ("--tpu-topology=2x2x2", "--tpu-slices=1-2", "--tpu-watchdog=30")
     head = start_elastic_example(sandbox, jax, *options, checkpoint="survivor.npz")
 
@@ -257,12 +232,20 @@ def test_elastic_training_survives_a_dead_host_a_frozen_slice_and_a_requeued_hea
         )
 
     wait_for_team([0, 1])
-    sandbox.kill(members(head)["slices"][0]["hosts"][1])
-    head.wait_for_output("slice 0 has step", head.output.count("slice 0 has step") + 1)
+    before = members(head)
+    sandbox.kill(before["slices"][0]["hosts"][1])
+    wait_for_team([1])
+    n_fetches = head.output.count("slice 0 has step")
+    sandbox.resume("tpu[0004-0015]")
+    head.wait_for_output("slice 0 has step", n_fetches + 1)
     wait_for_team([0, 1])
 
     sound, frozen = members(head)["slices"]
+    assert members(head)["head"] == before["head"] and (sound["joins"], frozen["joins"]) == (2, 1)
     os.kill(worker_of(sandbox, frozen["job"]), signal.SIGSTOP)
+    frozen_at = time.monotonic()
+    wait_for_team([0])
+    print(f"steps went on {time.monotonic() - frozen_at:.1f} s after the freeze")
     wait_for_slice(head, 1, state="running", joins=frozen["joins"] + 1)
     wait_for_team([0, 1])
     assert story(sandbox.job(frozen["job"]))[0] == ("2x2x2", "hang")

@@ -62,6 +62,9 @@ int tpu_command_elastic(int argc, char **argv)
 	options.limits.restarts_always = strcmp(restart, "always") == 0;
 	if (!options.limits.restarts_always && strcmp(restart, "on-failure") != 0)
 		return tpu_cli_usage_error(argv[0], "--restart is on-failure or always");
+	/* A server with no requests is silent, whatever the site's DefaultWatchdog. */
+	if (options.limits.restarts_always && !options.request.watchdog_s)
+		options.request.watchdog_s = TPU_NO_WATCHDOG;
 	if (tpu_fence_check_ports(options.head_ports, &err) ||
 	    tpu_fence_check_ports(options.slice_ports, &err))
 		return tpu_cli_fail(&err);

@@ -6,12 +6,13 @@
 
 #define DEFAULT_REJOIN_TIMEOUT_S 1800
 
-/* The other --tpu- options change a slice's shape, which must stay as the head knows it. */
+/* The other --tpu- options change a slice's shape, or restart it as the head does itself. */
 static const struct tpu_option tpu_options[] = {
 	{ "tpu-topology", "SHAPE", "chips of each slice, such as 4x4x4" },
 	{ "tpu-type", "TYPE", "TPU generation or accelerator type" },
 	{ "tpu-slices", "MIN-MAX", "start with MIN slices, and keep up to MAX (1)" },
 	{ "tpu-health", "HEALTH", "healthy, or degraded if rerouted links will do" },
+	{ "tpu-watchdog", "TIME", "replace a slice that is silent for that long" },
 	{ "tpu-framework", "NAME", "which environment the workers get" },
 };
 

@@ -137,6 +137,9 @@ static int run(struct tpu_elastic_options options, struct tpu_pathways *pathways
 	options.worker_port = ports[TPU_PATHWAYS_WORKER];
 	options.keeps_max = true;
 	options.request.framework = TPU_FRAMEWORK_PATHWAYS;
+	/* Sound workers may be silent, whatever the site's DefaultWatchdog. */
+	if (!options.request.watchdog_s)
+		options.request.watchdog_s = TPU_NO_WATCHDOG;
 	if (!options.head_options)
 		options.head_options = "--exclusive";
 	pathways->max_slices = options.limits.max_slices;
