@@ -201,7 +201,7 @@ static int take_message(char **text, job_record_t *job, uint32_t uid, char **mes
 	if (!is_admin && uid != job->user_id)
 		return ESLURM_ACCESS_DENIED;
 	if (is_admin)
-		status = tpu_notes_read(*text, tpu_note_take, &err);
+		status = tpu_notes_read(*text, take_note, &err);
 	/* The job only carried the notes, so Slurm need not go on to update it. */
 	if (status == TPU_OK)
 		return SLURM_NO_CHANGE_IN_DATA;

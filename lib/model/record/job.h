@@ -112,5 +112,5 @@ void tpu_job_record_clear(struct tpu_job_record *record);
 /* Whether an elastic head's gate has given it hosts, on which it has yet to start. */
 static inline bool tpu_job_record_is_handed(const struct tpu_job_record *record)
 {
-	return record->claim.hosts && !record->history.count;
+	return record->claim.hosts && record->recovery.own_priority && !record->history.count;
 }
