@@ -184,6 +184,7 @@ def test_setup_says_beforehand(files, line, said):
     ("line", "cure"),
     [
         ("SelectType=select/linear", "make that change first"),
+        ("PrologEpilogTimeout=45", "raise the one or lower the other"),
         ("PrEpPlugins=prep/mine", "add prep/script"),
         ("HealthCheckInterval=9\nHealthCheckProgram=nhc", "give its full path"),
     ],
@@ -229,4 +230,13 @@ def test_check_finds_a_setting_that_breaks_us(files, line, verdict, cure):
 
 def test_check_accepts_a_plugin_that_limits_no_node_count(files):
     files.include_by_hand(PLAIN.replace("SelectType=", "#"), "JobSubmitPlugins=pbs,tpuslice\n")
+    assert files.problems() == []
+
+
+def test_check_wants_each_pod_below_one_switch(files):
+    files.include_by_hand(PLAIN.replace("SelectType=", "#"), "TopologyPlugin=topology/tree\n")
+    leaves = "SwitchName=s0 Nodes=tpu[00-06]\nSwitchName=s1 Nodes=tpu[07-31],cpu0\n"
+    (files.dir / "topology.conf").write_text(leaves)
+    assert ["put all of pod p0 below one" in text for text in files.problems()] == [True]
+    (files.dir / "topology.conf").write_text(f"SwitchName=top Switches=s[0-1]\n{leaves}")
     assert files.problems() == []

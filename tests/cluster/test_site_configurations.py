@@ -116,6 +116,22 @@ def test_a_pattern_runs_every_script_in_slurms_order_up_to_a_failure(sandbox, si
     assert failed.returncode == 1 and (site / "ran").read_text().split() == ["20-second"]
 
 
+@pytest.mark.parametrize(
+    ("options", "recovers"),
+    [(["--tpu-fallback=auto"], True), (["--tpu-max-restarts=1"], True), ([], False)],
+    ids=["fallback", "restarts", "neither"],
+)
+def test_under_job_requeue_0_a_job_recovers_if_it_asked(sandbox, options, recovers):
+    script = "echo started; [ $SLURM_RESTART_COUNT ] || srun sleep infinity"
+    job = sandbox.sbatch("--tpu-topology=2x2x2", *options, script=script).wait_for_output("started")
+    sandbox.fail(job.hosts[1])
+    if recovers:
+        assert job.wait_for_output("started", 2).wait_completed()["Restarts"] == "1"
+    else:
+        assert job.wait_ended().state == "NODE_FAIL"
+        assert "under JobRequeue=0" in sandbox.output("tpuslice", "check", check=False)
+
+
 def test_check_warns_of_a_reservation_that_splits_a_cube(sandbox):
     def warnings(nodes):
         name = "ReservationName=lab"

@@ -3,7 +3,7 @@
 
 #include "lib/base/json.h"
 #include "lib/client/controller.h"
-#include "lib/model/config/slurm_conf.h"
+#include "tools/tpuslice/check/site.h"
 
 enum tpu_verdict {
 	TPU_VERDICT_OK,
@@ -41,6 +41,8 @@ void tpu_check_report(struct tpu_check *check, enum tpu_verdict verdict, const c
 		if (!(check)->n_of_subject)                                                        \
 			tpu_check_report((check), TPU_VERDICT_OK, __VA_ARGS__);                    \
 	} while (0)
+
+void tpu_check_report_advice(struct tpu_check *check, const struct tpu_site_advice *advice);
 
 /* Hosts that have one problem, gathered to be reported in one line. Starts as { 0 }. */
 struct tpu_check_hosts {

@@ -18,49 +18,19 @@
 #include "tools/tpuslice/check/check.h"
 #include "tools/tpuslice/check/plugin_version.h"
 
-#define SRUN_WAIT_IS_BOUNDED (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0))
-
 static const char *setting(const struct tpu_check *check, const char *key)
 {
 	return tpu_slurm_conf_get(&check->slurm_conf, key, "");
 }
 
-static uint32_t number(const struct tpu_check *check, const char *key, uint32_t fallback)
-{
-	uint64_t value;
-
-	return tpu_parse_number(setting(check, key), UINT32_MAX, &value) ? (uint32_t)value
-									 : fallback;
-}
-
-static void check_timeout(struct tpu_check *check, const char *own_key, const char *needed_key,
-			  uint32_t needed_s)
-{
-	const char *key = *setting(check, own_key) ? own_key : "PrologEpilogTimeout";
-	uint32_t limit_s = number(check, key, UINT32_MAX);
-
-	if (limit_s <= needed_s)
-		report_error(check,
-			     "%s=%u kills a script that %s allows %u s; raise the one or lower the "
-			     "other",
-			     key, limit_s, needed_key, needed_s);
-}
-
 void tpu_check_timeouts(struct tpu_check *check)
 {
-	uint32_t form_s = check->config->form_timeout_s;
-	uint32_t srun_wait_s =
-		5 * (number(check, "SuspendTimeout", 30) + number(check, "ResumeTimeout", 60));
+	struct tpu_site_advice advice =
+		tpu_site_advise_on_timeouts(&check->slurm_conf, check->config);
 
-	check_timeout(check, "PrologTimeout", "FormTimeout", form_s);
-	check_timeout(check, "EpilogTimeout", "DeformTimeout", check->config->deform_timeout_s);
-	if (SRUN_WAIT_IS_BOUNDED && srun_wait_s < form_s)
-		tpu_check_report(
-			check, TPU_VERDICT_WARNING,
-			"srun gives up after %u s, but FormTimeout is %u; it waits 5 times "
-			"SuspendTimeout plus ResumeTimeout, so raise ResumeTimeout",
-			srun_wait_s, form_s);
-	tpu_check_pass(check, "Slurm allows the %u s that forming may take", form_s);
+	tpu_check_report_advice(check, &advice);
+	tpu_check_pass(check, "Slurm allows the %u s that forming may take",
+		       check->config->form_timeout_s);
 }
 
 struct tpu_name tpu_check_version_name(uint32_t version)

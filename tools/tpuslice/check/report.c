@@ -31,6 +31,14 @@ void tpu_check_report(struct tpu_check *check, enum tpu_verdict verdict, const c
 	tpu_json_set_string(finding, "message", message);
 }
 
+void tpu_check_report_advice(struct tpu_check *check, const struct tpu_site_advice *advice)
+{
+	for (size_t i = 0; i < advice->count; i++)
+		tpu_check_report(check,
+				 advice->items[i].breaks ? TPU_VERDICT_ERROR : TPU_VERDICT_WARNING,
+				 "%s", advice->items[i].text);
+}
+
 void tpu_check_add_host(struct tpu_check *check, struct tpu_check_hosts *hosts, const char *name)
 {
 	if (!hosts->names)

@@ -6,7 +6,9 @@
 #include <strings.h>
 
 #include "lib/model/inventory/hostlist.h"
+#include "tools/tpuslice/check/switches.h"
 
+#define SRUN_WAIT_IS_BOUNDED (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0))
 #define HAS_DEFAULT_PARAMETERS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0))
 
 static const char *setting(const struct tpu_slurm_conf *conf, const char *key)
@@ -159,6 +161,9 @@ struct tpu_site_advice tpu_site_advise(const struct tpu_slurm_conf *conf,
 {
 	const char *parameters = setting(conf, "SelectTypeParameters");
 	const char *prep = tpu_slurm_conf_get(conf, "PrEpPlugins", "script");
+	const struct tpu_pod *split = tpu_slurm_list_has(setting(conf, "TopologyPlugin"), "tree")
+					      ? tpu_switches_find_split_pod(conf, inventory)
+					      : NULL;
 	struct tpu_site_advice advice = { 0 };
 
 	if (*parameters ? !consumes_cpus(parameters) : !HAS_DEFAULT_PARAMETERS)
@@ -175,6 +180,49 @@ struct tpu_site_advice tpu_site_advise(const struct tpu_slurm_conf *conf,
 		       "under JobRequeue=0 a TPU job does not recover from a fault, and ends as "
 		       "NODE_FAIL, unless it gives --requeue, --tpu-fallback or "
 		       "--tpu-max-restarts");
+	if (split)
+		advise(&advice, false,
+		       "under topology/tree Slurm refuses a slice whose hosts are not below one "
+		       "switch; put all of pod %s below one in topology.conf",
+		       split->name);
 	advise_on_chips(&advice, conf, inventory);
+	return advice;
+}
+
+static uint32_t number(const struct tpu_slurm_conf *conf, const char *key, uint32_t fallback)
+{
+	uint64_t value;
+
+	return tpu_parse_number(setting(conf, key), UINT32_MAX, &value) ? (uint32_t)value
+									: fallback;
+}
+
+static void advise_on_timeout(struct tpu_site_advice *advice, const struct tpu_slurm_conf *conf,
+			      const char *own_key, const char *needed_key, uint32_t needed_s)
+{
+	const char *key = *setting(conf, own_key) ? own_key : "PrologEpilogTimeout";
+	uint32_t limit_s = number(conf, key, UINT32_MAX);
+
+	if (limit_s <= needed_s)
+		advise(advice, true,
+		       "%s=%u kills a script that %s allows %u s; raise the one or lower the other",
+		       key, limit_s, needed_key, needed_s);
+}
+
+struct tpu_site_advice tpu_site_advise_on_timeouts(const struct tpu_slurm_conf *conf,
+						   const struct tpu_config *config)
+{
+	uint32_t srun_wait_s =
+		5 * (number(conf, "SuspendTimeout", 30) + number(conf, "ResumeTimeout", 60));
+	struct tpu_site_advice advice = { 0 };
+
+	advise_on_timeout(&advice, conf, "PrologTimeout", "FormTimeout", config->form_timeout_s);
+	advise_on_timeout(&advice, conf, "EpilogTimeout", "DeformTimeout",
+			  config->deform_timeout_s);
+	if (SRUN_WAIT_IS_BOUNDED && srun_wait_s < config->form_timeout_s)
+		advise(&advice, false,
+		       "srun gives up after %u s, but FormTimeout is %u; it waits 5 times "
+		       "SuspendTimeout plus ResumeTimeout, so raise ResumeTimeout",
+		       srun_wait_s, config->form_timeout_s);
 	return advice;
 }

@@ -1,8 +1,8 @@
 /* What a site's slurm.conf means for tpuslice. Both check and setup say it. */
 #pragma once
 
+#include "lib/model/config/config.h"
 #include "lib/model/config/slurm_conf.h"
-#include "lib/model/inventory/inventory.h"
 
 #define TPU_FRAGMENT_NAME "tpuslice.slurm.conf"
 #define TPU_LONG_SELECT_NAME "select/tpuslice_cons_tres"
@@ -21,6 +21,9 @@ struct tpu_site_advice {
 /* Of the settings that tpuslice does not touch. */
 struct tpu_site_advice tpu_site_advise(const struct tpu_slurm_conf *conf,
 				       const struct tpu_inventory *inventory);
+
+struct tpu_site_advice tpu_site_advise_on_timeouts(const struct tpu_slurm_conf *conf,
+						   const struct tpu_config *config);
 
 /* What makes Slurm look for "cons_tres" in SelectType, in words; NULL if nothing does. */
 const char *tpu_site_needs_long_name(const struct tpu_slurm_conf *conf);

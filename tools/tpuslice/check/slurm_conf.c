@@ -184,10 +184,7 @@ void tpu_check_slurm_conf(struct tpu_check *check)
 		check_script(check, &tpu_slurm_scripts[i]);
 	check_health_interval(check);
 	check_configless(check);
-	for (size_t i = 0; i < advice.count; i++)
-		tpu_check_report(check,
-				 advice.items[i].breaks ? TPU_VERDICT_ERROR : TPU_VERDICT_WARNING,
-				 "%s", advice.items[i].text);
+	tpu_check_report_advice(check, &advice);
 	tpu_check_pass(check, "%s has every line", check->slurm_conf.path);
 	name_chained_scripts(check);
 }

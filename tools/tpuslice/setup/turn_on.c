@@ -206,9 +206,19 @@ static struct tpu_text *copy_config(struct tpu_setup_plan *plan)
 	return &config->appended;
 }
 
+static void heed(struct tpu_setup_plan *plan, struct tpu_site_advice advice)
+{
+	for (size_t i = 0; i < advice.count; i++) {
+		if (advice.items[i].breaks)
+			tpu_setup_refuse(plan, "%s", advice.items[i].text);
+		else
+			tpu_setup_note(plan, "In slurm.conf: %s.", advice.items[i].text);
+	}
+}
+
 void tpu_setup_turn_on(struct tpu_setup_plan *plan)
 {
-	struct tpu_site_advice advice = tpu_site_advise(&plan->conf, &plan->config->inventory);
+
 	const struct tpu_slurm_setting *interval = tpu_setup_theirs(plan, "HealthCheckInterval");
 	struct tpu_text *config = copy_config(plan);
 	struct tpu_setup_file *included = tpu_setup_fragment(plan);
@@ -244,10 +254,6 @@ void tpu_setup_turn_on(struct tpu_setup_plan *plan)
 			plan, "AllowPlainJobs=yes lets the jobs that now wait for TPU hosts start. "
 			      "Remove it from " TPU_CONFIG_NAME " once they have.");
 	}
-	for (size_t i = 0; i < advice.count; i++) {
-		if (advice.items[i].breaks)
-			tpu_setup_refuse(plan, "%s", advice.items[i].text);
-		else
-			tpu_setup_note(plan, "In slurm.conf: %s.", advice.items[i].text);
-	}
+	heed(plan, tpu_site_advise(&plan->conf, &plan->config->inventory));
+	heed(plan, tpu_site_advise_on_timeouts(&plan->conf, plan->config));
 }
