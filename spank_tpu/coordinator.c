@@ -6,7 +6,9 @@
 #include "lib/base/random.h"
 #include "lib/client/node.h"
 #include "lib/client/step.h"
+#include "lib/model/inventory/hostlist.h"
 #include "spank_tpu/handover.h"
+#include "spank_tpu/part.h"
 
 /* JAX's own range, which lies above Linux's ephemeral ports. */
 #define FIRST_PORT 61440
@@ -50,6 +52,22 @@ static enum tpu_status announce_first_host(uint32_t job_id, uint32_t step_id, ui
 	return status;
 }
 
+/* Steps that join agree on worker 0, and on the port before that of the job's first step. */
+static void announce_first_worker(const struct tpu_job *job)
+{
+	struct tpu_names hosts;
+
+	if (tpu_hostlist_expand(job->record.grant.slices[0].hosts, job->n_hosts, &hosts, NULL) ==
+		    TPU_OK &&
+	    hosts.count) {
+		char *address = tpu_node_address(hosts.items[0]);
+
+		announce(address, choose_port(job, N_PORTS - 1));
+		free(address);
+	}
+	tpu_names_clear(&hosts);
+}
+
 void tpu_coordinator_choose(spank_t spank, const struct tpu_job *job)
 {
 	uint32_t n_hosts = 0;
@@ -61,7 +79,9 @@ void tpu_coordinator_choose(spank_t spank, const struct tpu_job *job)
 	    spank_get_item(spank, S_JOB_NNODES, &n_hosts))
 		return;
 	port = choose_port(job, step_id);
-	if (n_hosts == 1)
+	if (n_hosts == 1 && job->n_hosts > 1 && tpu_part_is_joining())
+		announce_first_worker(job);
+	else if (n_hosts == 1)
 		announce("127.0.0.1", port);
 	else if (announce_first_host(job->id, step_id, port, &err))
 		slurm_info("tpuslice: JAX must find its coordinator by itself: %s", err.text);

@@ -11,11 +11,12 @@
 #include "spank_tpu/handover.h"
 #include "spank_tpu/node_count.h"
 #include "spank_tpu/options.h"
+#include "spank_tpu/part.h"
 
 /* Slurm lets a new job inherit these, and its steps would be laid out for the old job's slice. */
 static const char *const layout_variables[] = {
-	"SLURM_NTASKS",        "SLURM_NPROCS",   "SLURM_NTASKS_PER_NODE",
-	"SLURM_STEP_NODELIST", TPU_LED_VARIABLE, NULL,
+	"SLURM_NTASKS",   "SLURM_NPROCS",  "SLURM_NTASKS_PER_NODE", "SLURM_STEP_NODELIST",
+	TPU_LED_VARIABLE, "SLURM_OVERLAP", TPU_JOIN_VARIABLE,       NULL,
 };
 
 /* Returning a failure to Slurm would add two lines of its own. */
@@ -56,6 +57,7 @@ void tpu_submit_begin(void)
 	tpu_handover_begin(in_tpu_job);
 	tpu_ledger_take_back();
 	unsetenv("SLURM_SPANK_" TPU_REQUEST_VARIABLE);
+	unsetenv("SLURM_SPANK_" TPU_IGNORE_COUNTS_VARIABLE);
 	if (in_tpu_job)
 		unset_all(tpu_job_variables);
 	if (in_tpu_job && !is_srun())
@@ -71,6 +73,17 @@ static void pass_to_controller(spank_t spank, const struct tpu_request *request)
 	if (text.length && spank_job_control_setenv(spank, TPU_REQUEST_VARIABLE, text.data, 1))
 		end_command("cannot pass the request on to slurmctld");
 	tpu_text_clear(&text);
+}
+
+static void pass_on_ignoring_of_counts(spank_t spank)
+{
+	const char *text = getenv(TPU_IGNORE_COUNTS_VARIABLE);
+	bool ignores = false;
+
+	if (text && *text && !tpu_parse_bool(text, &ignores))
+		end_command(TPU_IGNORE_COUNTS_VARIABLE " is neither yes nor no");
+	if (ignores)
+		spank_job_control_setenv(spank, TPU_IGNORE_COUNTS_VARIABLE, "1", 1);
 }
 
 void tpu_submit_component(spank_t spank)
@@ -91,6 +104,10 @@ void tpu_submit_component(spank_t spank)
 		 tpu_node_count_supply(component, &request, shape, &err))
 		end_command(err.text);
 	pass_to_controller(spank, &request);
+	if (is_sbatch())
+		pass_on_ignoring_of_counts(spank);
+	if (is_srun() && tpu_part_send_choice(&err))
+		end_command(err.text);
 	if (is_sbatch() && tpu_sbatch_prepare(spank, shape, &err))
 		end_command(err.text);
 	if (is_srun() && !component)

@@ -3,11 +3,13 @@
 #include <slurm/slurm.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "lib/policy/taskenv/taskenv.h"
 #include "spank_tpu/handover.h"
+#include "spank_tpu/part.h"
 #include "spank_tpu/site.h"
 #include "spank_tpu/watchdog.h"
 
@@ -19,6 +21,7 @@ struct task {
 	uint32_t rank;
 	bool is_script; /* a batch script or salloc's shell, not one of a step's tasks */
 	struct tpu_task place;
+	struct tpu_part part;
 	struct tpu_job_record record;
 	struct tpu_position position;
 	struct tpu_variables variables;
@@ -139,6 +142,19 @@ static void export(spank_t spank, const struct tpu_variables *variables)
 	tpu_text_clear(&ledger);
 }
 
+/* sbatch has written a count of 1 into the environment, though slurmctld let it give way. */
+static void drop_stale_task_count(struct task *task)
+{
+	const struct tpu_grant *grant = &task->record.grant;
+
+	if (task->is_script && !task->part.is_shell &&
+	    grant->n_slices * tpu_shape_hosts(grant->shape, task->record.chips_per_host) > 1 &&
+	    strcmp(variable_or_empty(task->spank, "SLURM_NTASKS"), "1") == 0) {
+		tpu_variables_remove(&task->variables, "SLURM_NTASKS");
+		tpu_variables_remove(&task->variables, "SLURM_NPROCS");
+	}
+}
+
 /* A job that srun started, or a component without the script, has only its steps to lead. */
 static bool leads_watchdog(const struct task *task)
 {
@@ -150,6 +166,9 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_handover_record(task->spank, &task->record, err);
 
+	if (!status)
+		tpu_part_settle(task->spank, &task->record, task->is_script, &task->place,
+				&task->part);
 	if (!status)
 		status = tpu_position_find(&task->record, &task->place, &task->position, err);
 	if (!status)
@@ -176,6 +195,8 @@ static enum tpu_status prepare(struct task *task, struct tpu_error *err)
 	    task->record.request.framework != TPU_FRAMEWORK_NONE)
 		warn_of_setup(task);
 	announce_restart(task);
+	tpu_part_finish(task->spank, &task->part, &task->record, &task->position, &task->variables);
+	drop_stale_task_count(task);
 	if (tpu_watchdog_prepare(task->spank, &task->record, &task->place, leads_watchdog(task),
 				 &task->variables, err))
 		tell("warning", err->text);
@@ -231,5 +252,6 @@ void tpu_task_prepare(spank_t spank)
 		drop_other_components(spank);
 	tpu_variables_clear(&task.variables);
 	tpu_position_clear(&task.position);
+	tpu_part_clear(&task.part);
 	tpu_job_record_clear(&task.record);
 }

@@ -59,12 +59,19 @@ build/tools/promtool:
 
 test-cluster: test-programs build/tools/promtool
 	@echo "==> Cluster tests"
-	$(PYTEST) -m 'not conda and not packages and not installed'
+	$(PYTEST) -m 'not conda and not launchers and not packages and not installed'
 
 test-conda: test-programs $(filter build/%,$(CONDA_TEST)/.installed $(dir $(CONDA_TEST))containers/.installed)
 	@$(SETUP) test gke notebook
 	@echo "==> Cluster tests that need conda-forge"
 	$(PYTEST) -m conda
+
+# In a network with only loopback: some launchers listen on every address that there is.
+.PHONY: test-launchers
+test-launchers: test-programs build/conda/launchers/.installed
+	@$(SETUP) test launchers
+	unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
+		sh -c 'ip link set lo up && exec env "$$@"' sh $(PYTEST) -m launchers
 
 test-packages: slurm-source
 	@$(SETUP) test deb lintian rpm
@@ -126,7 +133,7 @@ C_FILES = $(call files,-name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE -m1 '^.!/(bin/|usr/bin/env )(ba)?sh$$' --exclude='*.md' \
 	--exclude='*.py' --exclude='*.[ch]' $(SOURCE_DIRS))
 TYPED_PYTHON = tools/sandbox/tpuslice_sandbox tests/cluster/harness tests/cluster/chaos \
-	etc/fabric-program.py $(wildcard docs/examples/*.py tests/bench/*.py tests/upgrade/*.py)
+	etc/fabric-program.py $(wildcard docs/examples/*.py docs/examples/*/*.py tests/bench/*.py tests/upgrade/*.py)
 RUFF ?= $(CONDA_LINT)/bin/ruff
 NEEDS_RUFF = $(if $(filter build/%,$(RUFF)),$(CONDA_LINT)/.installed)
 

@@ -57,6 +57,21 @@ static struct tpu_counts given_counts(const job_desc_msg_t *submission)
 	return counts;
 }
 
+/* Launchers write --nodes=1 or -n 1 whatever the job. Tasks on that one node are for each host. */
+static bool counts_one(struct tpu_counts counts)
+{
+	return counts.max_nodes == 1 || (!counts.max_nodes && counts.n_tasks == 1);
+}
+
+static void drop_counts_of_one(job_desc_msg_t *submission, struct tpu_counts *counts)
+{
+	if (!counts_one(*counts))
+		return;
+	if (counts->n_tasks > 1 && !counts->tasks_per_node && counts->n_tasks < NO_VAL16)
+		counts->tasks_per_node = submission->ntasks_per_node = counts->n_tasks;
+	counts->min_nodes = counts->max_nodes = counts->n_tasks = 0;
+}
+
 static uint32_t min_hosts(const struct tpu_job_record *record)
 {
 	return record->target.min_slices *
@@ -147,6 +162,9 @@ static enum tpu_status submit(job_desc_msg_t *submission, struct tpu_error *err)
 	status = read_request(submission, &request, &has_request, err);
 	if (status != TPU_OK)
 		return status;
+	if (has_request && submission->script &&
+	    passed_text(submission, TPU_IGNORE_COUNTS_VARIABLE "="))
+		drop_counts_of_one(submission, &counts);
 	if (has_request)
 		route_to_tpus(submission, &scope);
 	else if (!counts.min_nodes || tpu_partitions_kind(&scope) != TPU_PARTITIONS_OF_TPUS)
@@ -164,6 +182,12 @@ static enum tpu_status submit(job_desc_msg_t *submission, struct tpu_error *err)
 	status = settle_restarts(submission, &request, err);
 	if (status == TPU_OK)
 		status = tpu_admit_job(&scope, &request, counts, &record, err);
+	if (status == TPU_BAD_INPUT && submission->script && counts_one(counts) &&
+	    strstr(err->text, "; drop --n"))
+		return tpu_fail(err, status,
+				"%s (for a launcher that cannot, set " TPU_IGNORE_COUNTS_VARIABLE
+				"=yes)",
+				err->text);
 	if (status != TPU_OK)
 		return status;
 	/* Unaided by spank_tpu, srun has fixed its task count for one node, and would run short. */

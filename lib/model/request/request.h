@@ -14,6 +14,9 @@
 
 /* The job-control variable that carries the text form from spank_tpu to job_submit/tpuslice. */
 #define TPU_REQUEST_VARIABLE "TPUSLICE_REQUEST"
+/* The user's, for sbatch, which passes it on likewise: a count of one node gives way to the shape.
+ */
+#define TPU_IGNORE_COUNTS_VARIABLE "TPUSLICE_IGNORE_COUNTS"
 
 /* In each of these, 0 means that the user said nothing. */
 enum tpu_fallback_mode {

@@ -79,9 +79,9 @@ void tpu_ledger_add(struct tpu_text *ledger, const char *name, const char *value
 			(uint32_t)tpu_hash(value));
 }
 
-void tpu_ledger_take_back(void)
+static void take_back(const char *variable)
 {
-	const char *ledger = getenv(TPU_LEDGER_VARIABLE);
+	const char *ledger = getenv(variable);
 	char *entries = NULL;
 
 	if (ledger && tpu_starts_with(ledger, LEDGER_VERSION))
@@ -95,5 +95,12 @@ void tpu_ledger_take_back(void)
 			unsetenv(name);
 	}
 	free(entries);
-	unsetenv(TPU_LEDGER_VARIABLE);
+	unsetenv(variable);
+}
+
+void tpu_ledger_take_back(void)
+{
+	take_back(TPU_LEDGER_VARIABLE);
+	/* As a task has it that has run since before an upgrade. */
+	take_back("SLURM_" TPU_LEDGER_VARIABLE);
 }

@@ -9,12 +9,13 @@
 
 #include "lib/base/text.h"
 
-#define TPU_LEDGER_VARIABLE "SLURM_TPUSLICE_SET"
+/* Launchers drop all that starts with SLURM_ before they submit. */
+#define TPU_LEDGER_VARIABLE "TPUSLICE_SET"
 
 /* Linux and Slurm both refuse a NAME=value of this size, terminator included. */
 #define TPU_VARIABLE_MAX 131072
 
-#define TPU_MAX_VARIABLES 64
+#define TPU_MAX_VARIABLES 72
 
 struct tpu_variable {
 	const char *name; /* static */

@@ -1,0 +1,105 @@
+"""The recipes of docs/launchers.md, with the real packages."""
+
+import re
+import socket
+
+import pytest
+
+from harness import wait_until
+from harness.paths import CHECKOUT
+
+pytestmark = pytest.mark.launchers
+
+RECIPES = CHECKOUT / "docs/examples/launchers"
+PROGRAMS = CHECKOUT / "build/conda/launchers/bin"
+PYTHON = PROGRAMS / "python"
+BOTH_WORKERS = ["worker 0 of a 2x2x2", "worker 1 of a 2x2x2"]
+PATIENCE_S = 300
+
+# The chip's error reaches the program before the fabric shows it.
+FAULTY_DRIVER = """
+import os, pathlib, with_submitit
+
+def train():
+    if not os.environ.get("SLURM_RESTART_COUNT"):
+        pathlib.Path("broken").write_text(os.environ["SLURM_JOB_ID"])
+        raise RuntimeError("the chip has halted")
+    return "second attempt"
+
+print(with_submitit.run(train, "2x2x2"))
+"""
+
+
+@pytest.fixture(scope="module")
+def sandbox(make_sandbox):
+    # Ray and Dask have no setting that keeps every one of their ports on loopback.
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en"))] == [], (
+        "run these with `make test-launchers`, which gives them a network of their own"
+    )
+    return make_sandbox(tpuslice_conf=["FaultGrace=30", "Probation=0"])
+
+
+@pytest.fixture
+def env(sandbox):
+    return {"PATH": f"{PROGRAMS}:{sandbox.env['PATH']}", "PYTHONPATH": str(RECIPES)}
+
+
+def test_submitit_runs_a_function_on_a_slice(sandbox, env):
+    result = sandbox.output(PYTHON, RECIPES / "with_submitit.py", "2x2x2", env=env)
+    assert result == "worker 0 of a 2x2x2"
+
+
+def test_submitit_returns_the_result_of_the_attempt_after_a_fault(sandbox, env):
+    driver = sandbox.start(PYTHON, "-c", FAULTY_DRIVER, env=env)
+    mark = sandbox.work / "broken"
+    job = sandbox.job(wait_until(lambda: mark.exists() and mark.read_text(), "the first attempt"))
+    [host, _] = sandbox.expand(job.record["grant"]["slices"][0]["hosts"])
+    wait_until(lambda: list(sandbox.work.glob(f"logs/{job}_0_result.pkl")), "its error")
+    sandbox.fail(host)
+    stdout, stderr = driver.communicate(timeout=PATIENCE_S)
+    assert (stdout.strip(), driver.returncode) == ("second attempt", 0), stderr
+
+
+def test_dask_gets_a_slice_for_each_worker(sandbox, env):
+    command = (PYTHON, RECIPES / "with_dask.py", "127.0.0.1")
+    lines = sandbox.output(*command, env=env, timeout=PATIENCE_S).splitlines()
+    assert len(set(lines)) == 2
+    assert all(line.endswith(" is a 2x2x1") for line in lines)
+
+
+def test_rays_nodes_form_one_slice(sandbox, env, tmp_path_factory):
+    home = tmp_path_factory.mktemp("ray")
+    # Without this file Ray asks metadata servers for its cloud, even with its statistics off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    env |= {
+        "HOME": str(home),
+        "RAY_TMPDIR": str(sandbox.work),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # its own address is loopback, with no search
+        "RAY_CPUS": "1",
+        "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(100 << 20),
+    }
+    command = (RECIPES / "ray.sbatch", PYTHON, RECIPES / "with_ray.py")
+    job = sandbox.job(
+        sandbox.output("sbatch", "--parsable", "--tpu-topology=2x2x2", *command, env=env)
+    )
+    job.wait_for("COMPLETED", "FAILED", seconds=PATIENCE_S)
+    assert re.findall(r"^worker .*", job.wait_completed().output, re.M) == BOTH_WORKERS
+
+
+def test_lightning_goes_on_from_its_checkpoint_after_a_fault(sandbox, env):
+    env |= {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "PYTHONUNBUFFERED": "1"}
+    script = f"srun --tpu-framework=torch-xla python {RECIPES}/with_lightning.py 1000000"
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script=script, env=env)
+    checkpoint = sandbox.work / f"checkpoints-{job}/last.ckpt"
+    wait_until(checkpoint.exists, "a checkpoint", PATIENCE_S)
+    sandbox.fail(job.hosts[1])
+    wait_until(lambda: job.output.count("processes start") == 2, "the restart", PATIENCE_S)
+    first, second = re.findall(r"2 processes start at epoch (\d+)", job.output)
+    assert int(first) == 0 < int(second)
+
+
+def test_snakemake_runs_a_rule_on_a_slice(sandbox):
+    [command] = re.findall(r"^# (snakemake .*)", (RECIPES / "Snakefile").read_text())
+    env = {"HOME": str(sandbox.work)}
+    sandbox.run("sh", "-c", f"{command} -s {RECIPES}/Snakefile", env=env, timeout=PATIENCE_S)
+    assert sorted((sandbox.work / "trained.txt").read_text().splitlines()) == BOTH_WORKERS
