@@ -67,11 +67,13 @@ test-conda: test-programs $(filter build/%,$(CONDA_TEST)/.installed $(dir $(COND
 	$(PYTEST) -m conda
 
 # In a network with only loopback: some launchers listen on every address that there is.
+# getaddrinfo finds nothing there without a second address.
 .PHONY: test-launchers
 test-launchers: test-programs build/conda/launchers/.installed
 	@$(SETUP) test launchers
 	unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
-		sh -c 'ip link set lo up && exec env "$$@"' sh $(PYTEST) -m launchers
+		sh -c 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec env "$$@"' \
+		sh $(PYTEST) -m launchers
 
 test-packages: slurm-source
 	@$(SETUP) test deb lintian rpm

@@ -29,6 +29,27 @@ enum tpu_status tpu_slurm_init(struct tpu_error *err)
 	return TPU_OK;
 }
 
+static uint32_t parameter(const slurm_conf_t *conf, const char *key, uint32_t otherwise)
+{
+	const char *found = conf->sched_params ? strcasestr(conf->sched_params, key) : NULL;
+	long value = found ? strtol(found + strlen(key), NULL, 10) : 0;
+
+	return value > 0 && value <= INT32_MAX / 60 ? (uint32_t)value : otherwise;
+}
+
+static struct tpu_backfill backfill_of(const slurm_conf_t *conf)
+{
+	return (struct tpu_backfill){
+		.is_on = conf->schedtype && strstr(conf->schedtype, "backfill") &&
+			 !(conf->sched_params && strcasestr(conf->sched_params, "bf_interval=-1")),
+		.interval_s = parameter(conf, "bf_interval=", 30),
+		.resolution_s = parameter(conf, "bf_resolution=", 60),
+		.window_s = parameter(conf, "bf_window=", 1440) * 60,
+		.max_jobs = parameter(conf, "bf_max_job_test=", 500),
+		.max_array_tasks = parameter(conf, "bf_max_job_array_resv=", 20),
+	};
+}
+
 enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tpu_error *err)
 {
 	enum tpu_status status = tpu_slurm_init(err);
@@ -55,6 +76,8 @@ enum tpu_status tpu_controller_load(struct tpu_controller *controller, struct tp
 		.hides_jobs = conf->private_data & PRIVATE_DATA_JOBS,
 		.hides_nodes = conf->private_data & PRIVATE_DATA_NODES,
 		.tracks_by_group = conf->proctrack_type && strstr(conf->proctrack_type, "pgid"),
+		.hides_reservations = conf->private_data & PRIVATE_DATA_RESERVATIONS,
+		.backfill = backfill_of(conf),
 	};
 	compat_free_conf(conf);
 	return TPU_OK;

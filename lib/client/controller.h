@@ -8,6 +8,16 @@
 
 #include "lib/model/config/config.h"
 
+/* From SchedulerType and SchedulerParameters. */
+struct tpu_backfill {
+	bool is_on;
+	uint32_t interval_s;
+	uint32_t resolution_s;
+	uint32_t window_s;
+	uint32_t max_jobs;
+	uint32_t max_array_tasks; /* of one array, that it keeps hosts for */
+};
+
 struct tpu_controller {
 	char *cluster;
 	char *version; /* of the running slurmctld */
@@ -18,6 +28,8 @@ struct tpu_controller {
 	bool hides_jobs; /* by PrivateData */
 	bool hides_nodes;
 	bool tracks_by_group; /* proctrack/pgid */
+	bool hides_reservations;
+	struct tpu_backfill backfill;
 };
 
 /*

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -44,6 +45,66 @@ static bool is_unhindered(uint32_t reason)
 	       reason == WAIT_NODE_NOT_AVAIL;
 }
 
+static enum tpu_wait wait_of(uint32_t reason)
+{
+	if (reason == WAIT_HELD_USER)
+		return TPU_WAIT_OWN_HOLD;
+	return is_unhindered(reason) || reason == WAIT_RESERVATION || reason == WAIT_TIME ||
+			       reason == WAIT_CLEANING || reason == WAIT_DEPENDENCY ||
+			       reason == WAIT_ARRAY_TASK_LIMIT || reason == WAIT_PROLOG
+		       ? TPU_WAIT_HOSTS
+		       : TPU_WAIT_OTHER;
+}
+
+/* From a list such as "1,4-7%2" or "0-8:2". libslurm cuts a long one short, and so the count. */
+static uint32_t count_tasks(const char *list)
+{
+	unsigned long n_tasks = 0;
+	char *end;
+
+	do {
+		unsigned long first = strtoul(list, &end, 10);
+		unsigned long last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
+		unsigned long step = *end == ':' ? strtoul(end + 1, &end, 10) : 1;
+
+		n_tasks += last > first && step ? (last - first) / step + 1 : 1;
+		list = end + 1;
+	} while (*end == ',');
+	return n_tasks;
+}
+
+static void name_job(const slurm_job_info_t *info, struct tpu_job *job)
+{
+	const char *tasks = info->array_task_str;
+	char *label = job->label.text;
+	size_t size = sizeof(job->label.text);
+
+	job->array.n_tasks = tasks ? count_tasks(tasks) : 1;
+	if (tasks || info->array_task_id != NO_VAL) {
+		job->array.job_id = info->array_job_id;
+		job->array.task = tasks ? strtoul(tasks, NULL, 10) : info->array_task_id;
+		job->array.limit = info->array_max_tasks;
+	}
+	if (tasks)
+		snprintf(label, size, strlen(tasks) > 24 ? "%u_[%.21s...]" : "%u_[%.24s]",
+			 job->array.job_id, tasks);
+	else if (job->array.job_id)
+		job->label = tpu_job_operand(job);
+	else if (info->het_job_id)
+		snprintf(label, size, "%u+%u", info->het_job_id, info->het_job_offset);
+	else
+		snprintf(label, size, "%u", job->id);
+}
+
+struct tpu_name tpu_job_operand(const struct tpu_job *job)
+{
+	struct tpu_name name = job->label;
+
+	if (job->array.job_id)
+		snprintf(name.text, sizeof(name.text), "%u_%u", job->array.job_id, job->array.task);
+	return name;
+}
+
 static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 {
 	enum tpu_status record_status;
@@ -69,6 +130,13 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.dependent = info->bitflags & JOB_DEPENDENT,
 		.unhindered = is_unhindered(info->state_reason),
 		.has_reservation = info->resv_name && *info->resv_name,
+		.heterogeneous = info->het_job_id,
+		.wait = wait_of(info->state_reason),
+		.reservation = tpu_rpc_copy(info->resv_name),
+		.dependency = tpu_rpc_copy(info->dependency),
+		.planned_hosts = tpu_rpc_copy(info->sched_nodes),
+		.least_minutes = info->time_min >= NO_VAL ? 0 : info->time_min,
+		.submit_time = info->submit_time,
 		.restart_count = info->restart_cnt,
 		.priority = info->priority,
 		.reason = tpu_rpc_copy(info->state_desc ? info->state_desc
@@ -85,6 +153,7 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.end_time = info->end_time,
 		.record_hash = tpu_hash(info->admin_comment ? info->admin_comment : ""),
 	};
+	name_job(info, job);
 	record_status = tpu_job_record_read(info->admin_comment, &job->record, NULL);
 	job->has_record = record_status == TPU_OK;
 	job->record_unreadable = record_status == TPU_BAD_INPUT;
@@ -224,6 +293,9 @@ void tpu_job_clear(struct tpu_job *job)
 	free(job->excluded_hosts);
 	free(job->required_hosts);
 	free(job->features);
+	free(job->reservation);
+	free(job->dependency);
+	free(job->planned_hosts);
 	tpu_job_record_clear(&job->record);
 	*job = (struct tpu_job){ 0 };
 }
@@ -234,6 +306,16 @@ static int compare_ids(const void *left, const void *right)
 	const struct tpu_job *b = right;
 
 	return (a->id > b->id) - (a->id < b->id);
+}
+
+static void take_jobs(job_info_msg_t *all, struct tpu_jobs *jobs)
+{
+	jobs->update_time = all->last_update;
+	jobs->items = tpu_alloc(all->record_count, sizeof(*jobs->items));
+	for (; jobs->count < all->record_count; jobs->count++)
+		copy_job(&all->job_array[jobs->count], &jobs->items[jobs->count]);
+	compat_free_jobs(all);
+	qsort(jobs->items, jobs->count, sizeof(*jobs->items), compare_ids);
 }
 
 /* With no change since that time, update_time stays 0. */
@@ -252,13 +334,19 @@ static enum tpu_status load_since(time_t since, bool only_own, struct tpu_jobs *
 		err, "read the jobs");
 	if (status != TPU_OK || !all)
 		return status;
-	jobs->update_time = all->last_update;
-	jobs->items = tpu_alloc(all->record_count, sizeof(*jobs->items));
-	for (; jobs->count < all->record_count; jobs->count++)
-		copy_job(&all->job_array[jobs->count], &jobs->items[jobs->count]);
-	compat_free_jobs(all);
-	qsort(jobs->items, jobs->count, sizeof(*jobs->items), compare_ids);
+	take_jobs(all, jobs);
 	return TPU_OK;
+}
+
+enum tpu_status tpu_jobs_load_family(uint32_t id, struct tpu_jobs *jobs, struct tpu_error *err)
+{
+	job_info_msg_t *family = NULL;
+	enum tpu_status status = load_family(id, &family, err);
+
+	*jobs = (struct tpu_jobs){ 0 };
+	if (status == TPU_OK)
+		take_jobs(family, jobs);
+	return status;
 }
 
 enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err)

@@ -19,9 +19,27 @@ enum tpu_job_state {
 	TPU_JOB_TIMEOUT, /* its time limit or its deadline */
 };
 
+/* What Slurm last gave as the reason why a pending job waits, as far as it matters here. */
+enum tpu_wait {
+	TPU_WAIT_OTHER, /* a limit, a licence, a partition that is down, ... */
+	TPU_WAIT_HOSTS, /* or anything that may have passed since, and is known from other members
+			 */
+	TPU_WAIT_OWN_HOLD,
+};
+
+struct tpu_array_place {
+	uint32_t job_id;  /* 0 outside an array */
+	uint32_t task;    /* of the tasks that still share one record, the first */
+	uint32_t n_tasks; /* in this record; 1 outside an array */
+	uint32_t limit;   /* on the tasks that run at once; 0 for none */
+};
+
 /* No string is NULL. */
 struct tpu_job {
 	uint32_t id;
+	struct tpu_name label; /* as squeue has it: 57, 57_2, 57_[4-7%4] or 57+1 */
+	struct tpu_array_place array;
+	bool heterogeneous;
 	uid_t user;
 	char *name;
 	char *partition;
@@ -40,6 +58,10 @@ struct tpu_job {
 	bool dependent;
 	bool unhindered; /* by a limit, a licence or anything else but other jobs and hosts */
 	bool has_reservation;
+	enum tpu_wait wait;
+	char *reservation;
+	char *dependency;
+	char *planned_hosts; /* by backfill, when it last looked */
 	uint8_t exit_status; /* as sbatch --wait gives it */
 	uint32_t restart_count;
 	uint32_t priority; /* 0 when held */
@@ -51,6 +73,8 @@ struct tpu_job {
 	char *required_hosts;
 	char *features;              /* its --constraint */
 	uint32_t time_limit_minutes; /* 0 for none */
+	uint32_t least_minutes;      /* its --time-min; 0 for none */
+	time_t submit_time;
 	time_t eligible_time;
 	time_t start_time;    /* expected, or 0, while pending */
 	time_t end_time;      /* expected while running */
@@ -87,10 +111,15 @@ enum tpu_status tpu_job_resolve(const char *text, uint32_t *id, struct tpu_error
 enum tpu_status tpu_jobs_load(struct tpu_jobs *jobs, struct tpu_error *err);
 /* Likewise, those of the user who runs this process. */
 enum tpu_status tpu_jobs_load_own(struct tpu_jobs *jobs, struct tpu_error *err);
+/* Likewise, that job or, for the id of an array, all its tasks. */
+enum tpu_status tpu_jobs_load_family(uint32_t id, struct tpu_jobs *jobs, struct tpu_error *err);
 /* Replaces jobs if any has changed since they were read. After an error they are as before. */
 enum tpu_status tpu_jobs_refresh(struct tpu_jobs *jobs, bool *changed, struct tpu_error *err);
 const struct tpu_job *tpu_jobs_find(const struct tpu_jobs *jobs, uint32_t id);
 void tpu_jobs_clear(struct tpu_jobs *jobs);
+
+/* What a command takes to mean this job alone. Of tasks that share a record, it is the first. */
+struct tpu_name tpu_job_operand(const struct tpu_job *job);
 
 /* Running, perhaps still in its prolog, or suspended. */
 bool tpu_job_holds_hosts(const struct tpu_job *job);

@@ -152,6 +152,11 @@ static enum tpu_status modify(job_desc_msg_t *update, job_record_t *job,
 	/* The new request has taken up NumNodes, which may be wider than the shape allows. */
 	if (request)
 		update->min_nodes = update->max_nodes = NO_VAL;
+	/* The record has the request. A comment that says something else is the user's, and stays.
+	 */
+	if (request && status == TPU_OK && job->comment && *job->comment &&
+	    !tpu_comment_is_request(job->comment))
+		xfree(update->comment);
 	/* An admin's new AdminComment replaces the site's part of it, and never the record. */
 	if (status == TPU_OK && update->admin_comment)
 		tpu_comment_set_record(&update->admin_comment, tpu_job_peek(job));

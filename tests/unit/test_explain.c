@@ -9,17 +9,21 @@ static uint32_t job_70_and_on(uint32_t allocation, const void *unused)
 	return 70 + allocation;
 }
 
+static struct tpu_bookings bookings;
+
 static void assert_summary(struct cluster cluster, struct tpu_query query, bool names_jobs,
 			   const char *expected)
 {
-	struct tpu_job_ids job_ids = { names_jobs ? job_70_and_on : NULL, NULL };
+	struct tpu_circumstances circumstances = { .job_ids.of_allocation =
+							   names_jobs ? job_70_and_on : NULL,
+						   .calendar = { bookings.items, bookings.count } };
 	struct tpu_explanation explanation;
 	struct tpu_text text = { 0 };
 
 	setenv("TZ", "UTC", 1);
 	tzset();
 	query.allowed = every_host;
-	tpu_explain(cluster.board, &query, job_ids, &explanation);
+	tpu_explain(cluster.board, &query, &circumstances, &explanation);
 	tpu_explanation_summarise(&cluster.config->inventory, &explanation, 2, &text);
 	ck_assert_str_eq(tpu_text_peek(&text), expected);
 	tpu_text_clear(&text);
@@ -73,10 +77,35 @@ START_TEST(cubes_that_are_idle_but_barred_say_why)
 	assert_summary(
 		cluster, query, true,
 		"needs 1 whole cube in p0, 0 free; c0 is degraded; c1 goes out of service at "
-		"13:56, within the job's time limit; 2x4x4 would start now");
+		"13:56, within the job's time limit; it would start now with a time limit of 10 "
+		"minutes; 2x4x4 would start now");
 	cluster_destroy(cluster);
 }
 END_TEST
 
-TEST_SUITE("explain", it_names_the_broken_cube_the_job_in_the_way_and_a_shape_that_fits,
+START_TEST(a_booking_is_named_and_bounds_the_advice)
+{
+	struct cluster cluster = cluster_of_cubes(2);
+
+	tpu_bookings_add(&bookings,
+			 (struct tpu_booking){ 0, "repairs", NOW - 60, .until = NOW + 7200 },
+			 (uint16_t[]){ TPU_WHOLE_CUBE, 0 }, 2);
+	tpu_bookings_add(&bookings, (struct tpu_booking){ 9, NULL, NOW + 330, .until = NOW + 9000 },
+			 (uint16_t[]){ 0, 0x0fff }, 2);
+	assert_summary(
+		cluster, query_of("tpu7x", "4x4x4"), true,
+		"needs 1 whole cube in p0, 0 free; reservation repairs holds c0 until 15:46; "
+		"job 9 comes first, and needs c1 from 13:52; it would start now with a time "
+		"limit of 5 minutes; 2x2x4 would start now");
+	assert_summary(
+		cluster, query_of("tpu7x", "4x4x8"), false,
+		"needs 2 whole cubes in p0, 0 free; reservation repairs holds c0 until 15:46; "
+		"other work comes first, and needs c1; 2x2x4 would start now");
+	tpu_bookings_clear(&bookings);
+	cluster_destroy(cluster);
+}
+END_TEST
+
+TEST_SUITE("explain", a_booking_is_named_and_bounds_the_advice,
+	   it_names_the_broken_cube_the_job_in_the_way_and_a_shape_that_fits,
 	   a_checkerboard_is_called_fragmented, cubes_that_are_idle_but_barred_say_why)

@@ -5,6 +5,7 @@
 #include "lib/client/job.h"
 #include "lib/policy/recovery/story.h"
 #include "tools/tpuslice/cli.h"
+#include "tools/tpuslice/sweep.h"
 
 struct history {
 	uint32_t job_id; /* 0 for a record that came from sacct */
@@ -145,14 +146,18 @@ static void print_summary(const struct history *history)
 		const struct tpu_attempt *attempt = &attempts->attempts[i];
 
 		if (*attempt->failure.host)
-			printf("First to fail in restart %u, step %u: %s.\n", attempt->restart_count, attempt->failure.step, tpu_failure_words(&attempt->failure).text);
+			printf("First to fail in restart %u, step %u: %s.\n",
+			       attempt->restart_count, attempt->failure.step,
+			       tpu_failure_words(&attempt->failure).text);
 	}
 	tpu_history_spending(history->record, history->now, chip_s);
 	for (size_t i = 0; i < TPU_SPENDINGS; i++)
 		total += chip_s[i];
 	for (size_t i = 0; total && i < TPU_SPENDINGS; i++)
 		if (i == 0 || chip_s[i])
-			printf("%s %.1f%% %s", i ? "," : "Chip time:", 100.0 * (double)chip_s[i] / (double)total, spendings[i].words);
+			printf("%s %.1f%% %s",
+			       i ? "," : "Chip time:", 100.0 * (double)chip_s[i] / (double)total,
+			       spendings[i].words);
 	if (total)
 		printf(", of %s chip-hours.\n", duration(total).text);
 }
@@ -235,6 +240,8 @@ int tpu_command_history(int argc, char **argv)
 
 	if (!tpu_cli_parse(argc, argv, &usage, &arguments))
 		return arguments.exit_status;
+	if (tpu_sweep_print(arguments.operands[0], json, &exit_status))
+		return exit_status;
 	status = strcmp(arguments.operands[0], "-") == 0
 			 ? read_comment(&job, &err)
 			 : load_job(arguments.operands[0], &job, &err);

@@ -59,22 +59,31 @@ static enum tpu_status name_suspects(const struct tpu_job *job, const char *avoi
 	return status;
 }
 
-static enum tpu_status move(const struct tpu_job *job, const char *avoid, struct tpu_error *err)
+static enum tpu_status move(const struct tpu_job *job, const char *avoid, const char *to,
+			    struct tpu_error *err)
 {
 	struct tpu_patch patch = { job->restart_count, .cause = TPU_CAUSE_MOVE };
 	enum tpu_status status = check_movable(job, err);
 
 	if (status == TPU_OK && avoid)
 		status = name_suspects(job, avoid, &patch, err);
+	if (status == TPU_OK && to &&
+	    (avoid || !*to || !tpu_copy(patch.destination, sizeof(patch.destination), to)))
+		status = tpu_fail(
+			err, TPU_BAD_INPUT,
+			"--to takes a list of 1 to %zu characters, and no --avoid beside it",
+			sizeof(patch.destination) - 1);
 	if (status != TPU_OK)
 		return status;
 	snprintf(patch.detail, sizeof(patch.detail), "moved by %s%s%s",
 		 getuid() == job->user ? "its owner" : "an admin", avoid ? ", away from " : "",
 		 patch.suspects);
-	status = tpu_job_patch_own(job->id, &patch, err);
+	/* Such a move passes jobs that wait, so Slurm takes it from an admin only. */
+	status = to ? tpu_job_patch(job->id, &patch, err) : tpu_job_patch_own(job->id, &patch, err);
 	if (status == TPU_NOT_FOUND)
 		return tpu_fail(err, TPU_NOT_NOW,
-				"no other hosts are free for its shape, so it runs on where it is");
+				"no %s are free for its shape, so it runs on where it is",
+				to ? "such hosts" : "other hosts");
 	return status;
 }
 
@@ -101,12 +110,17 @@ static int report(uint32_t id, bool json)
 int tpu_command_move(int argc, char **argv)
 {
 	const char *avoid = NULL;
+	const char *to = NULL;
 	bool json = false;
 	const struct tpu_cli_option options[] = {
 		{ .name = "avoid",
 		  .value = "HOSTS",
 		  .help = "those of its hosts that it is to leave (all)",
 		  .text = &avoid },
+		{ .name = "to",
+		  .value = "HOSTS",
+		  .help = "for admins: those that it may go to",
+		  .text = &to },
 		TPU_JSON_OPTION(&json),
 	};
 	const struct tpu_cli_usage usage = {
@@ -132,7 +146,7 @@ int tpu_command_move(int argc, char **argv)
 	status = tpu_job_resolve(arguments.operands[0], &id, &err);
 	if (status == TPU_OK)
 		status = tpu_job_load(id, &job, &err);
-	if (status == TPU_OK && move(&job, avoid, &err) != TPU_OK)
+	if (status == TPU_OK && move(&job, avoid, to, &err) != TPU_OK)
 		status = tpu_error_prefix(&err, "cannot move job %u", id);
 	tpu_job_clear(&job);
 	return status == TPU_OK ? report(id, json) : (int)tpu_cli_fail(&err);

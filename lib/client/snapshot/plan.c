@@ -90,6 +90,18 @@ static void add_claims(struct tpu_snapshot *snapshot, const struct tpu_job *job)
 	free(cleared);
 }
 
+static void add_all_claims(struct tpu_snapshot *snapshot)
+{
+	for (size_t i = 0; i < snapshot->jobs.count; i++) {
+		const struct tpu_job *job = &snapshot->jobs.items[i];
+
+		if ((job->record.claim.hosts || job->record.clearing.hosts) &&
+		    (job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job)))
+			add_claims(snapshot, job);
+	}
+	tpu_board_choose_spares(snapshot->board, snapshot->config->spare_cubes);
+}
+
 enum tpu_status tpu_snapshot_plan(struct tpu_snapshot *snapshot, bool frees_reserved,
 				  struct tpu_error *err)
 {
@@ -99,15 +111,31 @@ enum tpu_status tpu_snapshot_plan(struct tpu_snapshot *snapshot, bool frees_rese
 	for (uint32_t id = 0; frees_reserved && id < inventory->n_cubes * TPU_CUBE_HOSTS; id++)
 		if (snapshot->hosts[id].use == TPU_USE_RESERVED)
 			tpu_board_vacate(snapshot->board, id / TPU_CUBE_HOSTS, tpu_run_mask(id, 1));
-	for (size_t i = 0; i < snapshot->jobs.count; i++) {
-		const struct tpu_job *job = &snapshot->jobs.items[i];
-
-		if ((job->record.claim.hosts || job->record.clearing.hosts) &&
-		    (job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job)))
-			add_claims(snapshot, job);
-	}
-	tpu_board_choose_spares(snapshot->board, snapshot->config->spare_cubes);
+	add_all_claims(snapshot);
 	return status;
+}
+
+void tpu_snapshot_show_claims(struct tpu_snapshot *snapshot)
+{
+	add_all_claims(snapshot);
+	for (uint32_t id = 0; id < snapshot->config->inventory.n_cubes * TPU_CUBE_HOSTS; id++) {
+		struct tpu_cube_state *state = &snapshot->board->cubes[id / TPU_CUBE_HOSTS];
+		struct tpu_host_view *host = &snapshot->hosts[id];
+		uint32_t place = id % TPU_CUBE_HOSTS;
+
+		if (state->closure)
+			tpu_board_claim(snapshot->board, id / TPU_CUBE_HOSTS, tpu_run_mask(id, 1),
+					(struct tpu_claimant){ state->closure->job_id,
+							       state->closure->until });
+		if (host->use > TPU_USE_SPARE)
+			continue;
+		host->use = state->spare ? TPU_USE_SPARE : TPU_USE_FREE;
+		if (state->claimed >> place & 1) {
+			host->use = TPU_USE_KEPT;
+			host->job = tpu_jobs_find(&snapshot->jobs, state->claim[place].job_id);
+		}
+		host->warm &= host->use == TPU_USE_FREE;
+	}
 }
 
 static void allow_suitable(const struct tpu_snapshot *snapshot, const struct tpu_job *job,
@@ -176,7 +204,14 @@ static uint32_t job_id_of(uint32_t allocation, const void *jobs)
 	return tpu_job_holds_hosts(job) ? job->id : 0;
 }
 
+static struct tpu_name name_of(uint32_t job_id, const void *jobs)
+{
+	const struct tpu_job *job = tpu_jobs_find(jobs, job_id);
+
+	return job ? job->label : (struct tpu_name){ "" };
+}
+
 struct tpu_job_ids tpu_snapshot_job_ids(const struct tpu_snapshot *snapshot)
 {
-	return (struct tpu_job_ids){ job_id_of, &snapshot->jobs };
+	return (struct tpu_job_ids){ job_id_of, &snapshot->jobs, name_of };
 }

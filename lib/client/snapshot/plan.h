@@ -11,6 +11,9 @@
 enum tpu_status tpu_snapshot_plan(struct tpu_snapshot *snapshot, bool frees_reserved,
 				  struct tpu_error *err);
 
+/* Instead, for what only reports: idle hosts that are claimed or being cleared count as kept. */
+void tpu_snapshot_show_claims(struct tpu_snapshot *snapshot);
+
 struct tpu_job_query {
 	struct tpu_query query;
 	uint16_t *masks;  /* query.allowed; the caller frees it */

@@ -18,6 +18,7 @@ const char *const tpu_use_names[TPU_USE_KINDS] = {
 	[TPU_USE_RESERVED] = "reserved",   [TPU_USE_FOREIGN] = "foreign",
 	[TPU_USE_RELEASING] = "releasing", [TPU_USE_FORMING] = "forming",
 	[TPU_USE_RUNNING] = "running",     [TPU_USE_MIXED] = "mixed",
+	[TPU_USE_KEPT] = "kept",
 };
 
 static enum tpu_health health_of(const struct tpu_node *node, time_t now)

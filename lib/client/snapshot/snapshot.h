@@ -24,6 +24,7 @@ enum tpu_health {
 enum tpu_use {
 	TPU_USE_FREE,
 	TPU_USE_SPARE,
+	TPU_USE_KEPT, /* for a job that waits; only after tpu_snapshot_show_claims */
 	TPU_USE_RESERVED,
 	TPU_USE_FOREIGN,
 	TPU_USE_RELEASING,

@@ -3,6 +3,7 @@
 
 #include "lib/base/text.h"
 #include "lib/model/record/job.h"
+#include "lib/policy/explain/bookings.h"
 #include "lib/policy/placement/place.h"
 
 #define TPU_MAX_OBSTACLES 32
@@ -14,6 +15,8 @@ enum tpu_obstacle_kind {
 	TPU_OBSTACLE_DEGRADED,
 	TPU_OBSTACLE_ENDING,
 	TPU_OBSTACLE_SPARE,
+	TPU_OBSTACLE_RESERVED,
+	TPU_OBSTACLE_PLANNED, /* for a job that comes first */
 	TPU_OBSTACLE_CLAIMED,
 	TPU_OBSTACLE_BUSY,
 	TPU_OBSTACLE_KINDS,
@@ -25,6 +28,15 @@ struct tpu_obstacle {
 	uint32_t n_hosts;
 	uint32_t job_id; /* of a claim or an allocation; 0 if unknown or hidden */
 	time_t until;
+	time_t from; /* of a booking */
+	struct tpu_name
+		name; /* of the job, as squeue has it, or of the reservation; may be empty */
+};
+
+/* A change with which the job would start now. */
+struct tpu_way_in {
+	struct tpu_shape shape; /* no shape to keep its own */
+	uint32_t minutes;       /* its time limit; 0 to keep its own */
 };
 
 struct tpu_explanation {
@@ -35,8 +47,11 @@ struct tpu_explanation {
 	uint32_t n_idle_hosts;
 	bool paused;                  /* the earliest slice waits for the fabric */
 	bool fragmented;              /* enough hosts are idle, but not together */
-	struct tpu_shape would_start; /* the largest smaller shape that is free now */
-	time_t earliest_start;        /* if no other job came first; 0 if repairs are needed */
+	bool is_next;                 /* nothing that we know of is in its way */
+	struct tpu_shape would_start; /* the largest smaller shape that would start now */
+	/* The longest time limit that would; with a smaller shape only if nothing else helps. */
+	struct tpu_way_in shorter;
+	time_t earliest_start; /* if no other job came first; 0 if repairs are needed */
 	/* What is wrong with cubes, then the jobs in the earliest slice, the last to end first. */
 	struct tpu_obstacle obstacles[TPU_MAX_OBSTACLES];
 	uint32_t n_obstacles;
@@ -47,10 +62,22 @@ struct tpu_job_ids {
 	uint32_t (*of_allocation)(uint32_t allocation,
 				  const void *argument); /* NULL to tell of no job */
 	const void *argument;
+	struct tpu_name (*name)(uint32_t job_id, const void *argument); /* NULL for the bare id */
+};
+
+/* What is known beside the board. */
+struct tpu_circumstances {
+	struct tpu_job_ids job_ids;
+	struct tpu_calendar calendar;
+	bool hides_reservations;
+	bool is_incomplete; /* something else may keep the job waiting, so nothing is promised */
+	uint32_t least_minutes; /* that its time limit may be cut to */
+	time_t margin_s;        /* for which advice must hold, until Slurm has acted on it */
 };
 
 /* query->allowed is the hosts that the job may use, working or not. */
-void tpu_explain(struct tpu_board *board, const struct tpu_query *query, struct tpu_job_ids job_ids,
+void tpu_explain(struct tpu_board *board, const struct tpu_query *query,
+		 const struct tpu_circumstances *circumstances,
 		 struct tpu_explanation *explanation);
 
 extern const char *const tpu_obstacle_names[TPU_OBSTACLE_KINDS];
@@ -63,6 +90,11 @@ void tpu_explanation_summarise(const struct tpu_inventory *inventory,
 void tpu_explanation_summarise_without_hosts(const struct tpu_explanation *explanation,
 					     struct tpu_text *text);
 
+/* Appends the command that makes the change to the job of that name. */
+void tpu_way_in_command(struct tpu_way_in way, const struct tpu_job_record *record,
+			const char *job_name, struct tpu_text *text);
+
 /* For a job that waits after a fault, appends the command that takes the shape that is free. */
 void tpu_explanation_advise(const struct tpu_explanation *explanation,
-			    const struct tpu_job_record *record, struct tpu_text *text);
+			    const struct tpu_job_record *record, const char *job_name,
+			    struct tpu_text *text);

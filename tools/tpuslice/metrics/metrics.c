@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
+#include "lib/client/snapshot/plan.h"
 #include "lib/reconcile/ledger.h"
 #include "tools/tpuslice/cli.h"
 #include "tools/tpuslice/metrics/families.h"
@@ -21,6 +22,7 @@ static enum tpu_status gather(struct tpu_exposition *out, bool *is_private, stru
 		*is_private = snapshot.controller.hides_jobs || snapshot.controller.hides_nodes;
 		tpu_expose_single(out, "snapshot_timestamp_seconds", "gauge",
 				  "When these metrics were read.", (double)snapshot.now);
+		tpu_snapshot_show_claims(&snapshot);
 		tpu_expose_pods(out, &snapshot);
 		tpu_expose_jobs(out, &snapshot);
 		tpu_expose_totals(out, &totals);

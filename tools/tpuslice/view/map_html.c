@@ -34,7 +34,7 @@ static const char head[] =
 	".n2 { grid-column: span 2 } .n4 { grid-column: span 4 }\n"
 	".n8 { grid-column: span 8 } .n16 { grid-column: span 16 }\n"
 	".free { background: #9fd8a6 } .spare { background: #3f9152 }\n"
-	".warm { background: #c9e265 }\n"
+	".warm { background: #c9e265 } .kept { background: #d9a441 }\n"
 	".reserved { background: #b5a482 } .foreign { background: #6b4f2a }\n"
 	".mixed { background: #8884 } .releasing { background: #8a8f98 }\n"
 	".running { background: hsl(var(--hue, 220) 55% 48%) }\n"
@@ -89,9 +89,9 @@ static void put_partition(struct tpu_view *view, const struct tpu_partition *par
 			tpu_partition_use_name(partition), tpu_health_names[partition->health]);
 	put_tooltip(view, partition);
 	if (partition->job && tpu_health_is_usable(partition->health))
-		tpu_text_printf(out, "\" style=\"--hue:%u\">%u</i>\n",
+		tpu_text_printf(out, "\" style=\"--hue:%u\">%s</i>\n",
 				FIRST_HUE + partition->job->id % N_HUES * HUE_STEP % N_HUES,
-				partition->job->id);
+				tpu_job_operand(partition->job).text);
 	else
 		tpu_text_printf(out, "\"></i>\n");
 }

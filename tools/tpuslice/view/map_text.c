@@ -20,6 +20,7 @@ struct symbol {
 static const struct symbol use_symbols[TPU_USE_KINDS] = {
 	[TPU_USE_FREE] = { ".", "32", "free" },
 	[TPU_USE_SPARE] = { "_", "32", "spare" },
+	[TPU_USE_KEPT] = { "^", "33", "kept for a job" },
 	[TPU_USE_RESERVED] = { "=", "33", "reserved" },
 	[TPU_USE_FOREIGN] = { "?", "1;33", "foreign slice" },
 	[TPU_USE_RELEASING] = { "~", "2", "releasing" },

@@ -57,8 +57,10 @@ static void add_partition(const struct tpu_snapshot *snapshot, struct json_objec
 	tpu_json_set_string(object, "hosts", hosts);
 	tpu_json_set_string(object, "health", tpu_health_names[partition->health]);
 	tpu_json_set_string(object, "use", tpu_partition_use_name(partition));
-	if (partition->job)
+	if (partition->job) {
 		tpu_json_set_int(object, "job", partition->job->id);
+		tpu_json_set_string(object, "squeue_id", partition->job->label.text);
+	}
 	set_reason(object, tpu_partition_reason(snapshot, partition));
 
 	free(hosts);

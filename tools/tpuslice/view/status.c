@@ -89,7 +89,8 @@ static void draw_pods(const struct report *report)
 		tpu_table_cell(&table, "%u",
 			       n[TPU_USE_FORMING] + n[TPU_USE_RUNNING] + n[TPU_USE_RELEASING]);
 		tpu_table_cell(&table, "%u",
-			       n[TPU_USE_SPARE] + n[TPU_USE_RESERVED] + n[TPU_USE_FOREIGN]);
+			       n[TPU_USE_SPARE] + n[TPU_USE_KEPT] + n[TPU_USE_RESERVED] +
+				       n[TPU_USE_FOREIGN]);
 		tpu_table_cell(&table, "%u", capacity->n_out);
 		tpu_table_cell(&table, "%s",
 			       capacity->largest_free.n_axes

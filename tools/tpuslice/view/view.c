@@ -8,6 +8,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/client/snapshot/capacity.h"
+#include "lib/client/snapshot/plan.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 
@@ -91,6 +92,7 @@ static enum tpu_status draw_frame(const struct tpu_view_request *request, char *
 	enum tpu_status status = tpu_snapshot_load(&snapshot, err);
 
 	if (status == TPU_OK) {
+		tpu_snapshot_show_claims(&snapshot);
 		view.inventory = &snapshot.config->inventory;
 		status = choose(&view, request->name, err);
 	}
@@ -158,7 +160,7 @@ void tpu_view_describe_job(const struct tpu_view *view, const struct tpu_job *jo
 	const struct tpu_grant *grant = &job->record.grant;
 	time_t left_s = job->end_time - view->snapshot->now;
 
-	tpu_text_printf(text, "%u (%.32s)", job->id, job->name);
+	tpu_text_printf(text, "%s (%.32s)", job->label.text, job->name);
 	if (job->has_record && grant->n_slices > 1)
 		tpu_text_printf(text, " %u of", grant->n_slices);
 	if (job->has_record && grant->n_slices)

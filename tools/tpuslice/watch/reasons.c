@@ -2,23 +2,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/client/snapshot/queue.h"
 #include "tools/tpuslice/watch/watcher.h"
 
-/* Different questions per pass. Later jobs keep what they have until earlier ones have started. */
-#define MAX_ANSWERS 128
+/* Each of the first jobs gets an answer of its own. Those behind share a few, with no advice. */
+#define MAX_PLANNED 64
+#define MAX_ANSWERS (MAX_PLANNED + 128)
 #define OBSTACLES_NAMED 2
 /* Bounds the time for which one update holds slurmctld's locks. */
 #define NOTES_PER_UPDATE 1000
 
 struct answer {
-	const struct tpu_job *job;
+	const struct tpu_job *job; /* NULL if it is for that job alone */
 	char *text;
 };
 
 struct pass {
 	struct tpu_watcher *watcher;
 	const struct tpu_snapshot *snapshot;
-	bool limits_matter;
+	struct tpu_queue queue;
+	const char **reasons; /* for each job of the snapshot; NULL for none */
 	uint32_t carrier;
 	struct answer answers[MAX_ANSWERS];
 	size_t n_answers;
@@ -26,17 +29,18 @@ struct pass {
 	size_t n_notes;
 };
 
-static char *explain(const struct tpu_snapshot *snapshot, const struct tpu_job *job,
-		     const struct tpu_error *trouble)
+static char *explain(struct pass *pass, size_t place)
 {
-	struct tpu_job_query asked = tpu_snapshot_query(snapshot, job);
+	const struct tpu_error *trouble = &pass->watcher->beat.troubles[TPU_TROUBLE_FABRIC];
+	const struct tpu_job *job = pass->queue.waiting[place].job;
+	const struct tpu_snapshot *snapshot = pass->snapshot;
 	struct tpu_explanation explanation;
 	struct tpu_text text = { 0 };
 
-	tpu_explain(snapshot->board, &asked.query,
-		    snapshot->controller.hides_jobs ? (struct tpu_job_ids){ 0 }
-						    : tpu_snapshot_job_ids(snapshot),
-		    &explanation);
+	tpu_queue_explain(&pass->queue, place,
+			  snapshot->controller.hides_jobs ? (struct tpu_job_ids){ 0 }
+							  : tpu_snapshot_job_ids(snapshot),
+			  &explanation);
 	if (snapshot->controller.hides_nodes)
 		tpu_explanation_summarise_without_hosts(&explanation, &text);
 	else
@@ -44,19 +48,18 @@ static char *explain(const struct tpu_snapshot *snapshot, const struct tpu_job *
 					  OBSTACLES_NAMED, &text);
 	if (explanation.paused && trouble->code != TPU_OK && !snapshot->controller.hides_nodes)
 		tpu_text_printf(&text, " (%.200s)", trouble->text);
-	tpu_explanation_advise(&explanation, &job->record, &text);
-	free(asked.masks);
+	tpu_explanation_advise(&explanation, &job->record, tpu_job_operand(job).text, &text);
 	return tpu_text_take(&text);
 }
 
 static bool ask_the_same(const struct pass *pass, const struct tpu_job *a, const struct tpu_job *b)
 {
-	return a->record_hash == b->record_hash &&
-	       (!pass->limits_matter || a->time_limit_minutes == b->time_limit_minutes) &&
+	return a->record_hash == b->record_hash && a->time_limit_minutes == b->time_limit_minutes &&
 	       !tpu_clearing_is_for(pass->watcher->tables.clearing, a->id) &&
 	       !tpu_clearing_is_for(pass->watcher->tables.clearing, b->id) &&
 	       !strcmp(a->partition, b->partition) && !strcmp(a->features, b->features) &&
 	       !strcmp(a->excluded_hosts, b->excluded_hosts) &&
+	       !strcmp(a->reservation, b->reservation) &&
 	       !strcmp(a->required_hosts, b->required_hosts);
 }
 
@@ -65,22 +68,31 @@ static const char *stored_reason(const struct tpu_job *job)
 	return tpu_starts_with(job->system_comment, TPU_REASON_START) ? job->system_comment : NULL;
 }
 
-/* NULL for a job that waits for something other than hosts, or whose comment is the site's. */
-static const char *reason_for(struct pass *pass, const struct tpu_job *job)
+static const char *reason_at(struct pass *pass, size_t place)
 {
-	if (!job->priority || job->eligible_time > pass->snapshot->now || job->dependent ||
-	    job->completing ||
-	    (*job->system_comment && !tpu_system_comment_is_ours(job->system_comment)))
-		return NULL;
-	for (size_t i = 0; i < pass->n_answers; i++)
-		if (ask_the_same(pass, pass->answers[i].job, job))
+	const struct tpu_job *job = pass->queue.waiting[place].job;
+	bool is_shared = place >= pass->queue.max_planned;
+
+	for (size_t i = 0; is_shared && i < pass->n_answers; i++)
+		if (pass->answers[i].job && ask_the_same(pass, pass->answers[i].job, job))
 			return pass->answers[i].text;
 	if (pass->n_answers == MAX_ANSWERS)
-		return stored_reason(job);
+		return TPU_REASON_START "its turn; tpuslice why says more";
 	pass->answers[pass->n_answers] =
-		(struct answer){ job, explain(pass->snapshot, job,
-					      &pass->watcher->beat.troubles[TPU_TROUBLE_FABRIC]) };
+		(struct answer){ is_shared ? job : NULL, explain(pass, place) };
 	return pass->answers[pass->n_answers++].text;
+}
+
+/* A job gets none if it waits for something other than hosts, or if its comment is the site's. */
+static void find_reasons(struct pass *pass)
+{
+	for (size_t place = 0; place < pass->queue.n_waiting; place++) {
+		const struct tpu_job *job = pass->queue.waiting[place].job;
+
+		if (job->has_record &&
+		    (!*job->system_comment || tpu_system_comment_is_ours(job->system_comment)))
+			pass->reasons[job - pass->snapshot->jobs.items] = reason_at(pass, place);
+	}
 }
 
 static void send_notes(struct pass *pass)
@@ -97,7 +109,7 @@ static void send_notes(struct pass *pass)
 
 static void annotate(struct pass *pass, const struct tpu_job *job)
 {
-	struct tpu_note note = { job->id, reason_for(pass, job),
+	struct tpu_note note = { job->id, pass->reasons[job - pass->snapshot->jobs.items],
 				 .clearing = tpu_watch_clearing_of(pass->watcher, pass->snapshot,
 								   job->id) };
 	const char *stored = stored_reason(job);
@@ -118,12 +130,15 @@ static void annotate(struct pass *pass, const struct tpu_job *job)
 void tpu_watch_annotate(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot)
 {
 	const struct tpu_jobs *jobs = &snapshot->jobs;
-	struct pass pass = { .watcher = watcher, .snapshot = snapshot };
+	struct pass pass = { .watcher = watcher,
+			     .snapshot = snapshot,
+			     .reasons = tpu_alloc(jobs->count, sizeof(*pass.reasons)) };
+	struct tpu_error err;
 
 	tpu_watch_review_clearings(watcher, snapshot);
-	for (uint32_t cube = 0; cube < snapshot->config->inventory.n_cubes; cube++)
-		pass.limits_matter |=
-			snapshot->board->cubes[cube].ending || snapshot->board->cubes[cube].closure;
+	if (tpu_queue_load(snapshot, MAX_PLANNED, &pass.queue, &err) != TPU_OK)
+		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
+	find_reasons(&pass);
 	for (size_t i = 0; i < jobs->count; i++)
 		if (jobs->items[i].state == TPU_JOB_PENDING && jobs->items[i].has_record &&
 		    !jobs->items[i].cron)
@@ -134,4 +149,6 @@ void tpu_watch_annotate(struct tpu_watcher *watcher, const struct tpu_snapshot *
 	send_notes(&pass);
 	for (size_t i = 0; i < pass.n_answers; i++)
 		free(pass.answers[i].text);
+	free(pass.reasons);
+	tpu_queue_clear(&pass.queue);
 }
