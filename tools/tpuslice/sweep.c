@@ -6,8 +6,8 @@
 #include "lib/base/array.h"
 #include "lib/client/job.h"
 #include "lib/policy/recovery/story.h"
+#include "tools/tpuslice/cli.h"
 #include "tools/tpuslice/table.h"
-#include "tools/tpuslice/view/view.h"
 
 static const char *const state_names[] = {
 	[TPU_JOB_PENDING] = "PENDING",     [TPU_JOB_RUNNING] = "RUNNING",

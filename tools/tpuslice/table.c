@@ -65,3 +65,20 @@ void tpu_table_flush(struct tpu_table *table, struct tpu_text *out)
 	tpu_text_clear(&table->cells);
 	*table = (struct tpu_table){ .alignment = table->alignment };
 }
+
+struct tpu_name tpu_duration_name(time_t duration_s)
+{
+	long minutes = (long)(duration_s + 59) / 60;
+	struct tpu_name name;
+
+	if (duration_s < 60)
+		snprintf(name.text, sizeof(name.text), "%lds", (long)duration_s);
+	else if (minutes < 60)
+		snprintf(name.text, sizeof(name.text), "%ldm", minutes);
+	else if (minutes < 24 * 60)
+		snprintf(name.text, sizeof(name.text), "%ldh%02ldm", minutes / 60, minutes % 60);
+	else
+		snprintf(name.text, sizeof(name.text), "%ldd%02ldh", minutes / 60 / 24,
+			 minutes / 60 % 24);
+	return name;
+}

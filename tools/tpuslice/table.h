@@ -1,7 +1,10 @@
 /* Text in aligned columns. Cells are made printable, so they may hold anyone's words. */
 #pragma once
 
+#include <time.h>
+
 #include "lib/base/text.h"
+#include "lib/model/shape/shape.h"
 
 #define TPU_TABLE_MAX_COLUMNS 16
 
@@ -20,3 +23,6 @@ void tpu_table_header(struct tpu_table *table, const char *titles);
 
 /* Appends the table to out, and empties it. */
 void tpu_table_flush(struct tpu_table *table, struct tpu_text *out);
+
+/* "45s", "12m", "1h05m", "3d04h". */
+struct tpu_name tpu_duration_name(time_t duration_s);

@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/client/snapshot/capacity.h"
 #include "lib/client/snapshot/plan.h"
+#include "tools/tpuslice/table.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 
@@ -167,21 +168,4 @@ void tpu_view_describe_job(const struct tpu_view *view, const struct tpu_job *jo
 		tpu_text_printf(text, " %s", tpu_shape_name(grant->shape).text);
 	if (tpu_job_holds_hosts(job) && left_s > 0 && left_s < TPU_IN_SIGHT_S)
 		tpu_text_printf(text, ", ends in %s", tpu_duration_name(left_s).text);
-}
-
-struct tpu_name tpu_duration_name(time_t duration_s)
-{
-	long minutes = (long)(duration_s + 59) / 60;
-	struct tpu_name name;
-
-	if (duration_s < 60)
-		snprintf(name.text, sizeof(name.text), "%lds", (long)duration_s);
-	else if (minutes < 60)
-		snprintf(name.text, sizeof(name.text), "%ldm", minutes);
-	else if (minutes < 24 * 60)
-		snprintf(name.text, sizeof(name.text), "%ldh%02ldm", minutes / 60, minutes % 60);
-	else
-		snprintf(name.text, sizeof(name.text), "%ldd%02ldh", minutes / 60 / 24,
-			 minutes / 60 % 24);
-	return name;
 }

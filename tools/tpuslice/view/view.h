@@ -50,6 +50,3 @@ void tpu_view_put_json(struct tpu_view *view, struct json_object *value);
 /* Appends "12 (name) 4x4x8, ends in 1h05m". The job's name is in it as the user wrote it. */
 void tpu_view_describe_job(const struct tpu_view *view, const struct tpu_job *job,
 			   struct tpu_text *text);
-
-/* "45s", "12m", "1h05m", "3d04h". */
-struct tpu_name tpu_duration_name(time_t duration_s);

@@ -1,5 +1,5 @@
 /* What waits, what is idle, what stands between them, and the command that would free most. */
-#include "tools/tpuslice/why_pod.h"
+#include "tools/tpuslice/why/pod.h"
 
 #include <pwd.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 
 #include "lib/client/snapshot/capacity.h"
 #include "tools/tpuslice/view/view.h"
-#include "tools/tpuslice/why_remedy.h"
+#include "tools/tpuslice/why/remedy.h"
 
 #define MAX_PLANNED 64
 #define MAX_CUBES_TOLD 10

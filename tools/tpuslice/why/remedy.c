@@ -1,4 +1,4 @@
-#include "tools/tpuslice/why_remedy.h"
+#include "tools/tpuslice/why/remedy.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "tools/tpuslice/why_head.h"
+#include "tools/tpuslice/why/head.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -8,8 +8,8 @@
 #include "lib/client/snapshot/queue.h"
 #include "lib/policy/explain/explain.h"
 #include "tools/tpuslice/cli.h"
-#include "tools/tpuslice/why_head.h"
-#include "tools/tpuslice/why_pod.h"
+#include "tools/tpuslice/why/head.h"
+#include "tools/tpuslice/why/pod.h"
 
 struct answer {
 	struct tpu_snapshot snapshot;
