@@ -1,9 +1,12 @@
 """A rank or a script that fails on sound hardware, and what its owner is told."""
 
+import os
+import signal
+
 import pytest
 
 from harness import wait_until
-from harness.attempts import attempts, event_log, script, story, wait_for_tasks
+from harness.attempts import DEAF_TASKS, attempts, event_log, script, story, wait_for_tasks
 from harness.watching import node_records, reasons
 
 RANK_2_FAILS = """sh -c '[ $SLURM_PROCID != 2 ] || exit 7; trap "" TERM; sleep %s; echo survived'"""
@@ -181,3 +184,19 @@ def test_a_host_that_comes_back_passes_its_burn_in_before_any_job(own_sandbox, t
         status.write_text(f"{code}\n")
         wait_until(lambda then=then: reasons(sandbox) == then, "the verdict")
     assert ran.read_text().split() == ["tpu0003", "tpu0005"]
+
+
+def test_a_fault_while_a_step_is_launching_costs_no_minute(own_sandbox):
+    sandbox = own_sandbox()
+    slurmd = sandbox.control.daemons.running("tpu0002").pid
+    work = f"kill -STOP {slurmd}; " + DEAF_TASKS
+    job = sandbox.sbatch("--tpu-topology=2x2x4", script=script(work=work))
+    job.wait_for_output("up on attempt 0", 3)
+    sandbox.fail("tpu0001")
+    wait_until(lambda: attempts(job)[0]["end"], "the attempt's end")
+    os.kill(slurmd, signal.SIGCONT)
+    job.wait_completed()
+    assert "timed out waiting" not in sandbox.log("tpu0000")
+    first, second = attempts(job)
+    # Slurm's own wait.
+    assert second["start"] - first["end"] < 55

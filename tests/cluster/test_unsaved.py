@@ -177,3 +177,15 @@ def test_a_read_that_the_kill_cuts_off_is_sent_again(own_sandbox):
         reader = sandbox.start("tpuslice", "history", job)
         wait_until(lambda: f"pid={reader.pid}," in sandbox.output("ss", "-tnp"), "its request")
     assert reader.wait() == 0
+
+
+def test_a_failed_step_that_was_forgotten_still_lets_a_late_fault_restart_the_job(own_sandbox):
+    sandbox = own_sandbox(tpuslice_conf=["FaultGrace=600"])
+    script = f"{UNTIL_TOLD}; ((SLURM_RESTART_COUNT)) || srun false || true"
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script=script).wait_for_output("up")
+    host = job.hosts[0]
+    with forgotten(sandbox):
+        (sandbox.work / "go").touch()
+        wait_until(lambda: causes(job) == ["completed"], "the script's end")
+    sandbox.fail(host)
+    wait_until(lambda: causes(job) == ["hardware", "completed"], "the restart")

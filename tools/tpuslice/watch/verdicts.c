@@ -63,8 +63,12 @@ static void keep_jobs_off_held_hosts(struct tpu_watcher *watcher, uint32_t index
 	const struct tpu_inventory *inventory = &watcher->site.config->inventory;
 	const struct tpu_pod *pod = &inventory->pods[index];
 	struct tpu_watched_pod *watched = &watcher->tables.pods[index];
-	uint16_t *hosts = tpu_alloc(inventory->n_cubes, sizeof(*hosts));
+	uint16_t *hosts;
 
+	if (!watched->braked_since && !watched->n_held && !watched->brake_pause.since_ms &&
+	    !watched->brake_pause.marked_ms)
+		return;
+	hosts = tpu_alloc(inventory->n_cubes, sizeof(*hosts));
 	for (uint32_t id = pod->first_cube * TPU_CUBE_HOSTS;
 	     id < (pod->first_cube + pod->n_cubes) * TPU_CUBE_HOSTS; id++)
 		if (watcher->tables.hosts[id].is_held || !watched->braked_since)
