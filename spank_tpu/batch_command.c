@@ -18,11 +18,20 @@
 #define LONGEST_PAUSE_MS 10000
 
 static uint32_t parent_id;
+static int slurms_status;
 static uint32_t waiter; /* 0 without --wait */
+
+static void note_status(int status, void *unused)
+{
+	(void)unused;
+	slurms_status = status;
+}
 
 void tpu_sbatch_begin(uint32_t job_id)
 {
 	parent_id = job_id;
+	/* Runs before the handler in which sbatch ends its plugins. */
+	on_exit(note_status, NULL);
 	unsetenv("SLURM_SPANK_" TPU_WAITER_VARIABLE);
 }
 
@@ -79,40 +88,51 @@ enum tpu_status tpu_sbatch_prepare(spank_t spank, struct tpu_shape shape, struct
 }
 
 struct tally {
-	bool is_open;    /* one of the jobs is not over, or its end may yet be taken back */
+	bool is_open; /* one of the jobs has restarted and is not over, or its end may be taken back
+		       */
 	bool has_turned; /* Slurm's sbatch may have seen an end that did not stand */
-	int status;
+	int status; /* the worst that stands; slurmctld may forget a job before the last has ended
+		     */
 };
 
+/* A first attempt that is not over shows that the word was the script's, and sbatch has not waited.
+ */
 static void count(const struct tpu_job *job, struct tally *tally)
 {
 	bool goes_on = job->state == TPU_JOB_PENDING || tpu_job_holds_hosts(job);
 
-	tally->is_open |= goes_on || (job->completing && tpu_job_may_hide_fault(job));
 	tally->has_turned |= job->restart_count || job->state == TPU_JOB_NODE_FAIL;
-	tally->status =
-		MAX(tally->status,
-		    job->state == TPU_JOB_COMPLETED ? job->exit_status : MAX(job->exit_status, 1));
+	if (goes_on ? job->restart_count : job->completing && tpu_job_may_hide_fault(job))
+		tally->is_open = true;
+	else if (!goes_on)
+		tally->status =
+			MAX(tally->status, MAX(job->exit_status, job->state != TPU_JOB_COMPLETED));
+	/* The failure that Slurm saw may be that of a task which is forgotten by now. */
+	if (job->array.job_id)
+		tally->status = MAX(tally->status, slurms_status);
 }
 
 void tpu_sbatch_end(void)
 {
 	struct tally tally = { .is_open = waiter };
-	bool has_seen = false;
 
 	for (int64_t pause_ms = 0; tally.is_open;
 	     pause_ms = MIN(MAX(pause_ms * 3 / 2, FIRST_PAUSE_MS), LONGEST_PAUSE_MS)) {
 		struct tpu_jobs jobs;
+		bool is_known = false;
 
 		tpu_sleep_ms(pause_ms);
 		tpu_slurm_adopt();
-		if (tpu_jobs_load_own(&jobs, NULL) != TPU_OK && has_seen)
+		if (tpu_jobs_load_own(&jobs, NULL) != TPU_OK && pause_ms)
 			continue;
-		tally = (struct tally){ 0 };
-		for (size_t i = 0; i < jobs.count; i++)
-			if (jobs.items[i].record.waiter == waiter)
+		tally.is_open = false;
+		for (size_t i = 0; i < jobs.count; i++) {
+			if (jobs.items[i].record.waiter == waiter) {
+				is_known = true;
 				count(&jobs.items[i], &tally);
-		has_seen = true;
+			}
+		}
+		tally.has_turned &= is_known;
 		tpu_jobs_clear(&jobs);
 	}
 	if (tally.has_turned)

@@ -6,8 +6,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <signal.h>
 #include <slurm/slurm.h>
 
+#include "lib/base/clock.h"
 #include "lib/client/controller.h"
 #include "lib/model/record/watchdog.h"
 #include "spank_tpu/command_line.h"
@@ -15,6 +17,10 @@
 
 #define ATTEMPT_VARIABLE "SLURM_TPUSLICE_ATTEMPT"
 #define ONE_RUNTIME_VARIABLE "SLURM_TPUSLICE_ONE_RUNTIME"
+
+/* Long enough for slurmctld to restart. */
+#define MAX_TRIES 12
+#define RETRY_MS 2000
 
 static bool opted_out; /* in srun */
 
@@ -52,13 +58,13 @@ void tpu_failure_read_options(void)
 	tpu_words_any(optind - 1, take_word, NULL);
 }
 
-void tpu_failure_describe(const struct tpu_job *job)
+void tpu_failure_describe(const struct tpu_job *job, bool is_whole_step)
 {
 	char count[sizeof("4294967295")];
 
 	snprintf(count, sizeof(count), "%u", job->restart_count);
 	setenv(ATTEMPT_VARIABLE, count, 1);
-	if (!opted_out && job->record.request.framework != TPU_FRAMEWORK_NONE)
+	if (is_whole_step && !opted_out && job->record.request.framework != TPU_FRAMEWORK_NONE)
 		setenv(ONE_RUNTIME_VARIABLE, "1", 1);
 }
 
@@ -71,6 +77,13 @@ void tpu_failure_note_job(const struct tpu_job *job)
 	attempt.script_may_restart =
 		record->request.restarts.max ||
 		!tpu_shape_equal(record->grant.shape, record->request.topology);
+}
+
+/* Someone may have signalled the job, and the ranks that catch the signal be saving. */
+static bool is_request_to_save(int status)
+{
+	return status == 128 + SIGTERM || status == 128 + SIGINT || status == 128 + SIGUSR1 ||
+	       status == 128 + SIGUSR2;
 }
 
 void tpu_failure_report(spank_t spank)
@@ -100,11 +113,15 @@ void tpu_failure_report(spank_t spank)
 		spank_get_item(spank, S_TASK_GLOBAL_ID, &patch.failure.rank);
 		tpu_copy(patch.failure.host, sizeof(patch.failure.host), host);
 		spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &n_tasks);
-		patch.ends_step = n_tasks > 1 && tpu_step_variable(spank, ONE_RUNTIME_VARIABLE);
+		patch.ends_step = n_tasks > 1 && tpu_step_variable(spank, ONE_RUNTIME_VARIABLE) &&
+				  !is_request_to_save(status);
 	} else {
 		return;
 	}
 	attempt.is_reported = true;
 	tpu_slurm_adopt();
-	tpu_job_patch(job_id, &patch, NULL);
+	for (int n_tries = 1; tpu_job_patch(job_id, &patch, NULL) == TPU_IO &&
+			      (patch.cause || patch.ends_step) && n_tries < MAX_TRIES;
+	     n_tries++)
+		tpu_sleep_ms(RETRY_MS);
 }

@@ -8,8 +8,8 @@
 /* In srun, when it has read its options. */
 void tpu_failure_read_options(void);
 
-/* In srun, for a step of one component in a job that has slices. */
-void tpu_failure_describe(const struct tpu_job *job);
+/* In srun, for each job of the step that has slices. */
+void tpu_failure_describe(const struct tpu_job *job, bool is_whole_step);
 
 /* In slurmstepd, if it had to ask for the job. */
 void tpu_failure_note_job(const struct tpu_job *job);

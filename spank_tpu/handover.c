@@ -11,6 +11,7 @@
 #include "spank_tpu/coordinator.h"
 #include "spank_tpu/failure.h"
 #include "spank_tpu/fence.h"
+#include "spank_tpu/watchdog.h"
 
 #define HANDOVER_PREFIX "SLURM_TPUSLICE_"
 #define GRANT_PREFIX HANDOVER_PREFIX "GRANT_" /* and the id of the job or component */
@@ -80,6 +81,8 @@ static void send_grant(struct tpu_job *job)
 		return;
 	}
 	tpu_step_fence_describe(job);
+	if (job->has_record)
+		tpu_failure_describe(job, asked.n_components <= 1);
 	if (strlen(text) + sizeof(name.text) >= TPU_VARIABLE_MAX)
 		setenv(ASK_VARIABLE, "1", 1);
 	else if (job->has_record)
@@ -178,8 +181,6 @@ bool tpu_handover_send(spank_t spank)
 	send_grant(&job);
 	refuse_other_shape(&job);
 	has_record = job.has_record;
-	if (has_record)
-		tpu_failure_describe(&job);
 	if (has_record && tpu_request_uses_jax(&job.record.request))
 		tpu_coordinator_choose(spank, &job);
 	tpu_job_clear(&job);
@@ -220,6 +221,7 @@ void tpu_handover_receive(spank_t spank)
 	    !tpu_step_variable(spank, ASK_VARIABLE))
 		return;
 	tpu_generations_learn();
+	tpu_watchdog_clear_way(spank);
 	if (was_sent)
 		return;
 	tpu_slurm_adopt();

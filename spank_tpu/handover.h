@@ -10,7 +10,7 @@
 #include "lib/model/record/job.h"
 
 #define TPU_COORDINATOR_VARIABLE "SLURM_TPUSLICE_COORDINATOR"
-#define TPU_LED_VARIABLE "SLURM_TPUSLICE_LED" /* the script's watchdog leads */
+#define TPU_LED_VARIABLE "SLURM_TPUSLICE_LED" /* the job whose script's watchdog leads */
 #define TPU_REASON_VARIABLE "SLURM_TPUSLICE_RESTART_REASON"
 
 /* In every command, before it changes the environment. */

@@ -158,8 +158,11 @@ static void drop_stale_task_count(struct task *task)
 /* A job that srun started, or a component without the script, has only its steps to lead. */
 static bool leads_watchdog(const struct task *task)
 {
-	return task->is_script ||
-	       (task->rank == 0 && !tpu_step_variable(task->spank, TPU_LED_VARIABLE));
+	const char *led = variable_or_empty(task->spank, TPU_LED_VARIABLE);
+	uint32_t job_id = 0;
+
+	spank_get_item(task->spank, S_JOB_ID, &job_id);
+	return task->is_script || (task->rank == 0 && strtoul(led, NULL, 10) != job_id);
 }
 
 static enum tpu_status prepare(struct task *task, struct tpu_error *err)
@@ -243,7 +246,7 @@ void tpu_task_prepare(spank_t spank)
 	status = prepare(&task, &err);
 	tpu_handover_end(spank);
 	if (status == TPU_OK && task.is_script && task.record.request.watchdog_s)
-		spank_setenv(spank, TPU_LED_VARIABLE, "1", 1);
+		spank_setenv(spank, TPU_LED_VARIABLE, variable_or_empty(spank, "SLURM_JOB_ID"), 1);
 	if (status == TPU_OK)
 		export(spank, &task.variables);
 	else if (status != TPU_NOT_FOUND)

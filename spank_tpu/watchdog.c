@@ -2,9 +2,12 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -52,14 +55,49 @@ static enum tpu_status start(spank_t spank, const struct tpu_job_record *record,
 	return status;
 }
 
+/* The caller frees it. */
+static char *heartbeat_path(uid_t user, const char *host)
+{
+	/* slurmd's, and not the job's: every step must come to the same file. */
+	const char *directory = getenv("TMPDIR");
+
+	return tpu_format("%s/tpuslice-heartbeat-%u-%s", directory ? directory : "/tmp", user,
+			  host);
+}
+
+/* The node's name is not yet in the step's environment. */
+void tpu_watchdog_clear_way(spank_t spank)
+{
+	glob_t found = { 0 };
+	char *pattern;
+	uid_t user;
+
+	if (spank_get_item(spank, S_JOB_UID, &user) != ESPANK_SUCCESS)
+		return;
+	pattern = heartbeat_path(user, "*");
+	glob(pattern, GLOB_NOSORT, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		struct stat file;
+		char *name, *aside;
+
+		if (lstat(found.gl_pathv[i], &file) != 0 || file.st_uid == user ||
+		    remove(found.gl_pathv[i]) == 0)
+			continue;
+		name = tpu_format("tpuslice-aside-%ju", (uintmax_t)file.st_ino);
+		aside = tpu_path_beside(pattern, name);
+		rename(found.gl_pathv[i], aside);
+		free(aside);
+		free(name);
+	}
+	globfree(&found);
+	free(pattern);
+}
+
 enum tpu_status tpu_watchdog_prepare(spank_t spank, const struct tpu_job_record *record,
 				     const struct tpu_task *task, bool leads,
 				     struct tpu_variables *variables, struct tpu_error *err)
 {
-	/* slurmd's, and not the job's: every step must come to the same file. */
-	const char *directory = getenv("TMPDIR");
-	char *heartbeat = tpu_format("%s/tpuslice-heartbeat-%u-%s", directory ? directory : "/tmp",
-				     geteuid(), task->host);
+	char *heartbeat = heartbeat_path(geteuid(), task->host);
 	bool is_probe = tpu_step_variable(spank, TPU_PROBE_VARIABLE);
 	uint32_t watchdog_s = record->request.watchdog_s;
 	enum tpu_status status = TPU_OK;

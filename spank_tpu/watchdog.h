@@ -10,3 +10,6 @@
 enum tpu_status tpu_watchdog_prepare(spank_t spank, const struct tpu_job_record *record,
 				     const struct tpu_task *task, bool leads,
 				     struct tpu_variables *variables, struct tpu_error *err);
+
+/* In slurmstepd, as root: removes what another user has put in the heartbeat's place. */
+void tpu_watchdog_clear_way(spank_t spank);

@@ -125,6 +125,7 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.preempted = info->preempt_time,
 		.batch = info->batch_flag,
 		.requeue = info->batch_flag && info->requeue,
+		.het_leader = info->het_job_id,
 		.cron = info->bitflags & CRON_JOB,
 		.step_failed = info->derived_ec,
 		.dependent = info->bitflags & JOB_DEPENDENT,

@@ -52,9 +52,10 @@ struct tpu_job {
 	bool completing;  /* also when pending, after a requeue */
 	bool preempted;   /* or told to go, and in its grace time */
 	bool batch;
-	bool requeue;     /* a batch job that allows it */
-	bool cron;        /* from scrontab */
-	bool step_failed; /* in its latest attempt */
+	bool requeue; /* a batch job that allows it */
+	uint32_t het_leader; /* 0 unless it is a component of a heterogeneous job */
+	bool cron;           /* from scrontab */
+	bool step_failed;    /* in its latest attempt */
 	bool dependent;
 	bool unhindered; /* by a limit, a licence or anything else but other jobs and hosts */
 	bool has_reservation;

@@ -393,7 +393,9 @@ static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_j
 					site->config->slice_linger_s);
 			continue;
 		}
-		if (site->config->slice_linger_s && !jobs.items)
+		if ((site->config->slice_linger_s ||
+		     (attempt && tpu_cause_is(attempt->cause, TPU_OWN_FAULT | TPU_MOVES))) &&
+		    !jobs.items)
 			status = tpu_jobs_load(&jobs, err);
 		if (is_granted(&jobs, slice->owner, false))
 			continue;

@@ -86,7 +86,7 @@ static void apply(struct execution *self, enum tpu_action action)
 		tpu_trial_keep_slices(job, self->record);
 		break;
 	case TPU_DO_CUT_LIMIT:
-		tpu_slurm_cut_time_limit(job, attempt->end - attempt->ready);
+		recovery->used_s = tpu_slurm_cut_time_limit(job, recovery->used_s);
 		break;
 	case TPU_DO_PUT_FIRST:
 		tpu_slurm_append_output(leader);

@@ -25,6 +25,21 @@ static int add_component(void *component, void *argument)
 	return 0;
 }
 
+static time_t ran_s(const job_record_t *job, const struct tpu_attempt *attempt, time_t now)
+{
+	return attempt->ready ? MAX(now - attempt->ready - job->tot_sus_time, 0) : 0;
+}
+
+bool tpu_job_is_told_to_end(job_record_t *job, const struct tpu_job_record *record, time_t now)
+{
+	time_t used_s =
+		record->recovery.used_s + ran_s(job, tpu_history_back(&record->history, 0), now);
+
+	return job->preempt_time ||
+	       (tpu_job_leader(job)->warn_flags | job->warn_flags) & WARN_SENT ||
+	       (job->time_limit < NO_VAL && used_s >= (time_t)job->time_limit * 60);
+}
+
 struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *record,
 			      enum tpu_event_kind event, time_t now)
 {
@@ -39,8 +54,8 @@ struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *re
 		.knows_attempt = job->restart_cnt == attempt->restart_count,
 		.is_batch = job->batch_flag,
 		.may_requeue = tpu_job_may_requeue(leader),
-		.told_to_end =
-			job->preempt_time || (leader->warn_flags | job->warn_flags) & WARN_SENT,
+		.told_to_end = tpu_job_is_told_to_end(job, record, now),
+		.ran_s = ran_s(job, attempt, now),
 		.on_fallback = !tpu_shapes_contain(&asked, attempt->shape),
 		.resized =
 			!tpu_target_equal(record->target, tpu_target_of_request(&record->request)),

@@ -16,6 +16,9 @@ struct tpu_event tpu_ending_of(job_record_t *job, const struct tpu_attempt *atte
 enum tpu_cause tpu_cause_of_state(const job_record_t *job);
 uint32_t tpu_final_state_of_cause(enum tpu_cause cause);
 
+/* Such a job may be saving, or have submitted its successor, so nothing restarts it by choice. */
+bool tpu_job_is_told_to_end(job_record_t *job, const struct tpu_job_record *record, time_t now);
+
 bool tpu_job_may_requeue(const job_record_t *job);
 
 /* A scrontab job takes no update, so its prolog cannot report. */

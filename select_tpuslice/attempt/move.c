@@ -24,7 +24,8 @@ bool tpu_move_advance(job_record_t *job, struct tpu_job_record *record,
 	bool is_planned = tpu_move_is_planned(record, now);
 
 	if (!IS_JOB_RUNNING(job) || IS_JOB_CONFIGURING(job) || !tpu_job_may_requeue(job) ||
-	    record->recovery.phase != TPU_PHASE_RUNNING)
+	    record->recovery.phase != TPU_PHASE_RUNNING ||
+	    (patch->stage != TPU_MOVE_ABANDONED && tpu_job_is_told_to_end(job, record, now)))
 		return false;
 	if (patch->stage == TPU_MOVE_FORCED) {
 		if (!is_planned)

@@ -286,12 +286,11 @@ bool tpu_trial_choose_size(job_record_t *job, struct tpu_job_record *record, tim
 		target.shape = record->next.grant.shape;
 	/* Outside recovery nobody asks again, so a range stays open. */
 	else if (sizes.n_targets > 1 && !record->recovery.crashes.cannot_shrink &&
-		 IS_JOB_PENDING(job) && (!has_range || record->recovery.phase == TPU_PHASE_WAITING))
+		 (!has_range || record->recovery.phase == TPU_PHASE_WAITING))
 		target = tpu_sizes_choose(&sizes, &query);
 	if (tpu_target_equal(target, record->target))
 		return false;
-	if (IS_JOB_PENDING(job))
-		info("tpuslice: job %u: now waits for %s instead of %s", job->job_id,
+	info("tpuslice: job %u: now waits for %s instead of %s", job->job_id,
 		     tpu_shape_name(target.shape).text, tpu_shape_name(record->target.shape).text);
 	record->target = target;
 	tpu_job_resize(job, record);

@@ -108,12 +108,15 @@ void tpu_slurm_release(job_record_t *job, uint32_t priority)
 	xfree(job->state_desc);
 }
 
-void tpu_slurm_cut_time_limit(job_record_t *job, time_t used_s)
+uint32_t tpu_slurm_cut_time_limit(job_record_t *job, uint32_t used_s)
 {
-	if (job->time_limit >= NO_VAL || used_s <= 0)
-		return;
-	job->time_limit = MAX((time_t)job->time_limit - used_s / 60, 1);
+	uint32_t minutes = MIN(used_s / 60, job->time_limit - 1);
+
+	if (job->time_limit >= NO_VAL || !job->time_limit)
+		return 0;
+	job->time_limit -= minutes;
 	job->time_min = MIN(job->time_min, job->time_limit);
+	return used_s - minutes * 60;
 }
 
 void tpu_slurm_forbid_requeue(job_record_t *job)

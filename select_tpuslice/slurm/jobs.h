@@ -39,8 +39,8 @@ void tpu_slurm_set_priority(job_record_t *job, uint32_t priority, bool fixed);
 void tpu_slurm_hold(job_record_t *job, const char *why);
 void tpu_slurm_release(job_record_t *job, uint32_t priority);
 
-/* For a pending job. It keeps at least a minute. */
-void tpu_slurm_cut_time_limit(job_record_t *job, time_t used_s);
+/* For a pending job, which keeps at least a minute. Returns the seconds that are left to cut. */
+uint32_t tpu_slurm_cut_time_limit(job_record_t *job, uint32_t used_s);
 
 void tpu_slurm_forbid_requeue(job_record_t *job);
 

@@ -163,6 +163,22 @@ static enum tpu_status modify(job_desc_msg_t *update, job_record_t *job,
 	return status;
 }
 
+/* A restart that its owner caused is first in the queue only for the place that it had. */
+static void end_own_restart(const job_desc_msg_t *update, job_record_t *job)
+{
+	struct tpu_job_record record;
+
+	if (!(update->partition || update->qos || update->reservation || update->exc_nodes ||
+	      update->req_nodes || update->features) ||
+	    !tpu_attempt_open(job, &record))
+		return;
+	if (record.history.count &&
+	    tpu_cause_is(tpu_history_back(&record.history, 0)->cause, TPU_SAME_LIMIT))
+		tpu_attempt_execute(job, &record,
+				    &(struct tpu_event){ .kind = TPU_EVENT_ENLARGED });
+	tpu_job_record_clear(&record);
+}
+
 /* An owner may ask for a move, and say that a job with a watchdog hangs. Nothing else of the patch
  * is believed. */
 static bool narrow_to_owners_word(const job_record_t *job, struct tpu_patch *patch)
@@ -173,7 +189,8 @@ static bool narrow_to_owners_word(const job_record_t *job, struct tpu_patch *pat
 
 	tpu_copy(word.detail, sizeof(word.detail), patch->detail);
 	if (*patch->suspects &&
-	    tpu_hostlist_expand(patch->suspects, job->node_cnt, &suspects, NULL) == TPU_OK)
+	    tpu_hostlist_expand(patch->suspects, job->node_cnt, &suspects, NULL) == TPU_OK &&
+	    suspects.count)
 		tpu_copy(word.suspects, sizeof(word.suspects), patch->suspects);
 	for (size_t i = 0; i < suspects.count; i++) {
 		const node_record_t *node = find_node_record(suspects.items[i]);
@@ -242,6 +259,8 @@ int tpu_job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char
 		return ESLURM_ACCESS_DENIED;
 	if (modify(update, job, has_request ? &request : NULL, &err) != TPU_OK)
 		return is_stranger ? ESLURM_ACCESS_DENIED : tpu_refuse(&err, message);
+	if (!is_stranger)
+		end_own_restart(update, job);
 	return SLURM_SUCCESS;
 }
 

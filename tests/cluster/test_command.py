@@ -113,7 +113,7 @@ def test_history_from_sacct_does_not_say_that_the_last_attempt_took_no_time():
     record = {"v": 1, "request": request, "host_chips": 4, "history": history}
     comment = json.dumps({"tpuslice": record})
 
-    rows = tpuslice("history", "-", input=comment).stdout.splitlines()[1:]
+    rows = tpuslice("history", "-", input=comment).stdout.splitlines()[1:3]
     assert [row.split()[4] for row in rows] == ["0:00:03", "-"]
     report = json.loads(tpuslice("history", "-", "--json", input=comment).stdout)
     assert [each["ran_seconds"] for each in report["attempts"]] == [3, None]

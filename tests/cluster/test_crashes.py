@@ -200,3 +200,40 @@ def test_a_fault_while_a_step_is_launching_costs_no_minute(own_sandbox):
     first, second = attempts(job)
     # Slurm's own wait.
     assert second["start"] - first["end"] < 55
+
+
+def test_a_word_for_the_script_does_not_make_sbatch_wait(sandbox):
+    (sandbox.work / "endless.sh").write_text("#!/bin/sh\nsleep infinity\n")
+    sandbox.run("sbatch", "--tpu-topology=2x2x1", "endless.sh", "--wait")
+    assert sandbox.queue()[0].wait_running()
+
+
+def test_a_crash_on_a_host_that_then_shows_a_fault_earns_the_spare_cube(own_sandbox):
+    sandbox = own_sandbox(cubes=2, tpuslice_conf=["SpareCubes=1", "FaultGrace=30"])
+    work = "until [ -e go ]; do sleep 0.1; done; exit 1"
+    job = sandbox.sbatch("--tpu-topology=4x4x4", "--tpu-max-restarts=1", script=script(work=work))
+    host = job.wait_for_output("attempt 0").hosts[3]
+    sandbox.stop_daemon("watch")
+    sandbox.drain(host)
+    (sandbox.work / "go").touch()
+    job.wait_for("PENDING")
+    sandbox.fail(host)
+    sandbox.start_daemon("watch")
+    assert [cause for _, cause in story(job.wait_completed())] == ["hardware", "completed"]
+    assert "restarts" not in job.record["recovery"]
+
+
+def test_restarts_use_up_one_time_limit_and_cannot_take_their_place_elsewhere(sandbox):
+    work = "until [ -e down ]; do sleep 0.1; done; sleep 2; exit 1"
+    options = ("--tpu-topology=2x2x1", "--tpu-max-restarts=1", "--time=5")
+    job = sandbox.sbatch(*options, script=script(work=work))
+    host = job.wait_for_output("attempt 0").hosts[0]
+    sandbox.run("scontrol", "update", "PartitionName=tpu", "State=DOWN")
+    (sandbox.work / "down").touch()
+    wait_until(lambda: job.record.get("recovery", {}).get("phase") == "waiting", "the requeue")
+    assert job.record["recovery"]["used"] >= 2
+    first = int(job["Priority"])
+    sandbox.run("scontrol", "update", f"JobId={job}", f"ExcNodeList={host}")
+    assert int(job["Priority"]) != first
+    sandbox.run("scontrol", "update", "PartitionName=tpu", "State=UP")
+    job.wait_completed()

@@ -161,3 +161,19 @@ def test_it_goes_on_without_py_spy(sandbox):
     )
     assert story(job.wait_ended()) == [("2x2x2", "hang")]
     assert "py-spy is not on the PATH" in job.output
+
+
+def test_another_users_file_in_the_heartbeats_place_changes_nothing(sandbox, ordinary_user):
+    options = ("--tpu-topology=2x2x1", "--nodelist=tpu0009")
+    path = sandbox.output("srun", *options, "printenv", "TPUSLICE_HEARTBEAT", user=ordinary_user)
+    sandbox.run("sh", "-c", 'rm -f "$0"; mkdir -p "$0/planted"', path)
+    job = sandbox.sbatch(*options, "--tpu-watchdog=2", user=ordinary_user)
+    assert story(job.wait_ended()) == [("2x2x1", "hang")]
+
+
+def test_a_later_component_of_a_heterogeneous_job_is_watched(sandbox):
+    job = sandbox.sbatch(
+        "--partition=cpu", ":", *WATCHED, script="srun --het-group=1 sleep infinity"
+    )
+    wait_until(lambda: not sandbox.queue(), "the job to end")
+    assert story(sandbox.job(int(job.id) + 1)) == [("2x2x2", "hang")]

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
@@ -15,6 +16,8 @@
 #define ANSWER_MS 60000
 #define RETRY_MS 5000
 #define PATCH_TRIES 10
+#define REPORT_MS 10000
+#define REPORT_POLL_MS 10
 
 /* It shares all that the job has, and needs nothing of the job's environment. */
 static void ask_hosts(const struct tpu_job *job, char *question, struct tpu_text *answers)
@@ -22,12 +25,15 @@ static void ask_hosts(const struct tpu_job *job, char *question, struct tpu_text
 	const char *slurm_conf = getenv("SLURM_CONF");
 	char *nodes = tpu_format("--nodes=%u", job->n_hosts);
 	char *tasks = tpu_format("--ntasks=%u", job->n_hosts);
-	char *id = tpu_format("SLURM_JOB_ID=%u", job->id);
+	char *id = tpu_format("SLURM_JOB_ID=%u", job->het_leader ? job->het_leader : job->id);
+	char *group = job->het_leader ? tpu_format("--het-group=%u", job->id - job->het_leader)
+				      : tpu_strdup("--quiet");
 	char *conf = slurm_conf ? tpu_format("SLURM_CONF=%s", slurm_conf) : NULL;
 	char *self = realpath("/proc/self/exe", NULL);
 	char *argv[] = { TPU_SLURM_PREFIX "/bin/srun",
 			 "--job-name=" TPU_WATCHDOG_NAME,
 			 "--overlap",
+			 group,
 			 nodes,
 			 tasks,
 			 "--ntasks-per-node=1",
@@ -49,6 +55,7 @@ static void ask_hosts(const struct tpu_job *job, char *question, struct tpu_text
 	free(nodes);
 	free(tasks);
 	free(id);
+	free(group);
 	free(conf);
 	free(self);
 }
@@ -84,6 +91,19 @@ static int64_t ask(struct tpu_watch *watch, const struct tpu_job *job, char *que
 	return MIN(theirs_ms, ours_ms);
 }
 
+/* Through a child, since the job's output may lie on the file system that it hangs on. */
+static void report(const struct tpu_watch *watch, const char *detail, const char *stacks)
+{
+	int64_t deadline_ms = tpu_now_ms() + REPORT_MS;
+	pid_t pid = fork();
+
+	if (pid == 0)
+		_exit(dprintf(watch->output, "tpuslice: job %u is %s\n%s", watch->job_id, detail,
+			      stacks) < 0);
+	while (pid > 0 && waitpid(pid, NULL, WNOHANG) == 0 && tpu_now_ms() < deadline_ms)
+		tpu_sleep_ms(REPORT_POLL_MS);
+}
+
 static void end_attempt(const struct tpu_watch *watch, const char *answers, int64_t silence_ms)
 {
 	struct tpu_patch patch = { watch->restart_count, TPU_CAUSE_HANG,
@@ -97,8 +117,7 @@ static void end_attempt(const struct tpu_watch *watch, const char *answers, int6
 		snprintf(patch.detail + length, sizeof(patch.detail) - length,
 			 "; rank %s on %s stands out", odd.rank, odd.host);
 	tpu_copy(patch.suspects, sizeof(patch.suspects), odd.host);
-	dprintf(watch->output, "tpuslice: job %u is %s\n%s", watch->job_id, patch.detail,
-		tpu_text_peek(&stacks));
+	report(watch, patch.detail, tpu_text_peek(&stacks));
 	tpu_text_clear(&stacks);
 	/* Our own report counts as output, so a failure here would cost the whole time again. */
 	for (int i = 0; i < PATCH_TRIES && tpu_job_patch_own(watch->job_id, &patch, NULL) == TPU_IO;

@@ -9,6 +9,7 @@
 #include <sys/inotify.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@
 #define LONGEST_PAUSE_MS 5000
 /* A watch keeps its pipe alive, so all are dropped now and then. */
 #define MAX_NOTICES 1024
+#define DEV_NULL makedev(1, 3)
 
 struct look {
 	struct tpu_watch *watch;
@@ -62,19 +64,20 @@ static void notice_output(struct look *look, pid_t pid)
 {
 	for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
 		char path[sizeof("/proc/4294967295/fd/1")];
-		struct stat file, nothing;
+		struct statx file;
 		int notice;
 
 		snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, stream);
-		if (stat(path, &file) != 0 ||
-		    (S_ISCHR(file.st_mode) && stat("/dev/null", &nothing) == 0 &&
-		     file.st_rdev == nothing.st_rdev))
+		/* A file server that hangs may be just what the job waits for. */
+		if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 ||
+		    (S_ISCHR(file.stx_mode) &&
+		     makedev(file.stx_rdev_major, file.stx_rdev_minor) == DEV_NULL))
 			continue;
 		notice = inotify_add_watch(look->watch->notices, path, IN_MODIFY);
 		/* A file that is new to us may have been written before we looked. */
 		look->saw_work |=
 			notice < 0 ? errno != ENOENT
-				   : notice > look->watch->last_notice && S_ISREG(file.st_mode);
+				   : notice > look->watch->last_notice && S_ISREG(file.stx_mode);
 		look->watch->last_notice = MAX(look->watch->last_notice, notice);
 	}
 }

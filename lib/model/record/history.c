@@ -120,6 +120,7 @@ static void read_attempt(struct tpu_reader *reader, const struct json_object *it
 	tpu_read_line(item, "detail", attempt->detail, sizeof(attempt->detail));
 	tpu_read_line(item, "suspects", attempt->suspects, sizeof(attempt->suspects));
 	attempt->hung_s = tpu_read_number(reader, item, "hung", 0, INT32_MAX);
+	attempt->was_forced = tpu_json_bool(item, "forced");
 	tpu_failure_read(reader, item, &attempt->failure);
 }
 
@@ -148,6 +149,7 @@ static void write_attempt(struct json_object *item, const struct tpu_attempt *at
 	tpu_write_text(item, "detail", attempt->detail);
 	tpu_write_text(item, "suspects", attempt->suspects);
 	tpu_write_number(item, "hung", attempt->hung_s);
+	tpu_write_flag(item, "forced", attempt->was_forced);
 	tpu_failure_write(item, &attempt->failure);
 }
 
@@ -177,6 +179,7 @@ void tpu_recovery_read(struct tpu_reader *reader, const struct json_object *body
 		.crashes.last_time = tpu_read_time(reader, object, "crashed"),
 		.crashes.cannot_shrink = tpu_json_bool(object, "cannot_shrink"),
 		.n_reruns = tpu_read_number(reader, object, "reruns", 0, UINT16_MAX),
+		.used_s = tpu_read_number(reader, object, "used", 0, INT32_MAX),
 		.n_in_a_row = tpu_read_number(reader, object, "in_a_row", 0, UINT16_MAX),
 		.own_priority = tpu_read_number(reader, object, "priority", 0, UINT32_MAX),
 		.own_priority_fixed = tpu_json_bool(object, "priority_fixed"),
@@ -192,7 +195,7 @@ void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 	struct json_object *object;
 
 	if (!*name && !flag && !recovery->n_in_a_row && !recovery->due &&
-	    !recovery->crashes.last_time && !recovery->own_priority)
+	    !recovery->crashes.last_time && !recovery->own_priority && !recovery->used_s && !recovery->told)
 		return;
 	object = tpu_json_add_object(body, "recovery");
 	tpu_write_text(object, "phase", name);
@@ -209,6 +212,7 @@ void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 	tpu_write_number(object, "crashed", recovery->crashes.last_time);
 	tpu_write_flag(object, "cannot_shrink", recovery->crashes.cannot_shrink);
 	tpu_write_number(object, "reruns", recovery->n_reruns);
+	tpu_write_number(object, "used", recovery->used_s);
 	tpu_write_number(object, "in_a_row", recovery->n_in_a_row);
 	tpu_write_number(object, "priority", recovery->own_priority);
 	tpu_write_flag(object, "priority_fixed", recovery->own_priority_fixed);

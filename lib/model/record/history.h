@@ -26,6 +26,7 @@ struct tpu_attempt {
 	enum tpu_cause cause;
 	char detail[256];           /* "chip error on tpu0003" */
 	char suspects[128];         /* a host list: those that a hang or a move points to */
+	bool was_forced;            /* to move, though there was no room */
 	uint32_t hung_s;            /* before that was noticed */
 	struct tpu_failure failure; /* of the latest step that had one */
 };
@@ -76,6 +77,7 @@ struct tpu_recovery {
 	bool is_final;          /* it hung, and may not restart */
 	uint32_t n_reruns; /* of this attempt's prolog, or of a kill that may have come too soon */
 	struct tpu_crashes crashes;
+	uint32_t used_s;         /* of its time limit, and not yet cut from that */
 	uint32_t n_in_a_row;     /* faults since the job last made progress */
 	uint32_t own_priority;   /* to return to; 0 unless the job has been put first */
 	bool own_priority_fixed; /* by an admin */

@@ -83,6 +83,7 @@ static void enter(struct turn *turn, enum tpu_phase phase)
 		.phase = phase,
 		.n_in_a_row = turn->recovery->n_in_a_row,
 		.crashes = turn->recovery->crashes,
+		.used_s = turn->recovery->used_s,
 		.own_priority = turn->recovery->own_priority,
 		.own_priority_fixed = turn->recovery->own_priority_fixed,
 	};
@@ -245,6 +246,7 @@ static int64_t first_fault(struct turn *turn)
 	if (event->patch)
 		tpu_copy(turn->attempt->suspects, sizeof(turn->attempt->suspects),
 			 event->patch->suspects);
+	turn->attempt->was_forced = event->patch && event->patch->stage == TPU_MOVE_FORCED;
 	if (event->patch && tpu_cause_is(event->cause, TPU_OWN_FAULT))
 		return own_fault(turn);
 	return start_ending(turn, event->cause, event->detail);
@@ -252,7 +254,16 @@ static int64_t first_fault(struct turn *turn)
 
 static int64_t late_fault(struct turn *turn)
 {
-	turn->step->accepted = tpu_attempt_refine(turn->attempt, turn->event);
+	const struct tpu_event *event = turn->event;
+
+	if (event->cause == TPU_CAUSE_HARDWARE && tpu_recovery_is_restarting(turn->recovery) &&
+	    tpu_cause_is(turn->attempt->cause, TPU_OWN_FAULT)) {
+		set_cause(turn, event->cause, event->detail);
+		act(turn, TPU_DO_PUT_FIRST);
+		act(turn, TPU_DO_SCHEDULE);
+	} else {
+		turn->step->accepted = tpu_attempt_refine(turn->attempt, event);
+	}
 	return TPU_NO_TIMER;
 }
 
@@ -332,6 +343,8 @@ static int64_t end(struct turn *turn)
 	turn->attempt->end = turn->now;
 	act(turn, TPU_DO_CLEAR_COMMENT);
 	if (tpu_cause_is(turn->attempt->cause, TPU_RESTARTS) && !for_good) {
+		if (tpu_cause_is(turn->attempt->cause, TPU_SAME_LIMIT))
+			turn->recovery->used_s += turn->facts->ran_s;
 		/* srun and salloc end their jobs with what the warned tasks returned. */
 		act(turn, TPU_DO_MARK_NODE_FAILURE);
 		return prepare_restart(turn);
@@ -538,6 +551,10 @@ static int64_t poll_waiting(struct turn *turn)
 	if (turn->facts->claim_until &&
 	    (turn->facts->claim_until <= turn->now || turn->facts->held)) {
 		act(turn, TPU_DO_DROP_CLAIM);
+		/* A restart that its owner caused is first for those hosts, and for no others. */
+		if (tpu_cause_is(turn->attempt->cause, TPU_SAME_LIMIT) &&
+		    !turn->attempt->was_forced)
+			act(turn, TPU_DO_PUT_BACK);
 		act(turn, TPU_DO_SCHEDULE);
 	}
 	act(turn, TPU_DO_CHOOSE_SIZE);
@@ -552,11 +569,18 @@ static int64_t poll_idle(struct turn *turn)
 	}
 	if (turn->facts->deforming)
 		return cleanup_poll_ms(turn);
-	/* Whoever requeues the job, it is sized anew. */
+	/* Whoever requeues the job, it is sized anew. No hook tells of the requeue of a finished
+	 * one. */
 	if ((turn->facts->on_fallback || turn->facts->resized) && !turn->facts->holds_hosts) {
-		act(turn, TPU_DO_CHOOSE_SIZE);
-		if (turn->facts->pending || turn->facts->completing)
-			return turn->facts->held ? HELD_POLL_MS : WAITING_POLL_MS;
+		bool is_queued = turn->facts->pending || turn->facts->completing;
+
+		if (turn->facts->pending)
+			act(turn, TPU_DO_CHOOSE_SIZE);
+		if (!turn->recovery->told)
+			act(turn, TPU_DO_SCHEDULE);
+		turn->recovery->told = turn->attempt->end;
+		if (is_queued || turn->attempt->cause != TPU_CAUSE_COMPLETED)
+			return is_queued && !turn->facts->held ? WAITING_POLL_MS : HELD_POLL_MS;
 	}
 	/* Slurm thinks that these hosts have long been free, and would not look again. */
 	act(turn, TPU_DO_SCHEDULE);

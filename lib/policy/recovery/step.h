@@ -53,7 +53,7 @@ struct tpu_facts {
 	bool knows_attempt; /* its restart count is the attempt's */
 	bool is_batch;
 	bool may_requeue;
-	bool told_to_end; /* by the signal before its time limit, or by preemption */
+	bool told_to_end; /* by its time limit or the signal before that, or by preemption */
 	bool on_fallback; /* the attempt has a smaller shape than was asked for */
 	bool resized;     /* its target is not that of its request */
 	struct tpu_restart_policy restarts;
@@ -68,6 +68,7 @@ struct tpu_facts {
 	bool deforming;      /* the epilog is running, and not overdue */
 	bool blamed;         /* the epilog found its hardware broken, and cannot requeue it */
 	bool missed_requeue; /* the script's end reached Slurm before our requeue */
+	time_t ran_s;        /* since its slices were active, and not suspended */
 	time_t claim_until;  /* 0 if no hosts are kept for it */
 	time_t cleaned_up;   /* when the hosts last finished completing */
 };

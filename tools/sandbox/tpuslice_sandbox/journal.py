@@ -9,4 +9,4 @@ def journal_of(state_save_location: Path) -> Path:
     digest = _FNV_START
     for byte in bytes(state_save_location):
         digest = (digest ^ byte) * _FNV_PRIME % 2**64
-    return Path(f"/dev/shm/tpuslice-1-{digest:016x}")
+    return Path(f"/dev/shm/tpuslice-2-{digest:016x}")

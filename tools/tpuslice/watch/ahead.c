@@ -47,7 +47,9 @@ static _Noreturn void form_and_tell(const struct tpu_site *site, const struct tp
 	}
 	tpu_copy(patch.detail, sizeof(patch.detail), next->detail);
 	tpu_copy(patch.suspects, sizeof(patch.suspects), next->suspects);
-	if (patch.cause && tpu_job_patch(job->id, &patch, NULL) == TPU_OK && status == TPU_OK)
+	if (patch.cause && tpu_job_patch(job->id, &patch, NULL) != TPU_OK)
+		status = TPU_IO;
+	if (patch.cause && status == TPU_OK)
 		tpu_site_record(site,
 				(struct tpu_event){ .kind = TPU_EVENT_INTERRUPT,
 						    .job = job->id,
@@ -68,8 +70,9 @@ void tpu_watch_form_ahead(struct tpu_watcher *watcher)
 		    !tpu_claim_is_live(&job->record.claim, time(NULL)))
 			continue;
 		grant = new_slices(&job->record);
-		errand = grant.n_slices ? tpu_watch_find_errand(watcher, grant.slices->name.text)
-					: NULL;
+		errand = grant.n_slices
+				 ? tpu_watch_find_errand(watcher, grant.slices->name.text, false)
+				 : NULL;
 		if (errand && tpu_watch_start_errand(watcher, errand, &site))
 			form_and_tell(&site, job, &grant);
 		tpu_grant_clear(&grant);

@@ -11,7 +11,8 @@
 
 #define RETRY_MS 10000
 
-struct tpu_errand *tpu_watch_find_errand(struct tpu_watcher *watcher, const char *owner)
+struct tpu_errand *tpu_watch_find_errand(struct tpu_watcher *watcher, const char *owner,
+					 bool removes)
 {
 	uint64_t owner_hash = tpu_hash(owner);
 	struct tpu_errand *vacancy = NULL;
@@ -20,20 +21,23 @@ struct tpu_errand *tpu_watch_find_errand(struct tpu_watcher *watcher, const char
 
 	for (size_t i = 0; i < TPU_MAX_ERRANDS; i++) {
 		struct tpu_errand *errand = &watcher->errands[i];
+		bool is_busy = errand->pid || now_ms < errand->retry_ms;
 
 		n_children += errand->pid != 0;
-		if (!errand->pid && now_ms >= errand->retry_ms)
-			vacancy = errand;
-		else if (errand->owner_hash == owner_hash)
+		if (errand->owner_hash == owner_hash &&
+		    (is_busy || (errand->has_formed && !removes)))
 			return NULL;
+		if (!is_busy && (!vacancy || vacancy->has_formed))
+			vacancy = errand;
 	}
 	if (!vacancy || n_children >= TPU_MAX_CHILDREN)
 		return NULL;
-	*vacancy = (struct tpu_errand){ .owner_hash = owner_hash };
+	*vacancy = (struct tpu_errand){ .owner_hash = owner_hash, .removes = removes };
 	return vacancy;
 }
 
-bool tpu_watch_start_errand(struct tpu_watcher *watcher, struct tpu_errand *errand, struct tpu_site *site)
+bool tpu_watch_start_errand(struct tpu_watcher *watcher, struct tpu_errand *errand,
+			    struct tpu_site *site)
 {
 	pid_t pid = fork();
 
@@ -45,7 +49,8 @@ bool tpu_watch_start_errand(struct tpu_watcher *watcher, struct tpu_errand *erra
 	} else {
 		signal(SIGTERM, SIG_DFL);
 		signal(SIGINT, SIG_DFL);
-		/* The parent's connections are left alone: closing them would end them for it too. */
+		/* The parent's connections are left alone: closing them would end them for it too.
+		 */
 		*site = watcher->site;
 		tpu_fabric_create(site->config, site->controller.state_directory, &site->fabric);
 	}
@@ -61,8 +66,9 @@ void tpu_watch_collect_errands(struct tpu_watcher *watcher, bool wait)
 		if (!errand->pid || waitpid(errand->pid, &status, wait ? 0 : WNOHANG) == 0)
 			continue;
 		errand->pid = 0;
-		if (status == 0 && errand->removes)
-			watcher->beat.tallies[TPU_TALLY_ORPHANS]++;
+		errand->has_formed = status == 0 && !errand->removes;
+		if (status == 0)
+			watcher->beat.tallies[TPU_TALLY_ORPHANS] += errand->removes;
 		else
 			errand->retry_ms = tpu_now_ms() + RETRY_MS;
 	}

@@ -164,7 +164,9 @@ static bool has_just_ended_unblamed(const struct tpu_job *job)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&job->record.history, 0);
 
-	return attempt && tpu_detail_is_vague(attempt->detail) &&
+	return attempt &&
+	       (tpu_detail_is_vague(attempt->detail) ||
+		(job->state == TPU_JOB_PENDING && tpu_cause_is(attempt->cause, TPU_OWN_FAULT))) &&
 	       time(NULL) - attempt->end < BLAME_MS / 1000;
 }
 

@@ -5,13 +5,12 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/reconcile/fault.h"
+#include "lib/reconcile/lock.h"
 #include "lib/reconcile/post_mortem.h"
 #include "lib/reconcile/warm.h"
 #include "tools/tpuslice/watch/watcher.h"
-#include "lib/reconcile/lock.h"
 
 #define REMINDER_MS 3600000
-
 
 /* A job that crashed on a failed slice, and whose epilog was killed, is still owed a requeue. */
 static void examine_remains(const struct tpu_site *site, const struct tpu_jobs *jobs,
@@ -32,15 +31,13 @@ static void examine_remains(const struct tpu_site *site, const struct tpu_jobs *
 	}
 }
 
-
 static void start_removal(struct tpu_watcher *watcher, const struct tpu_slice *slice)
 {
-	struct tpu_errand *errand = tpu_watch_find_errand(watcher, slice->owner);
+	struct tpu_errand *errand = tpu_watch_find_errand(watcher, slice->owner, true);
 	enum tpu_status status;
 	struct tpu_site site;
 	struct tpu_error err;
 
-	errand->removes = true;
 	if (watcher->report_only) {
 		tpu_watch_log(watcher, "would deform %s: no job has it", slice->owner);
 		errand->retry_ms = tpu_now_ms() + REMINDER_MS;
@@ -49,7 +46,8 @@ static void start_removal(struct tpu_watcher *watcher, const struct tpu_slice *s
 	if (!tpu_watch_start_errand(watcher, errand, &site))
 		return;
 	examine_remains(&site, &watcher->jobs, slice);
-	status = tpu_slice_remove_orphan(&site, slice, tpu_now_ms() + site.config->deform_timeout_s * 1000LL, &err);
+	status = tpu_slice_remove_orphan(
+		&site, slice, tpu_now_ms() + site.config->deform_timeout_s * 1000LL, &err);
 	if (status != TPU_OK)
 		tpu_site_log(&site, 0, "orphan %s stays for now: %s", slice->owner, err.text);
 	_exit(status == TPU_OK ? EXIT_SUCCESS : EXIT_FAILURE);
@@ -75,7 +73,8 @@ static bool needs_removal(struct tpu_watcher *watcher, const struct tpu_seen_sli
 	       (seen->state == TPU_SLICE_FAILED ||
 		tpu_slice_betrays_job(&watcher->site, &seen->slice) ||
 		!tpu_slice_is_warm(watcher->site.config, &watcher->nodes, &seen->slice)) &&
-	       tpu_watch_find_errand(watcher, seen->slice.owner) && !is_locked(watcher, &seen->slice);
+	       tpu_watch_find_errand(watcher, seen->slice.owner, true) &&
+	       !is_locked(watcher, &seen->slice);
 }
 
 /* Only what no job had before the survey or after it: others have just started or ended. */
@@ -96,4 +95,3 @@ void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_surv
 		}
 	free(suspects);
 }
-

@@ -79,6 +79,7 @@ struct tpu_errand {
 	uint64_t owner_hash;
 	pid_t pid;
 	bool removes;
+	bool has_formed; /* so it is not formed again, as long as there is room to remember that */
 	int64_t retry_ms;
 };
 
@@ -232,7 +233,8 @@ void tpu_watch_remove_orphans(struct tpu_watcher *watcher, const struct tpu_surv
 /* errands.c */
 
 /* NULL if the slice is being seen to, or as many others are as there is room for. */
-struct tpu_errand *tpu_watch_find_errand(struct tpu_watcher *watcher, const char *owner);
+struct tpu_errand *tpu_watch_find_errand(struct tpu_watcher *watcher, const char *owner,
+					 bool removes);
 
 /* Forks. The child gets true and a site with connections of its own, and ends by _exit. */
 bool tpu_watch_start_errand(struct tpu_watcher *watcher, struct tpu_errand *errand,
