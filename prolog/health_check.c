@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "lib/base/chain.h"
+#include "lib/node/burn_in.h"
 #include "lib/node/config.h"
 #include "lib/node/plugin.h"
 #include "lib/node/script.h"
-#include "lib/node/burn_in.h"
 #include "lib/reconcile/outage.h"
 
 /* Where no chip is checked, only the configuration can be known to be mended. */
@@ -29,7 +29,11 @@ static void resume_if_mended(const struct tpu_node_script *script)
 
 	if (!status && is_mended(script, nodes.items)) {
 		is_due = burns_in;
-		status = burns_in ? tpu_nodes_drain(script->host, tpu_outage_reason(TPU_OUTAGE_BURN_IN, NULL).text, &err) : tpu_nodes_resume(script->host, &err);
+		status = burns_in
+				 ? tpu_nodes_drain(script->host,
+						   tpu_outage_reason(TPU_OUTAGE_BURN_IN, NULL).text,
+						   &err)
+				 : tpu_nodes_resume(script->host, &err);
 	}
 	if (status)
 		tpu_node_script_log(err.text);
@@ -38,14 +42,19 @@ static void resume_if_mended(const struct tpu_node_script *script)
 	tpu_nodes_clear(&nodes);
 }
 
-/* Without it, tasks would start with no TPU environment. Unreadable files prove nothing. */
+/*
+ * Without it, tasks would start with no TPU environment. Unreadable files prove nothing, and slurmd
+ * still runs this check for a while after the files have turned tpuslice off.
+ */
 static bool lacks_spank_plugin(struct tpu_error *fault)
 {
 	struct tpu_slurm_conf conf = { 0 };
 	char *conf_path = tpu_slurm_conf_find();
 	char *plugin = NULL;
-	bool is_missing = !tpu_slurm_conf_read(conf_path, &conf, fault) &&
-			  tpu_spank_find(&conf, &plugin, fault) == TPU_NOT_FOUND;
+	bool is_missing =
+		!tpu_slurm_conf_read(conf_path, &conf, fault) &&
+		tpu_starts_with(tpu_slurm_conf_get(&conf, "SelectType", ""), "select/tpuslice") &&
+		tpu_spank_find(&conf, &plugin, fault) == TPU_NOT_FOUND;
 
 	tpu_slurm_conf_clear(&conf);
 	free(conf_path);

@@ -5,6 +5,7 @@
 #include "select_tpuslice/attempt/events.h"
 #include "select_tpuslice/attempt/journal.h"
 #include "select_tpuslice/schedule/choose.h"
+#include "select_tpuslice/slurm/configless.h"
 #include "select_tpuslice/state/allocations.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/state/occupancy.h"
@@ -72,4 +73,5 @@ const struct tpu_controller_hooks tpu_controller_hooks = {
 	.job_submit = job_submit,
 	.job_modify = job_modify,
 	.show_size = tpu_size_show,
+	.renew_sent_files = tpu_slurm_renew_sent_files,
 };

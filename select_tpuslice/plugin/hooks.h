@@ -18,6 +18,7 @@ struct tpu_controller_hooks {
 	int (*job_modify)(job_desc_msg_t *update, job_record_t *job, uint32_t uid, char **message);
 	/* job is NULL for a submission. */
 	void (*show_size)(job_desc_msg_t *description, const job_record_t *job);
+	void (*renew_sent_files)(void);
 };
 
 /* Opens the library, which lies beside the calling plugin. NULL, and logged, on failure. */

@@ -57,6 +57,13 @@ int select_p_select_nodeinfo_set(job_record_t *job)
 	return tpu_cons_tres_nodeinfo_set(job);
 }
 
+int select_p_select_nodeinfo_set_all(void)
+{
+	if (controller)
+		controller->renew_sent_files();
+	return tpu_cons_tres_nodeinfo_set_all();
+}
+
 int select_p_job_ready(job_record_t *job)
 {
 	return controller && controller->job_is_forming(job) ? 0 : tpu_cons_tres_job_ready(job);

@@ -8,6 +8,7 @@
 #define WRAPPED(X)                                                                                 \
 	X(int, tpu_cons_tres_node_init, node_init, (void), ())                                     \
 	X(int, tpu_cons_tres_reconfigure, reconfigure, (void), ())                                 \
+	X(int, tpu_cons_tres_nodeinfo_set_all, select_nodeinfo_set_all, (void), ())                \
 	X(int, tpu_cons_tres_job_begin, job_begin, (job_record_t * a), (a))                        \
 	X(int, tpu_cons_tres_job_ready, job_ready, (job_record_t * a), (a))                        \
 	X(int, tpu_cons_tres_job_fini, job_fini, (job_record_t * a), (a))                          \
@@ -21,8 +22,7 @@
 	AS_IS(X, int, job_expand, (job_record_t *a, job_record_t *b), (a, b)) \
 	AS_IS(X, int, job_resized, (job_record_t *a, node_record_t *b), (a, b)) \
 	AS_IS(X, int, job_suspend, (job_record_t *a, bool b), (a, b)) \
-	AS_IS(X, int, job_resume, (job_record_t *a, bool b), (a, b)) \
-	AS_IS(X, int, select_nodeinfo_set_all, (void), ())
+	AS_IS(X, int, job_resume, (job_record_t *a, bool b), (a, b))
 
 #define UNTIL_24_11(X) \
 	AS_IS(X, int, state_save, (char *a), (a)) \

@@ -10,6 +10,7 @@ void tpu_cons_tres_unload(void);
 /* The entry points that select.c wraps. All others are exported as they are. */
 int tpu_cons_tres_node_init(void);
 int tpu_cons_tres_reconfigure(void);
+int tpu_cons_tres_nodeinfo_set_all(void);
 int tpu_cons_tres_job_begin(job_record_t *job);
 int tpu_cons_tres_job_ready(job_record_t *job);
 int tpu_cons_tres_job_fini(job_record_t *job);

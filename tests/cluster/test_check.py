@@ -132,6 +132,14 @@ def test_a_host_without_the_spank_plugin_is_named(sandbox, machine):
     wait_until(lambda: "hosts" not in problems(sandbox), "the mended host to be back")
 
 
+def test_a_host_is_not_drained_while_tpuslice_is_being_turned_off(sandbox, machine):
+    machine.append("slurm.conf", "SelectType=select/cons_tres")
+    (machine.dir / "plugstack.conf").unlink()
+    health_check = BUILD / "libexec/tpuslice/health-check"
+    sandbox.run(health_check, env=machine.env | {"SLURMD_NODENAME": "tpu0005"})
+    assert sandbox.node_states()["tpu0005"] == "idle"
+
+
 def test_an_inventory_that_disagrees_with_slurm_or_the_fabric(sandbox, machine):
     machine.edit("tpuslice.conf", r"Nodes=\S*", "Nodes=tpu[0008,0001-0007,0000,0009-0015]")
     found = problems(sandbox, env=machine.env)

@@ -165,5 +165,6 @@ def test_the_rpms_install_into_a_root_run_a_job_and_leave_nothing(own_sandbox, p
     sandbox = own_sandbox(prefix=root / "usr", cubes=2)
     run_job_on_a_slice(sandbox, "4x4x8", 32)
     assert all(root in plugin.parents for plugin in controller_plugins(sandbox))
+    sandbox.close()
     dpkg(*rpm, "--erase", *names)
     assert files_under(root / "usr") == []

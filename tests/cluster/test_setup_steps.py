@@ -1,12 +1,15 @@
 """Turning tpuslice on and off under a site's running jobs, by the steps that setup prints."""
 
+import os
 import re
 
 import pytest
 
 from harness import wait_until
-from harness.machines import follow_steps, restart_slurm, terminate
+from harness.machines import configless, follow_steps, restart_slurm, terminate
+from harness.stub_cluster import installation
 
+SMALL_NODES = "NodeName=DEFAULT CPUs=1 RealMemory=1000"
 STEPPING = """
 set -e
 until [ -e done ]; do
@@ -107,7 +110,7 @@ class Site:
 
 @pytest.mark.smoke
 def test_no_job_is_lost_by_turning_it_on_and_off(own_sandbox):
-    sandbox = own_sandbox(slurm_conf=["NodeName=DEFAULT CPUs=1 RealMemory=1000"])
+    sandbox = own_sandbox(slurm_conf=[SMALL_NODES])
     site = Site(sandbox)
     original = site.files()
     stepping = [
@@ -155,3 +158,24 @@ def test_no_job_is_lost_by_turning_it_on_and_off(own_sandbox):
     terminate(sandbox.control, "slurmctld")
     sandbox.start_daemon("slurmctld")
     assert stepping[0].state == "COMPLETED"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="mounts need root")
+def test_the_steps_for_configless_nodes_keep_the_queue(own_sandbox):
+    sandbox = own_sandbox(slurm_conf=[SMALL_NODES, "SlurmctldParameters=enable_configless"])
+    site = Site(sandbox)
+    with configless(sandbox, *sandbox.control.hosts):
+        is_safe = installation().slurm_release >= (23, 11)
+        stepping = [sandbox.sbatch("-p", "cpu", script=STEPPING)] if is_safe else []
+        for job in stepping:
+            job.wait_for_output("step")
+        held = sandbox.sbatch("-p", "cpu", "--hold", script="srun true")
+        inventory = site.dir / "inventory.conf"
+        assert site.switch(stepping, "--output=on", f"--config={inventory}") == "select/tpuslice"
+        wait_until((sandbox.dir / "spool/tpu0015/conf-cache/tpuslice.conf").exists, "the files")
+        site.assert_all_applies("--tpu-topology=2x2x1")
+        (sandbox.work / "done").touch()
+        sandbox.run("scontrol", "release", held)
+        wait_until(lambda: not sandbox.queue() or site.nudge(), "the queue to empty")
+        assert all(job.wait_completed()["Restarts"] == "0" for job in (*stepping, held))
+        assert sandbox.output("sinfo", "--noheader", "--list-reasons") == ""

@@ -10,6 +10,7 @@ import pytest
 from harness import BUILD, wait_until
 from harness.accounting import add_to_slurm_conf
 from harness.machines import (
+    configless,
     own_cgroups,
     own_mounts,
     restart_slurm,
@@ -165,18 +166,8 @@ def test_a_configless_node_is_sent_tpuslice_conf(own_sandbox, tmp_path):
     fragment.write_text(text)
     slurm_conf = sandbox.dir / "slurm.conf"
     slurm_conf.write_text(slurm_conf.read_text().replace(str(fragment), fragment.name))
-    server = re.search(r"SlurmctldHost=.*\((.*)\)\nSlurmctldPort=(\d+)", slurm_conf.read_text())
     restart_slurm(sandbox)
-    hide = [f"mount --bind /dev/null {sandbox.dir}/{name}.conf" for name in ("slurm", "tpuslice")]
-    hide += [f"mount -t tmpfs none {sandbox.dir}/state", "mkdir /run/munge"]
-    hide += [f"ln -s {sandbox.control.layout.munge_socket} /run/munge/munge.socket.2"]
-    with own_mounts(sandbox, " && ".join(hide)) as enter:
-        for host in ("tpu0000", "cpu0"):
-            terminate(sandbox.control, host)
-            (sandbox.dir / f"spool/{host}/tpuslice.conf").unlink(missing_ok=True)
-            fetch = [f"--conf-server={server[1]}:{server[2]}"]
-            start_changed(sandbox, host, enter, fetch, drop="SLURM_CONF")
-            wait_until((sandbox.dir / f"spool/{host}/conf-cache/slurm.conf").exists, "its files")
+    with configless(sandbox, "tpu0000", "cpu0"):
         job = sandbox.sbatch("--tpu-topology=2x2x1", "-w", "tpu0000", script="srun true")
         job.wait_completed()
         sandbox.sbatch("-p", "cpu", "-w", "cpu0", script="srun true").wait_completed()

@@ -104,3 +104,8 @@ int select_p_job_fini(job_record_t *job)
 {
 	return tpu_cons_tres_job_fini(job);
 }
+
+int select_p_select_nodeinfo_set_all(void)
+{
+	return tpu_cons_tres_nodeinfo_set_all();
+}

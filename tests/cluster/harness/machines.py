@@ -125,6 +125,25 @@ def start_changed(
     sandbox.control.daemons.start(changed)
 
 
+@contextlib.contextmanager
+def configless(sandbox: Sandbox, *hosts: str) -> Iterator[None]:
+    """Restarts the hosts so that they have only the files that slurmctld sends."""
+    layout = sandbox.control.layout
+    address, port = re.findall(r"\((.*)\)\nSlurmctldPort=(\d+)", layout.slurm_conf.read_text())[0]
+    script = (
+        f"mount -t tmpfs none {layout / 'state'} && mkdir /run/munge && "
+        f"ln -s {layout.munge_socket} /run/munge/munge.socket.2"
+    )
+    with own_mounts(sandbox, script) as enter:
+        terminate(sandbox.control, *hosts)
+        for host in hosts:
+            (layout / f"spool/{host}/tpuslice.conf").unlink(missing_ok=True)
+            start_changed(sandbox, host, enter, [f"--conf-server={address}:{port}"], "SLURM_CONF")
+        for host in hosts:
+            wait_until((layout / f"spool/{host}/conf-cache/slurm.conf").exists, f"{host}'s files")
+        yield
+
+
 def _systemctl(verb: str, unit: str) -> int:
     control = Control(Layout(Path(os.environ["TPUSLICE_SANDBOX"])))
     units = {
