@@ -18,7 +18,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -80,7 +80,7 @@ class Team:
             with contextlib.suppress(OSError):
                 link.send((serial, *order))
 
-    def ask(self, orders: dict[Attempt, tuple[Any, ...]]) -> list[Any] | None:
+    def ask(self, orders: Mapping[Attempt, tuple[Any, ...]]) -> list[Any] | None:
         """Each slice's answer, or None if one has left or could not reach another."""
         serial, answers = next(self.serials), {}
         waiting = {link: attempt for attempt in orders for link in self.slices[attempt].links}

@@ -139,17 +139,16 @@ def main() -> int:
         # SIGUSR1 has it take no more connections, and exit after the last.
         signal.signal(signal.SIGTERM, lambda *_: haproxy.send_signal(signal.SIGUSR1))
         try:
-            announced = False
+            said = ""
             while haproxy.poll() is None:
+                news = f"serving on {arguments.listen}:{arguments.port}"
                 try:
                     fleet.follow_membership()
                     fleet.cancel_the_silent()
-                except OSError:
-                    pass  # HAProxy is starting or stopping
-                else:
-                    if not announced:
-                        print(f"serving on {arguments.listen}:{arguments.port}", flush=True)
-                    announced = True
+                except OSError as error:
+                    news = f"HAProxy is not being updated: {error}"
+                if news != said and (said or fleet.replicas):
+                    print(said := news, flush=True)
                 time.sleep(POLL_SECONDS)
         finally:
             haproxy.kill()

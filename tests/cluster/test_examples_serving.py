@@ -132,11 +132,13 @@ def test_the_death_of_a_replica_costs_only_the_replies_that_it_had_begun(sandbox
                 assert stream.read().endswith(b"]") == (slice_id == 1)
 
 
-def test_forty_half_closed_clients_get_whole_replies(sandbox):
+def test_forty_half_closed_clients_get_whole_replies_even_as_the_fleet_stops(sandbox):
     with fleet_of_two(sandbox) as fleet:
         clients = [fleet.hold()[0] for _ in range(40)]
         # Other traffic must not end a stream that is idle.
         assert all(fleet.ask() for _ in range(200))
+        sandbox.run("scancel", "--batch", "--signal=TERM", fleet.head)
+        wait_until(lambda: not fleet.ask(), "the fleet to take no more requests")
         (sandbox.work / "go-on").touch()
         for stream in clients:
             with stream:

@@ -111,16 +111,22 @@ static void begin_slices(struct tpu_text *line, const struct tpu_slice_order *or
 	add_option(line, " --account=", order->options->account);
 }
 
-/* Slurm expands % in the whole path, unless that has a backslash, which it takes as an escape. */
-static void add_output(struct tpu_text *line, const struct tpu_job *head, uint32_t id)
+/* Slurm expands % in the whole path. From 25.11 it drops every backslash, so there the script
+ * writes. */
+static void add_output(struct tpu_text *line, struct tpu_text *script, const struct tpu_job *head,
+		       uint32_t id)
 {
 	char *directory = getcwd(NULL, 0);
 	const char *plain = directory ? directory : head->work_dir;
-	char *escaped = strchr(plain, '\\') ? tpu_replace(plain, "\\", "\\\\")
-					    : tpu_replace(plain, "%", "%%");
+	char *escaped = tpu_replace(plain, "%", "%%");
 
-	tpu_text_shell_word(line, " --output=", escaped);
-	tpu_text_printf(line, "/slurm-%u-slice%u.out", head->id, id);
+	if (strchr(plain, '\\')) {
+		tpu_text_printf(line, " --output=/dev/null");
+		tpu_text_printf(script, "exec >>slurm-%u-slice%u.out 2>&1\n", head->id, id);
+	} else {
+		tpu_text_shell_word(line, " --output=", escaped);
+		tpu_text_printf(line, "/slurm-%u-slice%u.out", head->id, id);
+	}
 	free(escaped);
 	free(directory);
 }
@@ -189,7 +195,7 @@ enum tpu_status tpu_submit_slice(const struct tpu_slice_order *order, uint32_t i
 	begin_slices(&line, order, 1);
 	add_name(&line, order);
 	tpu_text_printf(&line, "-slice%u", id);
-	add_output(&line, order->head, id);
+	add_output(&line, &script, order->head, id);
 	tpu_text_printf(&script, "export TPUSLICE_SLICE_ID=%u%s\nexec srun --kill-on-bad-exit=1",
 			id, order->exports ? order->exports : "");
 	/* Part of a replica is no replica. */
