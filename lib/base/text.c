@@ -39,6 +39,20 @@ void tpu_text_shell_word(struct tpu_text *text, const char *prefix, const char *
 	free(escaped);
 }
 
+void tpu_text_html(struct tpu_text *text, const char *untrusted)
+{
+	char *copy = tpu_strdup(untrusted);
+
+	tpu_make_printable(copy);
+	for (const char *next = copy; *next; next++) {
+		if (strchr("<>&\"'", *next))
+			tpu_text_printf(text, "&#%d;", *next);
+		else
+			tpu_text_append(text, next, 1);
+	}
+	free(copy);
+}
+
 const char *tpu_text_peek(const struct tpu_text *text)
 {
 	return text->data ? text->data : "";
@@ -81,7 +95,7 @@ char *tpu_replace(const char *text, const char *mark, const char *replacement)
 
 bool tpu_copy(char *target, size_t size, const char *source)
 {
-	size_t length = strnlen(source, size - 1);
+	size_t length = tpu_cut_length(source, size - 1);
 
 	memmove(target, source, length);
 	target[length] = '\0';
@@ -105,37 +119,71 @@ char *tpu_trim(char *text)
 	return text;
 }
 
-/* The length of the printable UTF-8 character at text, or 0. */
-static size_t printable_length(const unsigned char *text)
+/* The length of the UTF-8 character at text, or 0 if it is invalid or cut short. */
+static size_t decode(const unsigned char *text, uint32_t *code)
 {
-	static const uint32_t smallest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
+	static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
 	size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
-	uint32_t code = text[0] & (0xffU >> (length + 1));
 
+	*code = text[0];
 	if (text[0] < 0x80)
-		return text[0] >= 0x20 && text[0] != 0x7f;
+		return 1;
 	if (text[0] < 0xc0 || text[0] > 0xf4)
 		return 0;
+	*code &= 0xffU >> (length + 1);
 	for (size_t i = 1; i < length; i++) {
 		if ((text[i] & 0xc0) != 0x80)
 			return 0;
-		code = code << 6 | (text[i] & 0x3f);
+		*code = *code << 6 | (text[i] & 0x3f);
 	}
-	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+	if (*code < smallest[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
 		return 0;
 	return length;
+}
+
+/* Besides controls: what breaks a line, or turns the direction of the text that follows. */
+static bool steers(uint32_t code)
+{
+	return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
+	       code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+	       (code >= 0x2066 && code <= 0x2069);
+}
+
+/* Whether the text ends within the character that it starts with. */
+static bool is_cut_short(const unsigned char *text)
+{
+	size_t length = 1;
+
+	while ((text[length] & 0xc0) == 0x80)
+		length++;
+	return !text[length] && text[0] >= 0xc2 && text[0] <= 0xf4 &&
+	       length < (text[0] >= 0xf0   ? 4
+			 : text[0] >= 0xe0 ? 3
+					   : 2);
 }
 
 void tpu_make_printable(char *text)
 {
 	while (*text) {
-		size_t length = printable_length((const unsigned char *)text);
+		uint32_t code;
+		size_t length = decode((const unsigned char *)text, &code);
 
-		if (length)
+		if (length && !steers(code))
 			text += length;
+		else if (!length && is_cut_short((const unsigned char *)text))
+			*text = '\0';
 		else
 			*text++ = '?';
 	}
+}
+
+int tpu_cut_length(const char *text, size_t max_bytes)
+{
+	size_t length = strnlen(text, max_bytes);
+
+	for (int n_back = 0; n_back < 3 && length && (text[length] & 0xc0) == 0x80; n_back++)
+		length--;
+	return (int)length;
 }
 
 bool tpu_parse_number(const char *text, uint64_t max, uint64_t *value)

@@ -18,6 +18,8 @@ void tpu_text_append(struct tpu_text *text, const char *bytes, size_t n_bytes);
 void tpu_text_printf(struct tpu_text *text, const char *format, ...) TPU_PRINTF(2);
 /* Appends prefix as it is, and then word quoted for /bin/sh. */
 void tpu_text_shell_word(struct tpu_text *text, const char *prefix, const char *word);
+/* Appends it so that a web page shows it as text, also within an attribute. */
+void tpu_text_html(struct tpu_text *text, const char *untrusted);
 /* The contents so far, never NULL; valid until the next change. */
 const char *tpu_text_peek(const struct tpu_text *text);
 /* Hands the string to the caller, who frees it, and empties the buffer. */
@@ -38,8 +40,14 @@ bool tpu_starts_with(const char *text, const char *prefix);
 /* Strips white space from both ends, in place, and returns the new start. */
 char *tpu_trim(char *text);
 
-/* Replaces control characters and invalid UTF-8 by '?', so the text cannot steer a terminal. */
+/*
+ * Replaces invalid UTF-8, and characters that could steer a terminal or a page, by '?'. Drops a
+ * last character that was cut in two.
+ */
 void tpu_make_printable(char *text);
+
+/* For "%.*s": how much of text fits in max_bytes, if it is cut between characters. */
+int tpu_cut_length(const char *text, size_t max_bytes);
 
 /* Accepts decimal digits only, up to max. */
 bool tpu_parse_number(const char *text, uint64_t max, uint64_t *value);

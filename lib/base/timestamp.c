@@ -41,3 +41,13 @@ struct tpu_timestamp tpu_timestamp_format(time_t when)
 		strftime(timestamp.text, sizeof(timestamp.text), "%Y-%m-%dT%H:%M:%SZ", &fields);
 	return timestamp;
 }
+
+struct tpu_timestamp tpu_timestamp_local(time_t when)
+{
+	struct tpu_timestamp timestamp = { "" };
+	struct tm fields;
+
+	if (localtime_r(&when, &fields))
+		strftime(timestamp.text, sizeof(timestamp.text), "%Y-%m-%dT%H:%M:%S", &fields);
+	return timestamp;
+}

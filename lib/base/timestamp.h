@@ -13,3 +13,6 @@ bool tpu_timestamp_parse(const char *text, time_t *when);
 
 /* In UTC: "2027-01-31T18:00:00Z". */
 struct tpu_timestamp tpu_timestamp_format(time_t when);
+
+/* As sacct shows times, in the local zone: "2027-01-31T18:00:00". */
+struct tpu_timestamp tpu_timestamp_local(time_t when);

@@ -26,6 +26,7 @@ static void copy_node(const node_info_t *info, struct tpu_node *node)
 		.dormant = base == NODE_STATE_FUTURE || (info->node_state & POWER_SAVING),
 		.reason = tpu_rpc_copy(info->reason),
 		.reason_time = info->reason_time,
+		.reason_user = info->reason_uid,
 		.features = tpu_rpc_copy(info->features),
 		.extra = tpu_rpc_copy(info->extra),
 		.record = tpu_node_record_read(info->extra),

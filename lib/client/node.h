@@ -1,6 +1,8 @@
 /* Nodes as slurmctld reports them, and the changes that tpuslice makes to them. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "lib/base/error.h"
 #include "lib/model/record/node.h"
 
@@ -20,6 +22,7 @@ struct tpu_node {
 	bool usable;  /* in service: none of down, drained, not responding, future or invalid */
 	char *reason;
 	time_t reason_time;
+	uid_t reason_user;
 	char *features; /* those available, separated by commas */
 	char *extra;
 	struct tpu_node_record record; /* from extra */

@@ -11,7 +11,7 @@
 #define VERSION_FIELD "v=1"
 #define KIND_FIELD "kind="
 #define TIME_LENGTH (sizeof("2027-01-31T18:00:00Z") - 1)
-#define MAX_NUMBER (INT64_C(1) << 36) /* any time, yet no product of two overflows a sum */
+#define MAX_NUMBER UINT32_MAX
 #define KNOWN_USERS 256
 
 #define KIND_NAME(identifier, name) name,

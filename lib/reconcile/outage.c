@@ -86,8 +86,8 @@ struct tpu_reason tpu_outage_reason(enum tpu_outage outage, const char *detail)
 	struct tpu_reason reason;
 
 	if (detail && *detail)
-		snprintf(reason.text, sizeof(reason.text), PREFIX "%s (%.160s)", names[outage],
-			 detail);
+		snprintf(reason.text, sizeof(reason.text), PREFIX "%s (%.*s)", names[outage],
+			 tpu_cut_length(detail, 160), detail);
 	else
 		snprintf(reason.text, sizeof(reason.text), PREFIX "%s", names[outage]);
 	tpu_make_printable(reason.text);

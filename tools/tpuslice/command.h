@@ -16,6 +16,8 @@ int tpu_command_check(int argc, char **argv);
 int tpu_command_selftest(int argc, char **argv);
 int tpu_command_history(int argc, char **argv);
 int tpu_command_move(int argc, char **argv);
+int tpu_command_events(int argc, char **argv);
+int tpu_command_report(int argc, char **argv);
 int tpu_command_metrics(int argc, char **argv);
 int tpu_command_drain(int argc, char **argv);
 int tpu_command_resume(int argc, char **argv);

@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/model/shape/shape.h"
 
-#define TPU_TABLE_MAX_COLUMNS 16
+#define TPU_TABLE_MAX_COLUMNS 20
 
 /* Start it as { .alignment = "lrl" }: a letter for each column, left or right. */
 struct tpu_table {

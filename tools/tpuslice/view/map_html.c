@@ -46,20 +46,6 @@ static const char head[] =
 	"#8886 }\n"
 	"</style>\n";
 
-static void put_escaped(struct tpu_text *out, const char *untrusted)
-{
-	char text[TPU_ERROR_MAX];
-
-	tpu_copy(text, sizeof(text), untrusted);
-	tpu_make_printable(text);
-	for (const char *next = text; *next; next++) {
-		if (strchr("<>&\"'", *next))
-			tpu_text_printf(out, "&#%d;", *next);
-		else
-			tpu_text_append(out, next, 1);
-	}
-}
-
 static void put_tooltip(struct tpu_view *view, const struct tpu_partition *partition)
 {
 	const char *reason = tpu_partition_reason(view->snapshot, partition);
@@ -75,7 +61,7 @@ static void put_tooltip(struct tpu_view *view, const struct tpu_partition *parti
 	}
 	if (*reason)
 		tpu_text_printf(&text, "; %s", reason);
-	put_escaped(&view->out, tpu_text_peek(&text));
+	tpu_text_html(&view->out, tpu_text_peek(&text));
 	tpu_text_clear(&text);
 	free(hosts);
 }
@@ -102,7 +88,7 @@ static void put_cube(struct tpu_view *view, uint32_t cube)
 	size_t n_partitions = tpu_cube_partitions(view->snapshot, cube, partitions);
 
 	tpu_text_printf(&view->out, "<div class=\"cube\"><b>");
-	put_escaped(&view->out, view->inventory->cubes[cube].name);
+	tpu_text_html(&view->out, view->inventory->cubes[cube].name);
 	tpu_text_printf(&view->out, "</b>\n");
 	for (size_t i = 0; i < n_partitions; i++)
 		put_partition(view, &partitions[i]);
@@ -117,7 +103,7 @@ static void put_pod(struct tpu_view *view, const struct tpu_pod *pod,
 	struct tpu_text *out = &view->out;
 
 	tpu_text_printf(out, "<h2>");
-	put_escaped(out, pod->name);
+	tpu_text_html(out, pod->name);
 	tpu_text_printf(out,
 			"<small>%s; of %u hosts, %u free (%u stranded) and %u out; "
 			"largest free slice: %s</small></h2>\n<div class=\"pod%s\">\n",
@@ -143,7 +129,7 @@ void tpu_draw_cubes_html(struct tpu_view *view)
 	struct tpu_text *out = &view->out;
 
 	tpu_text_printf(out, "%s<title>TPU slices</title>\n<h1>TPU slices of ", head);
-	put_escaped(out, view->snapshot->controller.cluster);
+	tpu_text_html(out, view->snapshot->controller.cluster);
 	tpu_text_printf(out,
 			"<small>at %s. A cube's rows are its partitions, from the whole down "
 			"to hosts. Point at one for details.</small></h1>\n<p>\n",

@@ -161,7 +161,8 @@ void tpu_view_describe_job(const struct tpu_view *view, const struct tpu_job *jo
 	const struct tpu_grant *grant = &job->record.grant;
 	time_t left_s = job->end_time - view->snapshot->now;
 
-	tpu_text_printf(text, "%s (%.32s)", job->label.text, job->name);
+	tpu_text_printf(text, "%s (%.*s)", job->label.text, tpu_cut_length(job->name, 32),
+			job->name);
 	if (job->has_record && grant->n_slices > 1)
 		tpu_text_printf(text, " %u of", grant->n_slices);
 	if (job->has_record && grant->n_slices)

@@ -65,6 +65,8 @@ static enum tpu_status start(struct tpu_watcher *watcher, struct tpu_error *err)
 	}
 	watcher->beat = (struct tpu_heartbeat){ .start_time = time(NULL), .pid = getpid() };
 	gethostname(watcher->beat.host, sizeof(watcher->beat.host) - 1);
+	tpu_watch_notify(watcher);
+	tpu_watch_start_recording(watcher);
 	tpu_watch_load_past_faults(watcher);
 	tpu_watch_log(watcher, "watching %u cube%s%s", watcher->site.config->inventory.n_cubes,
 		      tpu_plural(watcher->site.config->inventory.n_cubes),
@@ -92,6 +94,7 @@ static void run_until_stopped(struct tpu_watcher *watcher)
 		tpu_watch_follow_config(watcher);
 		tpu_watch_run_round(watcher);
 		tpu_watch_collect_errands(watcher, false);
+		tpu_watch_notify(watcher);
 		tpu_watch_save(watcher);
 		if (!stopping && next_ms > tpu_now_ms())
 			tpu_sleep_ms(next_ms - tpu_now_ms());

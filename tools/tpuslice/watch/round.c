@@ -138,8 +138,11 @@ static void search_for_remnants(struct tpu_watcher *watcher)
 void tpu_watch_run_round(struct tpu_watcher *watcher)
 {
 	struct tpu_survey survey = { 0 };
+	bool slurm_answers =
+		tpu_watch_read_jobs(watcher, false) && tpu_watch_read_nodes(watcher, false);
 
-	if (!tpu_watch_read_jobs(watcher, false) || !tpu_watch_read_nodes(watcher, false))
+	tpu_watch_record(watcher, slurm_answers);
+	if (!slurm_answers)
 		return;
 	tpu_watch_note(watcher, TPU_TROUBLE_SLURM, NULL);
 	watcher->round++;

@@ -18,6 +18,7 @@ static void clear_tables(struct tpu_tables *tables)
 	free(tables->chosen);
 	free(tables->pods);
 	tpu_clearing_destroy(tables->clearing);
+	tpu_watch_forget_recorder(tables->recorder);
 	free(tables->room.hosts);
 	for (size_t i = 0; i < TPU_MAX_UNBLAMED; i++)
 		free(tables->unblamed[i].hosts);

@@ -71,6 +71,7 @@ struct tpu_tables {
 	size_t n_chosen;
 	struct tpu_watched_pod *pods;
 	struct tpu_clearing *clearing;
+	struct tpu_recorder *recorder;
 	struct tpu_unblamed unblamed[TPU_MAX_UNBLAMED];
 };
 
@@ -130,6 +131,10 @@ struct tpu_watcher {
 	struct tpu_errand errands[TPU_MAX_ERRANDS];
 	uint64_t announced_attempts[64]; /* report-only: a ring of the latest that were told of */
 	size_t n_announced;
+
+	bool notifies;
+	pid_t notifier;
+	struct stat notified_log; /* as the latest notifier found it */
 
 	bool past_faults_unsaved;
 	struct tpu_heartbeat beat;
@@ -258,3 +263,15 @@ void tpu_watch_tend_marks(struct tpu_watcher *watcher);
 void tpu_watch_defragment(struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);
 /* Closes the cubes of the moves that are under way. */
 void tpu_watch_keep_room(const struct tpu_watcher *watcher, const struct tpu_snapshot *snapshot);
+
+/* recorder.c */
+
+/* Tells of the time since the watcher before this one. Call it before the first heartbeat. */
+void tpu_watch_start_recording(struct tpu_watcher *watcher);
+void tpu_watch_record(struct tpu_watcher *watcher, bool slurm_answers);
+void tpu_watch_forget_recorder(struct tpu_recorder *recorder);
+
+/* notify.c */
+
+/* Starts a child that hands the new events to NotifyProgram, unless one is at work. */
+void tpu_watch_notify(struct tpu_watcher *watcher);
