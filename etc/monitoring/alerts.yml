@@ -74,3 +74,50 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Started jobs ran on only {{ $value | humanizePercentage }} of the chips they asked for.
+
+      - alert: TpusliceChipsIdleWhileJobsWait
+        expr: tpuslice_chips_idle_jobs_wait / tpuslice_chips > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of pod {{ $labels.tpu_pod }} is idle while jobs wait. Run tpuslice why.'
+
+      - alert: TpusliceFewWholeCubes
+        expr: tpuslice_cubes_whole / tpuslice_cubes < 0.5 and on (instance) tpuslice_queue_longest_wait_seconds{size!="sub-cube"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Only {{ $value | humanizePercentage }} of the cubes of pod {{ $labels.tpu_pod }} are whole, and large jobs wait. Run tpuslice why.
+
+      - alert: TpusliceJobsHeld
+        expr: tpuslice_jobs_held_after_start > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs that had started are held until someone releases them. See tpuslice events --kind hold.
+
+      - alert: TpusliceHostKeepsFailing
+        expr: sum without (cause) (tpuslice_host_faults{cause!="Spot preemption"}) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.host }} has had {{ $value }} faults in a week. See tpuslice history {{ $labels.host }}.'
+
+      - alert: TpusliceDrift
+        expr: tpuslice_hosts_drifted{cause!="replaced VM"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: 'Hosts of pod {{ $labels.tpu_pod }} are not as the inventory says: {{ $labels.cause }}. Run tpuslice check.'
+
+      - alert: TpuslicePodEnds
+        expr: (tpuslice_pod_end_timestamp_seconds > 0) - time() < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: Pod {{ $labels.tpu_pod }}, or a cube of it, reaches its EndTime in {{ $value | humanizeDuration }}.
+
+      - alert: TpusliceFabricSilent
+        expr: tpuslice_watcher_stalest_seconds > 600 and tpuslice_watcher_up == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The fabric has not answered for a cube in {{ $value | humanizeDuration }}, so its faults go unnoticed. Run tpuslice check.

@@ -72,6 +72,9 @@ void tpu_ledger_count_start(const struct tpu_site *site, const struct tpu_job *j
 	struct tpu_totals totals = { 0 };
 
 	tpu_totals_start(&totals, &job->record, form_ms, time(NULL));
+	if (!job->restart_count && job->eligible_time && job->start_time >= job->eligible_time)
+		tpu_totals_time(&totals, TPU_TIME_QUEUE,
+				(job->start_time - job->eligible_time) * 1000);
 	add_to_ledger(site, job, "start", &totals);
 }
 

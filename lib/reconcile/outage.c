@@ -7,6 +7,7 @@
 #include "lib/client/node.h"
 
 #define PREFIX TPU_DRAIN_PREFIX " "
+#define BENEATH " : was "
 
 /* Slurm stores these words, so a later release must still know them. */
 static const char *const names[] = {
@@ -115,4 +116,46 @@ enum tpu_outage tpu_outage_of_node(const struct tpu_node *node)
 bool tpu_outage_outlasts_drain(const struct tpu_node *node)
 {
 	return node->drained && tpu_outage_of_node(node) > TPU_OUTAGE_EMPTIED;
+}
+
+/* The length of the reason without the trace of an earlier fault, which goes into *beneath. */
+static size_t split_reason(const char *reason, enum tpu_outage *beneath)
+{
+	const char *trace = strrchr(reason, ':');
+
+	for (*beneath = TPU_OUTAGE_CHIP; trace && trace > reason && tpu_outage_is_watched(*beneath);
+	     ++*beneath)
+		if (tpu_starts_with(trace - 1, BENEATH) &&
+		    strcmp(trace - 1 + strlen(BENEATH), names[*beneath]) == 0)
+			return trace - 1 - reason;
+	*beneath = TPU_OUTAGE_NONE;
+	return strlen(reason);
+}
+
+enum tpu_outage tpu_outage_beneath(const struct tpu_node *node)
+{
+	enum tpu_outage outage = tpu_outage_of_node(node);
+
+	if (outage == TPU_OUTAGE_ADMIN || outage == TPU_OUTAGE_EMPTIED)
+		split_reason(node->reason, &outage);
+	return tpu_outage_is_watched(outage) ? outage : TPU_OUTAGE_NONE;
+}
+
+struct tpu_reason tpu_outage_reason_over(const struct tpu_node *node, struct tpu_reason reason)
+{
+	size_t length = strlen(reason.text);
+
+	if (tpu_outage_beneath(node))
+		snprintf(reason.text + length, sizeof(reason.text) - length, BENEATH "%s",
+			 names[tpu_outage_beneath(node)]);
+	return reason;
+}
+
+bool tpu_outage_is_same_order(const struct tpu_node *a, const struct tpu_node *b)
+{
+	enum tpu_outage beneath;
+	size_t length = split_reason(a->reason, &beneath);
+
+	return length == split_reason(b->reason, &beneath) &&
+	       memcmp(a->reason, b->reason, length) == 0;
 }

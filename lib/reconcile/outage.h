@@ -24,7 +24,7 @@ enum tpu_outage {
 	TPU_OUTAGE_PROBATION,
 
 	/* It never resumes these. */
-	TPU_OUTAGE_ADMIN,    /* tpuslice drain */
+	TPU_OUTAGE_ADMIN,   /* tpuslice drain */
 	TPU_OUTAGE_EMPTIED, /* tpuslice drain --move */
 	TPU_OUTAGE_BURN_IN_FAILED,
 	TPU_OUTAGE_REPORTED, /* tpuslice report-fault */
@@ -32,7 +32,7 @@ enum tpu_outage {
 };
 
 struct tpu_reason {
-	char text[200];
+	char text[232];
 };
 
 /* TPU_OUTAGE_NONE for a healthy host, and one of which nothing is known. Ask the judge first. */
@@ -56,3 +56,13 @@ enum tpu_outage tpu_outage_of_node(const struct tpu_node *node);
 
 /* A drain with a cause of its own, which the work on its cube must not replace. */
 bool tpu_outage_outlasts_drain(const struct tpu_node *node);
+
+/* The fault of the watcher's that a node has, or had when an admin drained it; else
+ * TPU_OUTAGE_NONE. */
+enum tpu_outage tpu_outage_beneath(const struct tpu_node *node);
+
+/* An admin's reason for that node, which keeps a trace of such a fault. */
+struct tpu_reason tpu_outage_reason_over(const struct tpu_node *node, struct tpu_reason reason);
+
+/* Whether one order drained both, whatever they had before. */
+bool tpu_outage_is_same_order(const struct tpu_node *a, const struct tpu_node *b);

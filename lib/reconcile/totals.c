@@ -13,6 +13,7 @@ static const char *const timer_names[TPU_TIMERS] = {
 	[TPU_TIME_FORM] = "form",
 	[TPU_TIME_DEFORM] = "deform",
 	[TPU_TIME_RECOVERY] = "recovery",
+	[TPU_TIME_QUEUE] = "queue",
 };
 
 static const char *counter_name(enum tpu_counter counter)

@@ -6,11 +6,13 @@
 #include "lib/base/timestamp.h"
 #include "lib/client/job.h"
 #include "lib/client/node.h"
+#include "lib/client/snapshot/capacity.h"
 #include "lib/policy/placement/grant.h"
 
 #define POLL_MS 1000
 
-static bool runs_on(const struct tpu_inventory *inventory, const struct tpu_job *job, const uint16_t *hosts)
+static bool runs_on(const struct tpu_inventory *inventory, const struct tpu_job *job,
+		    const uint16_t *hosts)
 {
 	uint16_t *own = tpu_alloc(inventory->n_cubes, sizeof(*own));
 	bool runs = false;
@@ -22,28 +24,51 @@ static bool runs_on(const struct tpu_inventory *inventory, const struct tpu_job 
 	return runs;
 }
 
-enum tpu_status tpu_occupants_list(const struct tpu_site *site, const uint16_t *hosts, bool moves, struct tpu_error *err)
+static bool has_limit(const struct tpu_job *job)
+{
+	return job->time_limit_minutes && job->end_time - time(NULL) < TPU_IN_SIGHT_S;
+}
+
+static void add_job(struct json_object *object, const struct tpu_job *job, bool will_move)
+{
+	tpu_json_set_int(object, "job", job->id);
+	tpu_json_set_string(object, "user", tpu_user_name(job->user));
+	tpu_json_set_string(object, "hosts", job->hosts);
+	tpu_json_set_bool(object, "moves", will_move);
+	if (has_limit(job))
+		tpu_json_set_int(object, "end_time", job->end_time);
+}
+
+enum tpu_status tpu_occupants_list(const struct tpu_site *site, const uint16_t *hosts, bool moves,
+				   struct json_object *array, struct tpu_error *err)
 {
 	struct tpu_jobs jobs;
 	enum tpu_status status = tpu_jobs_load(&jobs, err);
 
 	for (size_t i = 0; i < jobs.count; i++) {
 		const struct tpu_job *job = &jobs.items[i];
+		bool will_move = moves && job->has_record && job->requeue && !job->cron;
 
 		if (!tpu_job_holds_hosts(job) || !runs_on(&site->config->inventory, job, hosts))
 			continue;
-		if (moves && job->has_record && job->requeue && !job->cron)
+		if (array)
+			add_job(tpu_json_push_object(array), job, will_move);
+		else if (will_move)
 			printf("job %u on %s will be warned and moved\n", job->id, job->hosts);
 		else
-			printf("job %u on %s %sruns on, until %s\n", job->id, job->hosts, moves ? "cannot be requeued, and " : "",
-			       job->time_limit_minutes ? tpu_timestamp_format(job->end_time).text : "it ends");
+			printf("job %u on %s %sruns on, until %s\n", job->id, job->hosts,
+			       moves ? "cannot be requeued, and " : "",
+			       has_limit(job) ? tpu_timestamp_format(job->end_time).text
+					      : "it ends");
 	}
 	tpu_jobs_clear(&jobs);
 	return status;
 }
 
 /* TPU_NOT_NOW while a job is left, or the watcher has yet to drain a host. */
-static enum tpu_status check_empty(const struct tpu_inventory *inventory, const struct tpu_nodes *nodes, const uint16_t *hosts, time_t from, struct tpu_error *err)
+static enum tpu_status check_empty(const struct tpu_inventory *inventory,
+				   const struct tpu_nodes *nodes, const uint16_t *hosts,
+				   time_t from, struct tpu_error *err)
 {
 	enum tpu_status status = time(NULL) < from ? TPU_NOT_NOW : TPU_OK;
 
@@ -61,7 +86,8 @@ static enum tpu_status check_empty(const struct tpu_inventory *inventory, const 
 	return status;
 }
 
-enum tpu_status tpu_occupants_await(const struct tpu_site *site, const uint16_t *hosts, time_t from, struct tpu_error *err)
+enum tpu_status tpu_occupants_await(const struct tpu_site *site, const uint16_t *hosts, time_t from,
+				    struct tpu_error *err)
 {
 	enum tpu_status status;
 
@@ -76,7 +102,5 @@ enum tpu_status tpu_occupants_await(const struct tpu_site *site, const uint16_t 
 		if (status == TPU_NOT_NOW || status == TPU_IO)
 			tpu_sleep_ms(POLL_MS);
 	} while (status == TPU_NOT_NOW || status == TPU_IO);
-	if (status == TPU_OK)
-		printf("no job is left\n");
 	return status;
 }

@@ -2,6 +2,7 @@
  * back. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -24,6 +25,10 @@ struct order {
 	bool moves;
 	bool waits;
 	const char *at; /* NULL for now */
+	bool json;
+	struct json_object *answer; /* NULL without --json */
+	char by[80];
+	struct tpu_nodes nodes; /* as they were before */
 	struct tpu_site site;
 	uint16_t *hosts; /* a mask per cube */
 	uint16_t *named; /* those not just meant by their cube */
@@ -87,6 +92,16 @@ static enum tpu_status check_behavior(const struct order *order, struct tpu_erro
 			       : TPU_OK;
 }
 
+/* Through sudo, the person and not root. */
+static const char *name_caller(struct order *order)
+{
+	const char *person = getuid() == 0 ? getenv("SUDO_USER") : NULL;
+
+	tpu_copy(order->by, sizeof(order->by),
+		 person && *person ? person : tpu_user_name(getuid()));
+	return order->by;
+}
+
 /* Every name is checked before anything changes. */
 static int run_order(int argc, char **argv, const struct tpu_cli_usage *usage, struct order *order,
 		     order_action *action)
@@ -105,14 +120,22 @@ static int run_order(int argc, char **argv, const struct tpu_cli_usage *usage, s
 	if (status == TPU_OK) {
 		size_t n_cubes = order->site.config->inventory.n_cubes + 1;
 
-		order->site.echo = stdout;
+		order->site.echo = order->json ? NULL : stdout;
+		order->site.by = name_caller(order);
+		order->answer = order->json ? json_object_new_object() : NULL;
 		order->hosts = tpu_alloc(n_cubes, sizeof(*order->hosts));
 		order->named = tpu_alloc(n_cubes, sizeof(*order->named));
 	}
 	for (int i = 0; status == TPU_OK && i < arguments.n_operands; i++)
 		status = add_targets(order, arguments.operands[i], &err);
 	if (status == TPU_OK)
+		status = tpu_nodes_load(&order->nodes, &err);
+	if (status == TPU_OK)
 		status = action(order, &err);
+	if (status == TPU_OK && order->answer)
+		tpu_cli_print_json(json_object_get(order->answer));
+	json_object_put(order->answer);
+	tpu_nodes_clear(&order->nodes);
 	free(order->hosts);
 	free(order->named);
 	tpu_site_close(&order->site);
@@ -135,50 +158,149 @@ static char *list_hosts(const struct order *order)
 	return list;
 }
 
+static void answer(const struct order *order, const char *key, const char *text)
+{
+	if (order->answer)
+		tpu_json_set_string(order->answer, key, text);
+}
+
+/* NULL for one that the order does not mean, or that Slurm does not know. */
+static const struct tpu_node *node_of(const struct order *order, uint32_t id)
+{
+	return tpu_hosts_contain(order->hosts, id)
+		       ? tpu_nodes_find(&order->nodes, order->site.config->inventory.hosts[id].name)
+		       : NULL;
+}
+
+static void tell_left(struct json_object *left, const struct tpu_node *node, const char *why)
+{
+	struct json_object *object = left ? tpu_json_push_object(left) : NULL;
+	char *reason = tpu_strdup(why);
+
+	tpu_make_printable(reason);
+	if (object) {
+		tpu_json_set_string(object, "host", node->name);
+		tpu_json_set_string(object, "reason", reason);
+	} else {
+		printf("left %s as it is: %s\n", node->name, reason);
+	}
+	free(reason);
+}
+
 /* Narrows hosts to those for which applies holds, and says why the other drained ones are left. */
 static enum tpu_status narrow(struct order *order,
-			      bool (*applies)(const struct tpu_node *, bool named), bool *any,
+			      bool (*applies)(const struct order *, uint32_t id), bool *any,
 			      struct tpu_error *err)
 {
 	const struct tpu_inventory *inventory = &order->site.config->inventory;
-	struct tpu_nodes nodes;
-	enum tpu_status status = tpu_nodes_load(&nodes, err);
+	struct json_object *left = order->answer ? tpu_json_add_array(order->answer, "left") : NULL;
 
 	*any = false;
-	for (uint32_t id = 0; status == TPU_OK && id < inventory->n_cubes * TPU_CUBE_HOSTS; id++) {
-		const struct tpu_node *node;
+	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++) {
+		uint16_t chosen = 0;
 
-		if (!tpu_hosts_contain(order->hosts, id))
-			continue;
-		node = tpu_nodes_find(&nodes, inventory->hosts[id].name);
-		if (!node && tpu_hosts_contain(order->named, id))
-			status = tpu_fail(err, TPU_NOT_FOUND,
-					  "Slurm does not know %s; run `tpuslice check`",
-					  inventory->hosts[id].name);
-		if (node && applies(node, tpu_hosts_contain(order->named, id))) {
-			*any = true;
-			continue;
+		tpu_for_each_place(place, order->hosts[cube]) {
+			uint32_t id = cube * TPU_CUBE_HOSTS + place;
+			const struct tpu_node *node = node_of(order, id);
+
+			if (!node && tpu_hosts_contain(order->named, id))
+				return tpu_fail(err, TPU_NOT_FOUND,
+						"Slurm does not know %s; run `tpuslice check`",
+						inventory->hosts[id].name);
+			if (node && applies(order, id))
+				chosen |= tpu_run_mask(id, 1);
+			else if (node && tpu_outage_of_node(node) != TPU_OUTAGE_NONE)
+				tell_left(left, node, node->reason);
 		}
-		order->hosts[id / TPU_CUBE_HOSTS] &= ~(1U << id % TPU_CUBE_HOSTS);
-		if (node && tpu_outage_of_node(node) != TPU_OUTAGE_NONE) {
-			tpu_make_printable(node->reason);
-			printf("left %s as it is: %s\n", node->name, node->reason);
-		}
+		order->hosts[cube] = chosen;
+		*any |= chosen;
 	}
-	tpu_nodes_clear(&nodes);
+	return TPU_OK;
+}
+
+/* Whether an admin's one order for its cube took the host out, as most of the others show. */
+static bool went_out_with_cube(const struct order *order, uint32_t id)
+{
+	const struct tpu_node *node = node_of(order, id);
+	enum tpu_outage outage = tpu_outage_of_node(node);
+	uint32_t first = id - id % TPU_CUBE_HOSTS;
+	uint32_t n_hosts = 0, n_alike = 0, n_otherwise = 0;
+
+	if (outage != TPU_OUTAGE_ADMIN && outage != TPU_OUTAGE_EMPTIED &&
+	    outage != TPU_OUTAGE_REPORTED)
+		return false;
+	for (uint32_t other_id = first; other_id < first + TPU_CUBE_HOSTS; other_id++) {
+		const struct tpu_node *other = node_of(order, other_id);
+		enum tpu_outage others = other ? tpu_outage_of_node(other) : TPU_OUTAGE_NONE;
+
+		n_hosts += other != NULL;
+		if (others && tpu_outage_is_same_order(node, other))
+			n_alike++;
+		else
+			n_otherwise += others == TPU_OUTAGE_ADMIN || others == TPU_OUTAGE_EMPTIED;
+	}
+	if (outage == TPU_OUTAGE_REPORTED)
+		return 2 * n_alike > n_hosts && !n_otherwise;
+	return n_alike > n_otherwise && (n_alike > 1 || n_hosts == 1);
+}
+
+/* A host that an admin has drained by itself keeps that reason, unless its job is to be moved. */
+static bool can_drain(const struct order *order, uint32_t id)
+{
+	const struct tpu_node *node = node_of(order, id);
+	bool is_own_drain = tpu_outage_of_node(node) == TPU_OUTAGE_ADMIN &&
+			    !went_out_with_cube(order, id) && !(order->moves && node->allocated);
+
+	return tpu_hosts_contain(order->named, id) ||
+	       !(is_own_drain || tpu_outage_outlasts_drain(node));
+}
+
+static bool can_resume(const struct order *order, uint32_t id)
+{
+	return tpu_hosts_contain(order->named, id)
+		       ? tpu_outage_of_node(node_of(order, id)) != TPU_OUTAGE_NONE
+		       : went_out_with_cube(order, id);
+}
+
+/* The watcher would lift its own drain in the middle of an admin's, so that one is only noted. */
+static enum tpu_status note_faults(const struct order *order, struct tpu_reason reason,
+				   struct tpu_error *err)
+{
+	enum tpu_status status = TPU_OK;
+
+	for (uint32_t id = 0;
+	     status == TPU_OK && id < order->site.config->inventory.n_cubes * TPU_CUBE_HOSTS;
+	     id++) {
+		const struct tpu_node *node = node_of(order, id);
+
+		if (node && tpu_outage_beneath(node))
+			status = tpu_nodes_drain(node->name,
+						 tpu_outage_reason_over(node, reason).text, err);
+	}
 	return status;
 }
 
-static bool can_drain(const struct tpu_node *node, bool named)
+/* Hands such hosts back to the watcher, and leaves them out of the order. */
+static enum tpu_status restore_faults(struct order *order, struct tpu_error *err)
 {
-	return named || !tpu_outage_outlasts_drain(node);
-}
+	enum tpu_status status = TPU_OK;
 
-static bool can_resume(const struct tpu_node *node, bool named)
-{
-	enum tpu_outage outage = tpu_outage_of_node(node);
+	for (uint32_t id = 0;
+	     status == TPU_OK && id < order->site.config->inventory.n_cubes * TPU_CUBE_HOSTS;
+	     id++) {
+		const struct tpu_node *node = node_of(order, id);
+		struct tpu_reason reason;
 
-	return outage != TPU_OUTAGE_NONE && (named || outage != TPU_OUTAGE_OTHER);
+		if (!node || tpu_hosts_contain(order->named, id) || !tpu_outage_beneath(node))
+			continue;
+		reason = tpu_outage_reason(tpu_outage_beneath(node), NULL);
+		status = tpu_nodes_drain(node->name, reason.text, err);
+		if (status == TPU_OK)
+			tell_left(tpu_json_member(order->answer, "left", json_type_array), node,
+				  reason.text);
+		order->hosts[id / TPU_CUBE_HOSTS] &= ~tpu_run_mask(id, 1);
+	}
+	return status;
 }
 
 static enum tpu_status drain_for(struct order *order, enum tpu_outage outage, struct tpu_error *err)
@@ -188,6 +310,7 @@ static enum tpu_status drain_for(struct order *order, enum tpu_outage outage, st
 	enum tpu_status status = narrow(order, can_drain, &any, err);
 	char *hosts;
 
+	answer(order, "drained", "");
 	if (status != TPU_OK || !any)
 		return status;
 	hosts = list_hosts(order);
@@ -196,6 +319,10 @@ static enum tpu_status drain_for(struct order *order, enum tpu_outage outage, st
 		tpu_site_record(&order->site,
 				(struct tpu_event){ .kind = TPU_EVENT_DRAIN, .hosts = hosts },
 				"drained %s: %s", hosts, reason.text);
+	if (status == TPU_OK && outage != TPU_OUTAGE_REPORTED)
+		status = note_faults(order, reason, err);
+	answer(order, "drained", hosts);
+	answer(order, "reason", reason.text);
 	free(hosts);
 	return status;
 }
@@ -218,6 +345,9 @@ static enum tpu_status plan_drain(struct order *order, time_t when, struct tpu_e
 		tpu_site_record(&order->site,
 				(struct tpu_event){ .kind = TPU_EVENT_NOTE, .hosts = hosts },
 				"will drain %s at %s", hosts, tpu_timestamp_format(when).text);
+	answer(order, "planned", hosts);
+	if (order->answer)
+		tpu_json_set_int(order->answer, "at", when);
 	free(hosts);
 	return status;
 }
@@ -236,9 +366,13 @@ static enum tpu_status drain(struct order *order, struct tpu_error *err)
 					     order->moves ? TPU_OUTAGE_EMPTIED : TPU_OUTAGE_ADMIN,
 					     err);
 	if (status == TPU_OK)
-		status = tpu_occupants_list(&order->site, all, order->moves, err);
+		status = tpu_occupants_list(
+			&order->site, all, order->moves,
+			order->answer ? tpu_json_add_array(order->answer, "jobs") : NULL, err);
 	if (status == TPU_OK && order->waits)
 		status = tpu_occupants_await(&order->site, all, when, err);
+	if (status == TPU_OK && order->waits && !order->answer)
+		printf("no job is left\n");
 	free(all);
 	return status;
 }
@@ -247,23 +381,22 @@ static enum tpu_status drain(struct order *order, struct tpu_error *err)
 static enum tpu_status call_off_planned_drains(const struct order *order, bool *any,
 					       struct tpu_error *err)
 {
-	struct tpu_nodes nodes;
-	enum tpu_status status = tpu_nodes_load(&nodes, err);
+	enum tpu_status status;
+	char *hosts;
 
 	*any = false;
-	for (size_t i = 0; status == TPU_OK && i < nodes.count; i++) {
-		uint32_t host =
-			tpu_inventory_host(&order->site.config->inventory, nodes.items[i].name);
-
-		*any |= host != TPU_NO_HOST && tpu_hosts_contain(order->hosts, host) &&
-			nodes.items[i].record.drain.time;
-	}
-	tpu_nodes_clear(&nodes);
-	if (*any)
-		status = tpu_extra_edit(&order->site, order->hosts, set_planned_drain,
-					&(struct tpu_planned_drain){ 0 }, err);
-	if (*any && status == TPU_OK)
-		tpu_site_log(&order->site, 0, "called off the planned drain");
+	for (uint32_t id = 0; id < order->site.config->inventory.n_cubes * TPU_CUBE_HOSTS; id++)
+		*any |= node_of(order, id) && node_of(order, id)->record.drain.time;
+	if (!*any)
+		return TPU_OK;
+	hosts = list_hosts(order);
+	status = tpu_extra_edit(&order->site, order->hosts, set_planned_drain,
+				&(struct tpu_planned_drain){ 0 }, err);
+	if (status == TPU_OK)
+		tpu_site_record(&order->site, (struct tpu_event){ .hosts = hosts },
+				"called off the planned drain");
+	answer(order, "called_off", hosts);
+	free(hosts);
 	return status;
 }
 
@@ -275,16 +408,20 @@ static enum tpu_status resume(struct order *order, struct tpu_error *err)
 
 	if (status == TPU_OK)
 		status = narrow(order, can_resume, &any, err);
-	if (status == TPU_OK && !any && !was_planned)
-		printf("nothing to resume\n");
-	if (status != TPU_OK || !any)
+	if (status == TPU_OK)
+		status = restore_faults(order, err);
+	if (status != TPU_OK)
 		return status;
 	hosts = list_hosts(order);
-	status = tpu_nodes_resume(hosts, err);
-	if (status == TPU_OK)
+	if (*hosts)
+		status = tpu_nodes_resume(hosts, err);
+	else if (!was_planned && !order->answer)
+		printf("nothing to resume\n");
+	if (*hosts && status == TPU_OK)
 		tpu_site_record(&order->site,
 				(struct tpu_event){ .kind = TPU_EVENT_RESUME, .hosts = hosts },
 				"resumed %s", hosts);
+	answer(order, "resumed", hosts);
 	free(hosts);
 	return status;
 }
@@ -317,14 +454,16 @@ static enum tpu_status restart_job(const struct order *order, const struct tpu_j
 	return status;
 }
 
-static enum tpu_status restart_jobs(const struct order *order, struct tpu_error *err)
+static enum tpu_status restart_jobs(struct order *order, struct tpu_error *err)
 {
 	struct tpu_jobs jobs;
 	enum tpu_status status = tpu_jobs_load(&jobs, err);
 
+	order->site.jobs = &jobs;
 	for (size_t i = 0; status == TPU_OK && i < jobs.count; i++)
 		if (jobs.items[i].has_record && tpu_job_holds_hosts(&jobs.items[i]))
 			status = restart_job(order, &jobs, &jobs.items[i], err);
+	order->site.jobs = NULL;
 	tpu_jobs_clear(&jobs);
 	return status;
 }
@@ -391,6 +530,7 @@ int tpu_command_drain(int argc, char **argv)
 		{ .name = "wait",
 		  .help = "return when no job is left on the hosts",
 		  .flag = &order.waits },
+		TPU_JSON_OPTION(&order.json),
 	};
 	const struct tpu_cli_usage usage = {
 		.operands = TARGETS,
@@ -411,15 +551,18 @@ int tpu_command_drain(int argc, char **argv)
 int tpu_command_resume(int argc, char **argv)
 {
 	struct order order = { 0 };
+	const struct tpu_cli_option options[] = { TPU_JSON_OPTION(&order.json) };
 	const struct tpu_cli_usage usage = {
 		.operands = TARGETS,
 		.min_operands = 1,
 		.max_operands = argc,
 		.description =
-			"Brings hosts or whole cubes back, and ends their probation. In a cube, a\n"
-			"host that was drained by other means stays so. The watcher drains again\n"
-			"what is still broken.",
+			"Brings hosts back, and ends their probation. Of a cube, it brings back\n"
+			"only the hosts that were drained along with it: name any other. The\n"
+			"watcher drains again what is still broken.",
 		.examples = "tpuslice resume c3\ntpuslice resume tpu0004\n",
+		.options = options,
+		.n_options = TPU_COUNT(options),
 	};
 
 	return run_order(argc, argv, &usage, &order, resume);

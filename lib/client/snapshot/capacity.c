@@ -127,7 +127,9 @@ static void count_hosts(const struct tpu_snapshot *snapshot, uint32_t first_host
 		if (!snapshot->config->inventory.hosts[id].name)
 			continue;
 		capacity->n_hosts++;
-		if (!tpu_health_is_usable(host->health)) {
+		/* A host that is draining is busy until its job ends. */
+		if (!tpu_health_is_usable(host->health) &&
+		    !(host->health == TPU_HEALTH_DRAINED && host->node->allocated)) {
 			capacity->n_out++;
 			continue;
 		}

@@ -22,7 +22,7 @@ struct tpu_capacity {
 	struct tpu_shape largest_free; /* no shape if nothing is free */
 
 	uint32_t n_hosts;
-	uint32_t n_out;                   /* drained, down or unknown to Slurm */
+	uint32_t n_out;                   /* drained and empty, down, or unknown to Slurm */
 	uint32_t n_by_use[TPU_USE_KINDS]; /* of the others */
 	uint32_t n_stranded; /* free, in a cube or fixed slice that is not wholly free */
 	uint32_t n_degraded_cubes;

@@ -172,6 +172,9 @@ void tpu_expose_totals(struct tpu_exposition *out, const struct tpu_totals *tota
 	for (enum tpu_cause cause = TPU_CAUSE_NONE + 1; cause < TPU_CAUSES; cause++)
 		tpu_expose(out, "", TPU_LABELS("cause", tpu_cause_name(cause)),
 			   (double)totals->counters[TPU_COUNT_CAUSES + cause]);
+	expose_histogram(out, "queue_wait_seconds",
+			 "Time from when a job could run until its first start.",
+			 &totals->timers[TPU_TIME_QUEUE]);
 	expose_histogram(out, "form_seconds", "Time to form a job's slices.",
 			 &totals->timers[TPU_TIME_FORM]);
 	expose_histogram(out, "deform_seconds", "Time to deform a job's slices.",

@@ -9,3 +9,6 @@ void tpu_expose_pods(struct tpu_exposition *out, const struct tpu_snapshot *snap
 void tpu_expose_jobs(struct tpu_exposition *out, const struct tpu_snapshot *snapshot);
 void tpu_expose_totals(struct tpu_exposition *out, const struct tpu_totals *totals);
 void tpu_expose_watcher(struct tpu_exposition *out, const struct tpu_snapshot *snapshot);
+
+/* costs.c */
+void tpu_expose_costs(struct tpu_exposition *out, const struct tpu_snapshot *snapshot);

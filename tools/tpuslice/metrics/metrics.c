@@ -25,6 +25,7 @@ static enum tpu_status gather(struct tpu_exposition *out, bool *is_private, stru
 		tpu_snapshot_show_claims(&snapshot);
 		tpu_expose_pods(out, &snapshot);
 		tpu_expose_jobs(out, &snapshot);
+		tpu_expose_costs(out, &snapshot);
 		tpu_expose_totals(out, &totals);
 		tpu_expose_watcher(out, &snapshot);
 	}

@@ -100,7 +100,8 @@ static bool drain_as_planned(struct tpu_watcher *watcher, const struct tpu_node 
 
 	if (tpu_outage_outlasts_drain(node))
 		return true;
-	if (tpu_nodes_drain(node->name, reason.text, &err) != TPU_OK) {
+	if (tpu_nodes_drain(node->name, tpu_outage_reason_over(node, reason).text, &err) !=
+	    TPU_OK) {
 		tpu_watch_note(watcher, TPU_TROUBLE_SLURM, &err);
 		return false;
 	}
