@@ -118,6 +118,14 @@ bench-warm: all
 chaos: all
 	$(BENCHMARK) -m chaos $(ARGS)
 
+.PHONY: chaos-report bench-report
+chaos-report: all
+	$(BENCHMARK) -m chaos --sacct --jobs=150 --faults=40 --cubes=2 $(ARGS)
+
+bench-report: $(BUILD)/bin/tpuslice
+	@$(SETUP) bench
+	$(BENCHMARK) tests/bench/report.py $(ARGS)
+
 bench-startup: all
 	$(BENCHMARK) tests/bench/startup.py
 

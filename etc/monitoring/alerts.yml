@@ -39,13 +39,13 @@ groups:
         expr: increase(tpuslice_attempts_total{cause="forming"}[30m]) >= 3
         labels: {severity: critical}
         annotations:
-          summary: Slices keep failing to form. The causes are in events.log.
+          summary: Slices keep failing to form. See tpuslice events --kind interrupt.
 
       - alert: TpusliceDeformingFails
         expr: increase(tpuslice_deform_failures_total[30m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: A slice could not be deformed. The cause is in events.log.
+          summary: A slice could not be deformed. See tpuslice events --kind note.
 
       - alert: TpusliceFormingSlow
         expr: histogram_quantile(0.9, rate(tpuslice_form_seconds_bucket[1h])) > 120

@@ -172,6 +172,9 @@ enum tpu_status tpu_event_reader_open(struct tpu_event_reader *reader, const cha
 
 void tpu_event_reader_seek(struct tpu_event_reader *reader, const struct tpu_event_place *place)
 {
+	/* There was no log yet. */
+	if (place && !place->inode)
+		return;
 	if (place && open_file(reader, place->inode))
 		fseeko(reader->stream, place->offset, SEEK_SET);
 	else if (reader->n_files && open_file(reader, reader->files[reader->n_files - 1].inode))

@@ -111,6 +111,8 @@ def test_output_replaces_only_metrics_and_keeps_a_link_and_a_mode(sandbox):
 
 def test_alerts_dashboard_and_manual_name_real_metrics(sandbox):
     names = {sample["name"] for sample in sandbox.json("tpuslice", "metrics", "--json")}
+    # The faults have no sample while there are none.
+    names |= set(re.findall(r"# TYPE (\w+) gauge", sandbox.output("tpuslice", "metrics")))
     queries = (MONITORING / "alerts.yml").read_text() + " ".join(dashboard_queries())
     assert set(METRIC_NAME.findall(queries)) <= names
     families = {re.sub("_(bucket|sum|count)$", "", name) for name in names}
@@ -135,3 +137,35 @@ def test_an_epilog_that_runs_again_counts_nothing_twice(sandbox):
     sandbox.run(BUILD / "libexec/tpuslice/epilog-controller", env=variables)
     assert event_log(sandbox).count("deformed") == deforms + 1
     assert totals.read_text() == before
+
+
+def test_two_small_jobs_that_keep_a_pod_idle_fire_an_alert(own_sandbox, promtool, tmp_path):
+    sandbox = own_sandbox(cubes=2, watch=False)
+    for host in ("tpu0000", "tpu0016"):
+        sandbox.sbatch("--tpu-topology=2x2x1", f"--nodelist={host}").wait_running()
+    for _ in range(3):
+        sandbox.sbatch("--tpu-topology=4x4x4")
+    wait_until(lambda: metrics(sandbox)['queue_longest_wait_seconds{size="cube"}'], "a wait")
+    now = metrics(sandbox)
+    assert now['chips_idle_jobs_wait{tpu_pod="p0"}'] == 120
+    assert now['cubes_whole{tpu_pod="p0"}'] == 0
+
+    series = [{"series": f"tpuslice_{name}", "values": f"{now[name]}+0x70"} for name in now]
+    alerts = ["TpusliceChipsIdleWhileJobsWait", "TpusliceFewWholeCubes"]
+    check = {
+        "expr": 'count by (alertname) (ALERTS{alertstate="firing",tpu_pod="p0"})',
+        "eval_time": "65m",
+        "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in alerts],
+    }
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+    rules = [str(MONITORING / "alerts.yml")]
+    (tmp_path / "case").write_text(json.dumps({"rule_files": rules, "tests": [case]}))
+    promtool("test", "rules", tmp_path / "case")
+
+
+def test_each_alert_has_a_test_and_a_paragraph():
+    names = re.findall(r"alert: (\w+)", (MONITORING / "alerts.yml").read_text())
+    tests = (CHECKOUT / "tests/cluster/alerts_test.yml").read_text()
+    manual = (CHECKOUT / "docs/monitoring.md").read_text()
+    assert names and [name for name in names if f'"{name}"' not in tests] == []
+    assert [name for name in names if f"**{name}**" not in manual] == []

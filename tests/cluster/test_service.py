@@ -26,6 +26,7 @@ def test_cube_is_drained_and_resumed_around_others_drains(sandbox):
     assert sandbox.output("tpuslice", "drain", "c0", "--reason=new cables").splitlines() == [
         "left tpu0015 as it is: bad fan",
         f"drained tpu[0000-0014]: {reason}",
+        f"job {job} on tpu0000 runs on, until it ends",
     ]
     assert reasons(sandbox) == {**dict.fromkeys(hosts(0, 15), reason), "tpu0015": "bad fan"}
 

@@ -1,11 +1,16 @@
 /* tpuslice history: the shape, cubes, ending and lost time of each attempt of a job. */
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "lib/client/job.h"
+#include "lib/model/record/envelope.h"
 #include "lib/policy/recovery/story.h"
 #include "tools/tpuslice/cli.h"
+#include "tools/tpuslice/events/source.h"
 #include "tools/tpuslice/sweep.h"
+
+#define MAX_COMMENT_BYTES (1 << 20)
 
 struct history {
 	uint32_t job_id; /* 0 for a record that came from sacct */
@@ -204,15 +209,73 @@ static enum tpu_status load_job(const char *text, struct tpu_job *job, struct tp
 	return status;
 }
 
-static enum tpu_status read_comment(struct tpu_job *job, struct tpu_error *err)
+/* What sacct printed before the record, or else what the name of its slice says; 0 if neither. */
+static uint32_t job_id_of(const char *text, const struct tpu_job_record *record)
 {
-	static char comment[1 << 20];
+	const char *name = record->grant.n_slices ? record->grant.slices[0].name.text : "";
+	const char *mark = strrchr(name, 'j');
+	char *end;
+	unsigned long id = strtoul(text, &end, 10);
 
-	comment[fread(comment, 1, sizeof(comment) - 1, stdin)] = '\0';
-	job->state = TPU_JOB_COMPLETED;
-	if (tpu_job_record_read(comment, &job->record, err) != TPU_OK)
-		return tpu_error_prefix(err, "standard input");
-	return TPU_OK;
+	if (isdigit((unsigned char)*text) && *end == '|')
+		return id;
+	return mark ? strtoul(mark + 1, NULL, 10) : 0;
+}
+
+struct input {
+	bool json;
+	size_t first_line; /* of the text */
+	struct tpu_text text;
+	size_t n_printed;
+	size_t n_damaged;
+};
+
+/* The one record in the text, if it has any. */
+static void print_record(struct input *input, bool more_follow)
+{
+	struct tpu_job_record record;
+	struct tpu_error err;
+	enum tpu_status status = tpu_job_record_read(tpu_text_peek(&input->text), &record, &err);
+
+	if (status == TPU_OK) {
+		struct history history = { job_id_of(input->text.data, &record),
+					   .record = &record };
+
+		if (!input->json && (input->n_printed || input->n_damaged || more_follow))
+			printf(history.job_id ? "%sJob %u:\n" : "%sA job:\n",
+			       input->n_printed ? "\n" : "", history.job_id);
+		(input->json ? print_json : print_table)(&history);
+		tpu_job_record_clear(&record);
+		input->n_printed++;
+	} else if (status != TPU_NOT_FOUND) {
+		tpu_error_prefix(&err, "standard input, line %zu", input->first_line);
+		tpu_cli_fail(&err);
+		input->n_damaged++;
+	}
+	tpu_text_clear(&input->text);
+}
+
+/* A record starts on a line of its own, but a site's part of the comment may span several. */
+static int print_input(bool json)
+{
+	struct input input = { .json = json };
+	size_t line_size = 0;
+	char *line = NULL;
+
+	for (size_t number = 1; getline(&line, &line_size, stdin) > 0; number++) {
+		if (strstr(line, TPU_RECORD_KEY)) {
+			print_record(&input, true);
+			input.first_line = number;
+		}
+		if (input.first_line && input.text.length < MAX_COMMENT_BYTES)
+			tpu_text_append(&input.text, line, strlen(line));
+	}
+	print_record(&input, false);
+	free(line);
+	if (!input.n_printed && !input.n_damaged)
+		return tpu_cli_fail(&(struct tpu_error){
+			TPU_NOT_FOUND, "standard input: there is no tpuslice record" });
+	return input.n_damaged ? TPU_EXIT_FAILED : TPU_EXIT_OK;
 }
 
 int tpu_command_history(int argc, char **argv)
@@ -220,14 +283,16 @@ int tpu_command_history(int argc, char **argv)
 	bool json = false;
 	const struct tpu_cli_option options[] = { TPU_JSON_OPTION(&json) };
 	const struct tpu_cli_usage usage = {
-		.operands = "JOB",
+		.operands = "JOB|HOST|CUBE",
 		.min_operands = 1,
 		.max_operands = 1,
 		.description =
 			"Show each attempt of a job: its shape and cubes, what ended it, and the\n"
-			"time lost until it ran again. For JOB -, read its AdminComment from\n"
-			"standard input.",
+			"time lost until it ran again. For JOB -, read the AdminComment of\n"
+			"any number of jobs from standard input. For a host or a cube, show its\n"
+			"faults and drains; that is for admins, on the controller.",
 		.examples = "tpuslice history 1234\n"
+			    "tpuslice history tpu0004\n"
 			    "sacct -XnP -o AdminComment -j 1234 | tpuslice history -\n",
 		.options = options,
 		.n_options = TPU_COUNT(options),
@@ -240,11 +305,14 @@ int tpu_command_history(int argc, char **argv)
 
 	if (!tpu_cli_parse(argc, argv, &usage, &arguments))
 		return arguments.exit_status;
+	if (strcmp(arguments.operands[0], "-") == 0)
+		return print_input(json);
+	/* No host's name is made of what a job's id is made of. */
+	if (arguments.operands[0][strspn(arguments.operands[0], "0123456789_+[]-,%")])
+		return tpu_print_host_history(arguments.operands[0], json);
 	if (tpu_sweep_print(arguments.operands[0], json, &exit_status))
 		return exit_status;
-	status = strcmp(arguments.operands[0], "-") == 0
-			 ? read_comment(&job, &err)
-			 : load_job(arguments.operands[0], &job, &err);
+	status = load_job(arguments.operands[0], &job, &err);
 	if (status == TPU_OK) {
 		bool goes_on = job.state == TPU_JOB_PENDING || tpu_job_holds_hosts(&job);
 		struct history history = { job.id, &job.record, goes_on ? time(NULL) : 0 };

@@ -18,10 +18,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness import Sandbox
+from harness.accounting import accounting
 from harness.cleanup import diagnosis
 from tpuslice_sandbox import SandboxError
 from tpuslice_sandbox.realism import emulator_settings
 
+from .audit import audit
 from .checker import Checker, Ledger
 from .disk import namespace_prefix, small_state_disk
 from .mischief import Fault, Mischief
@@ -50,8 +52,9 @@ class Run:
         self._mischief = Mischief(sandbox, self._ledger, disk, lag_seconds)
         self._objections: dict[str, None] = {}
 
-    def perform(self, n_jobs: int, n_faults: int, kinds: list[str]) -> list[str]:
+    def perform(self, n_jobs: int, n_faults: int, kinds: list[str], has_sacct: bool) -> list[str]:
         """Returns what the checker objects to."""
+        since = int(time.time())
         started = time.monotonic()
         faults = self._plan(n_faults, kinds)
         print("faults:", dict(Counter(fault.__name__ for fault in faults)), flush=True)
@@ -73,6 +76,7 @@ class Run:
         self._sandbox.emulator.clear_faults()
         self._wait_for_rest()
         self._object(self._checker.check_past())
+        self._object(audit(self._sandbox, self._ledger, since, has_sacct))
         print(
             f"{len(self._ledger.jobs)} jobs, {n_faults} faults, "
             f"{len(faults) - n_faults} lies and outages, {self._count_restarts()} restarts and "
@@ -151,6 +155,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--set", nargs="+", metavar="KEY=VALUE", default=[], help="in tpuslice.conf"
     )
+    parser.add_argument("--sacct", action="store_true", help="also compare the report with sacct")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the logs there")
     parser.add_argument(_IN_NAMESPACE, action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
@@ -173,10 +178,13 @@ def main() -> int:
         disk = (
             small_state_disk(sandbox) if arguments.in_mount_namespace else contextlib.nullcontext()
         )
+        database = accounting(sandbox, []) if arguments.sacct else contextlib.nullcontext()
         try:
-            with disk as directory:
+            with database, disk as directory:
                 run = Run(sandbox, arguments.seed, directory, lag_seconds)
-                objections = run.perform(arguments.jobs, arguments.faults, arguments.only)
+                objections = run.perform(
+                    arguments.jobs, arguments.faults, arguments.only, arguments.sacct
+                )
         finally:
             if arguments.logs:
                 keep_evidence(sandbox, arguments.logs)

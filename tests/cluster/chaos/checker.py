@@ -44,6 +44,8 @@ class Blow:
     start: float
     hosts: set[str]
     end: float = math.inf
+    hits_cube: bool = False
+    took_out: bool = False  # a host that was seen in service just before
 
 
 @dataclass

@@ -59,14 +59,17 @@ class Mischief:
         return {self.lie_now_and_then: 75, self.lie_for_a_while: 13, self.go_out: 12}
 
     def break_host(self, dice: random.Random) -> None:
-        with self._victim(dice) as host:
+        with self._victim(dice) as (host, blow):
+            was_sound = self._is_in_service(host)
             self._emulator.set_host(host, dice.choice(["chip", "hbm", "link"]))
             self._await_notice(host, lambda: host in out_of_service(self._sandbox))
+            blow.took_out = was_sound
             time.sleep(dice.uniform(2, 6))
 
     def break_link(self, dice: random.Random) -> None:
         """Slurm shows it on its nodes only when every host of the cube is sound."""
-        with self._victim(dice) as host:
+        with self._victim(dice) as (host, blow):
+            blow.hits_cube = True
             self._emulator.set_host(host, "cube-link")
             cube = self._sandbox.hosts.index(host) // 16
             hosts = set(self._sandbox.hosts[cube * 16 : cube * 16 + 16])
@@ -80,9 +83,11 @@ class Mischief:
             time.sleep(self._lag_seconds + dice.uniform(4, 8))
 
     def kill_host(self, dice: random.Random) -> None:
-        with self._victim(dice) as host:
+        with self._victim(dice) as (host, blow):
+            was_sound = self._is_in_service(host)
             self._sandbox.kill(host)
             self._await_notice(host, lambda: host in out_of_service(self._sandbox))
+            blow.took_out = was_sound
             time.sleep(dice.uniform(2, 6))
 
     def lie_now_and_then(self, dice: random.Random) -> None:
@@ -96,7 +101,7 @@ class Mischief:
         self._for_a_while(dice.uniform(1, 8), status=status)
 
     def preempt_host(self, dice: random.Random) -> None:
-        with self._victim(dice) as host:
+        with self._victim(dice) as (host, _):
             self._emulator.set_host(host, "preempting", seconds=3)
             time.sleep(3)
             self._sandbox.kill(host)
@@ -162,6 +167,11 @@ class Mischief:
             self._emulator.clear_faults()
             time.sleep(_HONEST_SECONDS)
 
+    def _is_in_service(self, host: str) -> bool:
+        with contextlib.suppress(SandboxError):  # slurmctld may just have been killed
+            return host not in out_of_service(self._sandbox)
+        return False
+
     def _await_notice(self, host: str, is_noticed: Callable[[], bool]) -> None:
         time.sleep(self._lag_seconds)
         deadline = time.monotonic() + _NOTICE_SECONDS
@@ -173,19 +183,19 @@ class Mischief:
         self._ledger.missed_faults.append(f"the fault of {host} was never noticed")
 
     @contextlib.contextmanager
-    def _blow(self, *hosts: str) -> Iterator[None]:
+    def _blow(self, *hosts: str) -> Iterator[Blow]:
         blow = Blow(time.time(), set(hosts))
         self._ledger.blows.append(blow)
-        yield
+        yield blow
         blow.end = time.time() + self._lag_seconds
 
     @contextlib.contextmanager
-    def _victim(self, dice: random.Random) -> Iterator[str]:
+    def _victim(self, dice: random.Random) -> Iterator[tuple[str, Blow]]:
         """Most often a host in a slice."""
         busy = [host for found in self._sandbox.slices() for host in found["hosts"]]
         host = dice.choice(busy if busy and dice.random() < 0.8 else self._sandbox.hosts)
-        with self._locks[host], self._blow(host):
-            yield host
+        with self._locks[host], self._blow(host) as blow:
+            yield host, blow
             self._sandbox.repair(host)
 
     def _scripts(self, name: str) -> list[Process]:

@@ -2,10 +2,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "lib/base/timestamp.h"
 #include "tools/tpuslice/report/output.h"
 
 #define MAX_ROWS 25
+#define FULL_DATE "%-d %b %Y %H:%M"
 
 /* c0 to c9 are the classes. */
 static const char head[] =
@@ -34,10 +34,22 @@ static const char head[] =
 	"td, th { padding: 3px 10px 3px 0; text-align: left; border-bottom: 1px solid #8883 }\n"
 	".n { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }\n"
 	".t { overflow-wrap: anywhere; min-width: 80px }\n"
+	".key { white-space: nowrap } .n + td { padding-left: 6px }\n"
+	"@media (max-width: 600px) { .extra { display: none } td.wide { width: 15% } }\n"
 	".c0 { --c: #2f8f5b } .c1 { --c: #7cc3e8 } .c2 { --c: #2f6fc0 } .c3 { --c: #8e4bb5 }\n"
 	".c4 { --c: #cfd4d9 } .c5 { --c: #f0a020 } .c6 { --c: #e6d78a } .c7 { --c: #cf3030 }\n"
 	".c8 { --c: #8a6a4a } .c9 { --c: #5c6168 }\n"
 	"</style>\n<h1>Where the chip time went</h1>\n";
+
+static struct tpu_name date(time_t when, const char *format)
+{
+	struct tpu_name name = { "" };
+	struct tm fields;
+
+	if (localtime_r(&when, &fields))
+		strftime(name.text, sizeof(name.text), format, &fields);
+	return name;
+}
 
 static void put_text_cell(struct tpu_text *out, const char *text)
 {
@@ -81,13 +93,12 @@ static void put_headline(const struct tpu_report *report, struct tpu_text *out)
 {
 	const int64_t *chip_s = report->chip_s;
 
-	tpu_text_printf(out,
-			"<p>%s chip-hours from %.16s to %.16s, with %u fault%s.</p>\n<div "
-			"class=\"tiles\">\n",
-			tpu_chip_hours(report->total_chip_s).text,
-			tpu_timestamp_local(report->since).text,
-			tpu_timestamp_local(report->until).text, report->n_faults,
-			tpu_plural(report->n_faults));
+	tpu_text_printf(
+		out,
+		"<p>%s chip-hours from %s to %s, with %u fault%s.</p>\n<div class=\"tiles\">\n",
+		tpu_chip_hours(report->total_chip_s).text, date(report->since, FULL_DATE).text,
+		date(report->until, FULL_DATE " %Z").text, report->n_faults,
+		tpu_plural(report->n_faults));
 	put_tile(report, TPU_CLASS_COMPUTING, chip_s[TPU_CLASS_COMPUTING], "computing", out);
 	put_tile(report, TPU_CLASS_WAITED_FOR, chip_s[TPU_CLASS_WAITED_FOR],
 		 "idle though jobs waited", out);
@@ -112,11 +123,10 @@ static void put_chart(const struct tpu_report *report, struct tpu_text *out)
 	}
 	tpu_text_printf(out, "</div>\n<div class=\"axis\">");
 	for (int half = 0; half <= 2; half++)
-		tpu_text_printf(out, "<small>%.11s</small>",
-				tpu_timestamp_local(report->since +
-						    (report->until - report->since) * half / 2)
-						.text +
-					strlen("2027-"));
+		tpu_text_printf(out, "<small>%s</small>",
+				date(report->since + (report->until - report->since) * half / 2,
+				     "%-d %b %H:%M")
+					.text);
 	tpu_text_printf(out, "</div>\n");
 }
 
@@ -158,13 +168,22 @@ static void put_losses(const struct tpu_report *report, struct tpu_text *out)
 	tpu_text_printf(out, "</table></div>\n");
 }
 
+static int64_t lost_chip_s(const struct tpu_row *row)
+{
+	return tpu_chip_sum(row->chip_s, TPU_CLASSES) - row->chip_s[TPU_CLASS_COMPUTING];
+}
+
 static void put_rows(const struct tpu_report *report, unsigned keys, struct tpu_text *out)
 {
 	struct tpu_rows rows = tpu_report_group(report, keys, true);
+	int64_t most_lost = 0;
+
+	for (size_t i = 0; i < MIN(rows.count, MAX_ROWS); i++)
+		most_lost = MAX(most_lost, lost_chip_s(&rows.items[i]));
 
 	tpu_text_printf(out,
-			"<h2>By %s <small>in chip-hours; lost is all but "
-			"computing</small></h2>\n<div class=\"scroll\"><table><tr>",
+			"<h2>By %s <small>in chip-hours; the bars show how it was "
+			"lost</small></h2>\n<div class=\"scroll\"><table><tr>",
 			tpu_key_names[__builtin_ctz(keys)]);
 	for (enum tpu_key key = 0; key < TPU_KEYS; key++)
 		if (keys >> key & 1)
@@ -173,17 +192,17 @@ static void put_rows(const struct tpu_report *report, unsigned keys, struct tpu_
 	tpu_text_printf(
 		out, "<th class=\"n\">Computing<th class=\"n\">Lost<th class=\"n\">Interrupts<th>");
 	for (size_t i = 0; i < MIN(rows.count, MAX_ROWS); i++) {
-		const int64_t *chip_s = rows.items[i].chip_s;
+		int64_t *chip_s = rows.items[i].chip_s;
 
 		tpu_text_printf(out, "\n<tr>");
 		for (enum tpu_key key = 0; key < TPU_KEYS; key++)
 			if (keys >> key & 1)
 				put_text_cell(out, tpu_row_key(report, &rows.items[i], key));
 		put_hours_cell(out, chip_s[TPU_CLASS_COMPUTING]);
-		put_hours_cell(out,
-			       tpu_chip_sum(chip_s, TPU_CLASSES) - chip_s[TPU_CLASS_COMPUTING]);
+		put_hours_cell(out, lost_chip_s(&rows.items[i]));
 		tpu_text_printf(out, "<td class=\"n\">%u", rows.items[i].n_interrupts);
-		put_bar_cell(out, chip_s, tpu_chip_sum(rows.items[0].chip_s, TPU_CLASSES));
+		chip_s[TPU_CLASS_COMPUTING] = 0;
+		put_bar_cell(out, chip_s, most_lost);
 	}
 	tpu_text_printf(out, "</table></div>\n");
 	if (rows.count > MAX_ROWS)
@@ -203,19 +222,20 @@ static void put_offenders(const struct tpu_report *report, struct tpu_text *out)
 			out,
 			"<h2>Hosts that fail most <small>with their cost in "
 			"chip-hours</small></h2>\n<div class=\"scroll\"><table><tr><th>Host<th "
-			"class=\"n\">Faults<th class=\"n\">Jobs hit<th class=\"n\">Jobs lost<th "
-			"class=\"n\">Broken<th>Causes<th>Last reason");
+			"class=\"n\">Faults<th class=\"n extra\">Jobs hit<th class=\"n\">Jobs "
+			"lost<th class=\"n\">Broken<th>Causes<th class=\"extra\">Last reason");
 	for (size_t i = 0; i < MIN(count, TPU_REPORT_TOP); i++) {
 		const struct tpu_offence *sum = &offenders[i].sum;
 
 		tpu_text_printf(out, "\n<tr>");
 		put_text_cell(out, tpu_word(report, sum->hosts));
-		tpu_text_printf(out, "<td class=\"n\">%u<td class=\"n\">%u", sum->n_faults,
+		tpu_text_printf(out, "<td class=\"n\">%u<td class=\"n extra\">%u", sum->n_faults,
 				sum->n_jobs);
 		put_hours_cell(out, sum->job_chip_s);
 		put_hours_cell(out, sum->broken_chip_s);
 		put_text_cell(out, offenders[i].causes);
-		put_text_cell(out, tpu_word(report, sum->detail));
+		tpu_text_printf(out, "<td class=\"t extra\">");
+		tpu_text_html(out, tpu_word(report, sum->detail));
 	}
 	if (count)
 		tpu_text_printf(out, "</table></div>\n");

@@ -60,6 +60,7 @@ struct tpu_report {
 	bool starts_with_record;
 	bool by_job;
 
+	bool ends_now;
 	struct tpu_words words;
 	struct tpu_rows rows;
 	int64_t total_chip_s; /* from the inventory, whatever the classes add up to */

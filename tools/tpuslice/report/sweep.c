@@ -40,6 +40,13 @@ static int64_t overlap(const struct tpu_report *report, time_t from, time_t unti
 	return MAX(0, MIN(until, report->until) - MAX(from, report->since));
 }
 
+/* So that no moment is in two periods. The present second is in the one that ends now. */
+static bool is_within(const struct tpu_report *report, time_t when)
+{
+	return when >= report->since &&
+	       (when < report->until || (when == report->until && report->ends_now));
+}
+
 /* Counts the host's time up to until, if it has not come so far. */
 static void count(struct sweep *sweep, struct host *host, uint32_t until, enum tpu_class class,
 		  uint32_t row)
@@ -100,9 +107,8 @@ static void start_attempt(struct sweep *sweep, struct tpu_past_attempt *attempt)
 	if (attempt->after || attempt->ready)
 		forming_row = row_with_cause(&report->rows, attempt->row,
 					     attempt->after ? attempt->after : sweep->first_start);
-	report->rows.items[attempt->row].n_interrupts += attempt->is_interrupted &&
-							 attempt->end >= report->since &&
-							 attempt->end <= report->until;
+	report->rows.items[attempt->row].n_interrupts +=
+		attempt->is_interrupted && is_within(report, attempt->end);
 	for (uint32_t run = attempt->hosts; run; run = runs[run].next) {
 		for (uint32_t i = 0; i < runs[run].count; i++) {
 			struct host *host = &sweep->hosts[runs[run].first_id + i];
@@ -179,7 +185,7 @@ static void apply_change(struct sweep *sweep, const struct tpu_host_change *chan
 	const struct tpu_host_run *runs = sweep->timeline->ids.runs;
 	struct tpu_report *report = sweep->report;
 	bool is_fault = change->kind == TPU_EVENT_FAULT;
-	bool counts = is_fault && change->at >= report->since && change->at <= report->until;
+	bool counts = is_fault && is_within(report, change->at);
 
 	if (change->kind == TPU_EVENT_CENSUS || change->kind == TPU_EVENT_GAP)
 		change_all_hosts(sweep, change);

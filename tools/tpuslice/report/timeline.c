@@ -221,6 +221,7 @@ enum tpu_status tpu_report_load(struct tpu_report *report, const char *directory
 {
 	struct reading reading = { .report = report };
 	struct tpu_timeline *timeline = &reading.timeline;
+	bool ends_now = report->until >= time(NULL) - 1;
 	enum tpu_status status = read_log(&reading, directory, report->since - MARGIN_S, err);
 
 	/* The watcher has been down for long. What is read twice changes nothing but faults. */
@@ -237,6 +238,7 @@ enum tpu_status tpu_report_load(struct tpu_report *report, const char *directory
 		if (report->starts_with_record)
 			report->since =
 				MIN(MAX(report->since, timeline->first_census), report->until);
+		report->ends_now = ends_now;
 		take_last_gap(&reading, directory);
 		tpu_timeline_sweep(timeline, report);
 		sort_offences(report);
