@@ -1,6 +1,8 @@
 /* The subcommands of tpuslice. Each gets its own name as argv[0] and returns the exit status. */
 #pragma once
 
+#include <stdbool.h>
+
 enum tpu_exit {
 	TPU_EXIT_OK = 0,
 	TPU_EXIT_FAILED = 1,
@@ -28,3 +30,6 @@ int tpu_command_simulate(int argc, char **argv);
 int tpu_command_elastic(int argc, char **argv);
 int tpu_command_pathways(int argc, char **argv);
 int tpu_command_members(int argc, char **argv);
+
+/* The half of `history` that is for a host or a cube. */
+int tpu_print_host_history(const char *name, bool json);

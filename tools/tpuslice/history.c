@@ -7,7 +7,6 @@
 #include "lib/model/record/envelope.h"
 #include "lib/policy/recovery/story.h"
 #include "tools/tpuslice/cli.h"
-#include "tools/tpuslice/events/source.h"
 #include "tools/tpuslice/sweep.h"
 
 #define MAX_COMMENT_BYTES (1 << 20)

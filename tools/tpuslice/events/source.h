@@ -3,7 +3,7 @@
 
 #include "lib/reconcile/event_files.h"
 #include "tools/tpuslice/cli.h"
-#include "tools/tpuslice/report/host_ids.h"
+#include "tools/tpuslice/events/host_ids.h"
 
 #define TPU_LOG_OPTION(variable)                                                                   \
 	{                                                                                          \
@@ -35,6 +35,3 @@ static inline bool tpu_host_choice_meets(struct tpu_host_choice *choice, const c
 
 /* One line on standard output. */
 void tpu_event_print(const struct tpu_event *event, bool json);
-
-/* For `tpuslice history HOST`. */
-int tpu_print_host_history(const char *name, bool json);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/reconcile/event.h"
-#include "tools/tpuslice/report/host_ids.h"
+#include "tools/tpuslice/events/host_ids.h"
 #include "tools/tpuslice/report/report.h"
 
 struct tpu_past_attempt {

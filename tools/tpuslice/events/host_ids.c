@@ -1,4 +1,4 @@
-#include "tools/tpuslice/report/host_ids.h"
+#include "tools/tpuslice/events/host_ids.h"
 
 #include <ctype.h>
 #include <string.h>
