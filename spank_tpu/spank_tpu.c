@@ -3,6 +3,7 @@
  * request ends with one line. On a node only task_init may fail: an earlier hook would drain it.
  */
 #include <slurm/spank.h>
+#include <string.h>
 
 #include "lib/node/fence/fence.h"
 #include "spank_tpu/failure.h"
@@ -50,7 +51,12 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 
 int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 {
-	(void)argc, (void)argv;
+	/*
+	 * Set while tpuslice is being turned off. A step that waited here for slurmctld would be
+	 * launched under the select plugin of the one before, and slurmd would refuse it.
+	 */
+	if (argc > 0 && strcmp(argv[0], "leaving") == 0)
+		return ESPANK_SUCCESS;
 	if (tpu_handover_send(spank))
 		tpu_command_note_job(spank);
 	return ESPANK_SUCCESS;

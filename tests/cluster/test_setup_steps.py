@@ -86,6 +86,8 @@ class Site:
         printed = self.sandbox.output("tpuslice", "setup", *options)
         assert self.files() == before
         for command in follow_steps(self.sandbox, printed):
+            if command.endswith("prepare") and "--remove" in options:
+                assert "spank_tpu.so leaving" in self.files()[1]
             if "stop slurmctld" not in command and not command.endswith("apply.sh'"):
                 for job in stepping:
                     self.wait_for_a_step(job)

@@ -14,10 +14,10 @@ is_running() {
 }
 
 is_same() {
-	[ -f "$1" ] && [ "$(grep -v "$mark\$" "$2")" = "$(grep '' "$1")" ]
+	[ -f "$1" ] && [ "$(sed "/$mark\$/d; s/\(spank_tpu\.so\) leaving/\1/" "$2")" = "$(cat "$1")" ]
 }
 
-# Each of the next three takes: the name here, where the file belongs, and "inert" or "live".
+# each_file gives a function the name here, where the file belongs, and "inert" or "live".
 verify() {
 	if [ -e "$2" ]; then
 		is_same "$1" "$2" || is_same "before/$1" "$2"
@@ -41,6 +41,13 @@ replace() {
 
 replace_if_due() {
 	[ "$3" != "$due" ] || replace "$1" "$2"
+}
+
+# So that srun asks slurmctld nothing between making a step and launching it.
+quieten_spank() {
+	if grep -qs 'spank_tpu\.so' "before/$1" && ! is_same "$1" "$2"; then
+		sed --in-place --follow-symlinks '/ leaving/!s/spank_tpu\.so/& leaving/' "$2"
+	fi
 }
 
 require() {
@@ -86,6 +93,7 @@ case ${1-} in
 prepare)
 	verify_all
 	replace before/"${slurm_conf##*/}" "$slurm_conf"
+	[ -n "$scripts" ] || each_file quieten_spank
 	;;
 finish)
 	each_file verify
