@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "lib/base/clock.h"
+#include "lib/client/node.h"
+#include "lib/model/inventory/hostlist.h"
 #include "lib/reconcile/fault.h"
 #include "lib/reconcile/gate.h"
 #include "lib/reconcile/ledger.h"
@@ -12,14 +14,72 @@
 
 /* The message to an srun or salloc travels apart from the kill that follows our exit. */
 #define MESSAGE_HEAD_START_MS 1000
+#define POLL_MS 2000
+
+static bool hosts_are_up(const struct tpu_job *job)
+{
+	struct tpu_names hosts = { 0 };
+	struct tpu_nodes nodes;
+	bool are_up = tpu_nodes_load(&nodes, NULL) == TPU_OK;
+
+	tpu_hostlist_expand(job->hosts, job->n_hosts, &hosts, NULL);
+	for (size_t i = 0; are_up && i < hosts.count; i++) {
+		const struct tpu_node *node = tpu_nodes_find(&nodes, hosts.items[i]);
+
+		/* Slurm 22.05 hides a cloud node that is powered down. */
+		are_up = node && !node->dormant;
+	}
+	tpu_names_clear(&hosts);
+	tpu_nodes_clear(&nodes);
+	return are_up;
+}
+
+/* Slurm would launch the script of a suspended job, and let it run. */
+static bool can_launch(const struct tpu_job *job)
+{
+	return job->state != TPU_JOB_SUSPENDED;
+}
+
+/* Has no deadline: after ResumeTimeout, Slurm itself ends an attempt whose hosts do not come. */
+static enum tpu_status await(const struct tpu_job *job, bool (*holds)(const struct tpu_job *),
+			     struct tpu_error *err)
+{
+	for (;; tpu_sleep_ms(POLL_MS)) {
+		struct tpu_job fresh;
+		enum tpu_status status =
+			tpu_job_load_attempt(job->id, job->restart_count, &fresh, err);
+		bool is_over = status != TPU_OK || holds(&fresh);
+
+		tpu_job_clear(&fresh);
+		if (is_over)
+			return status;
+	}
+}
+
+static bool is_confirmed(const struct tpu_job *job)
+{
+	struct tpu_job fresh;
+	bool confirmed =
+		tpu_job_load_attempt(job->id, job->restart_count, &fresh, NULL) == TPU_OK &&
+		fresh.record.recovery.phase == TPU_PHASE_RUNNING;
+
+	tpu_job_clear(&fresh);
+	return confirmed;
+}
 
 static enum tpu_status confirm(const struct tpu_job *job, struct tpu_error *err)
 {
 	struct tpu_patch formed = { .restart_count = job->record.grant.restart_count };
-	enum tpu_status status = tpu_job_patch(job->id, &formed, err);
+	enum tpu_status status = await(job, can_launch, err);
 
-	/* A scrontab job takes no update, and waits for none. */
-	return status == TPU_CONFLICT ? TPU_OK : status;
+	if (status != TPU_NOT_FOUND)
+		status = tpu_job_patch(job->id, &formed, err);
+	/*
+	 * A scrontab job takes no update, and waits for none. And Slurm checks the job's limits
+	 * after our plugin has taken the patch, so it can report a failure of an update that
+	 * worked.
+	 */
+	return status == TPU_OK || status == TPU_CONFLICT || is_confirmed(job) ? TPU_OK : status;
 }
 
 static enum tpu_status form(const struct tpu_site *site, const struct tpu_job *job,
@@ -41,18 +101,23 @@ static enum tpu_status form(const struct tpu_site *site, const struct tpu_job *j
 	return status;
 }
 
-/* Slurm requeues a job whose prolog fails, even one that has been cancelled meanwhile. */
+/*
+ * Slurm requeues a job whose prolog fails, even one that has been cancelled meanwhile. One that it
+ * may not requeue it would call cancelled, so that is left to our plugin, if it knows the cause.
+ */
 static int fail_if_running(const struct tpu_job *job)
 {
 	struct tpu_error err;
 	struct tpu_job fresh;
 	enum tpu_status status;
+	bool is_ending;
 
 	if (!job->batch)
 		tpu_sleep_ms(MESSAGE_HEAD_START_MS);
 	status = tpu_job_load_attempt(job->id, job->restart_count, &fresh, &err);
+	is_ending = !job->requeue && tpu_recovery_is_ending(&fresh.record.recovery);
 	tpu_job_clear(&fresh);
-	return status == TPU_NOT_FOUND ? EXIT_SUCCESS : EXIT_FAILURE;
+	return status == TPU_NOT_FOUND || is_ending ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int prepare_slices(const struct tpu_script *script)
@@ -68,6 +133,8 @@ static int prepare_slices(const struct tpu_script *script)
 	else if (tpu_job_is_gate(&script->job))
 		status = tpu_gate_open(site, &script->job, &err);
 	else
+		status = script->job.powering_up ? await(&script->job, hosts_are_up, &err) : TPU_OK;
+	if (status == TPU_OK)
 		status = form(site, &script->job, blamed, &err);
 	if (status == TPU_OK)
 		status = confirm(&script->job, &err);

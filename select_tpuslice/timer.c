@@ -8,6 +8,7 @@
 #define STANDBY_MS 250
 /* Visits share a grid, so that many jobs cost one taking of the locks. */
 #define GRID_MS 50
+#define ERRAND NO_VAL /* in place of a job id */
 
 struct visit {
 	uint32_t job_id;
@@ -21,6 +22,7 @@ static struct visit *visits;
 static size_t n_visits;
 static bool started;
 static void (*visit_job)(job_record_t *job);
+static void (*_Atomic run_errand)(void);
 
 static void wait_until_due(void)
 {
@@ -72,7 +74,9 @@ static void make_visits(void)
 	while (tpu_slurm_in_control() && (job_id = take_due(now_ms))) {
 		job_record_t *job = find_job_record(job_id);
 
-		if (job)
+		if (job_id == ERRAND)
+			run_errand();
+		else if (job)
 			visit_job(job);
 	}
 	unlock_slurmctld(locks);
@@ -132,4 +136,10 @@ void tpu_timer_set(uint32_t job_id, int64_t delay_ms)
 	started = started || start();
 	pthread_cond_signal(&planned);
 	pthread_mutex_unlock(&mutex);
+}
+
+void tpu_timer_call(void (*errand)(void))
+{
+	run_errand = errand;
+	tpu_timer_set(ERRAND, 0);
 }

@@ -11,3 +11,6 @@ void tpu_timer_init(void (*visit)(job_record_t *job));
 
 /* Takes the place of any visit to that job that was planned. */
 void tpu_timer_set(uint32_t job_id, int64_t delay_ms);
+
+/* Calls the errand soon, under the same locks. It takes the place of one that is waiting. */
+void tpu_timer_call(void (*errand)(void));

@@ -1,6 +1,7 @@
 #include "spank_tpu/options.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +36,12 @@ static struct variable_name variable_name(const char *prefix, size_t option, boo
 
 static int on_option(int option, const char *value, int remote)
 {
+	/* It calls no later hook, and so would drop the option. */
+	if (strcmp(program_invocation_short_name, "scrontab") == 0) {
+		slurm_error("tpuslice: in a crontab, write --comment=%s%s%s",
+			    tpu_option_at(option)->name, value ? "=" : "", value ? value : "");
+		return -1;
+	}
 	if (!remote && !parsed.err.code) {
 		tpu_request_set(&parsed.request, tpu_option_at(option)->name, value, &parsed.err);
 		parsed.given[option] = true;

@@ -121,6 +121,7 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.exit_status = WIFEXITED(info->exit_code) ? WEXITSTATUS(info->exit_code) : 1,
 		.state = plain_state(info->job_state),
 		.configuring = info->job_state & JOB_CONFIGURING,
+		.powering_up = info->job_state & JOB_POWER_UP_NODE,
 		.completing = info->job_state & JOB_COMPLETING,
 		.preempted = info->preempt_time,
 		.batch = info->batch_flag,

@@ -49,6 +49,7 @@ struct tpu_job {
 	char *command; /* the path of its script, if it was submitted as a file */
 	enum tpu_job_state state;
 	bool configuring; /* running, but its controller prolog has not ended */
+	bool powering_up; /* some of its hosts were off, or are rebooted for it */
 	bool completing;  /* also when pending, after a requeue */
 	bool preempted;   /* or told to go, and in its grace time */
 	bool batch;

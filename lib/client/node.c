@@ -23,10 +23,14 @@ static void copy_node(const node_info_t *info, struct tpu_node *node)
 		.not_responding = info->node_state & NODE_STATE_NO_RESPOND,
 		.invalid = info->node_state & NODE_STATE_INVALID_REG,
 		.reserved = info->node_state & NODE_STATE_RES,
+		.rebooting =
+			info->node_state & (NODE_STATE_REBOOT_REQUESTED | NODE_STATE_REBOOT_ISSUED),
+		.powered_down = info->node_state & NODE_STATE_POWERED_DOWN,
 		.dormant = base == NODE_STATE_FUTURE || (info->node_state & POWER_SAVING),
 		.reason = tpu_rpc_copy(info->reason),
 		.reason_time = info->reason_time,
 		.reason_user = info->reason_uid,
+		.slurmd_start_time = info->slurmd_start_time,
 		.features = tpu_rpc_copy(info->features),
 		.extra = tpu_rpc_copy(info->extra),
 		.record = tpu_node_record_read(info->extra),
@@ -181,6 +185,11 @@ enum tpu_status tpu_nodes_set_down(const char *hosts, const char *reason, struct
 enum tpu_status tpu_nodes_resume(const char *hosts, struct tpu_error *err)
 {
 	return update("resume", hosts, NODE_RESUME, NULL, NULL, err);
+}
+
+enum tpu_status tpu_nodes_call(const char *hosts, struct tpu_error *err)
+{
+	return update("undrain", hosts, NODE_STATE_UNDRAIN, NULL, NULL, err);
 }
 
 enum tpu_status tpu_nodes_set_extra(const char *hosts, const char *extra, struct tpu_error *err)

@@ -17,12 +17,15 @@ struct tpu_node {
 	bool not_responding;
 	bool invalid; /* it registered with less than slurm.conf says, and cannot be resumed */
 	bool reserved;
+	bool rebooting; /* by `scontrol reboot`, which a resume would cancel */
+	bool powered_down;
 	bool dormant; /* not meant to be up: future, or powered down by Slurm or on its way there or
 			 back */
 	bool usable;  /* in service: none of down, drained, not responding, future or invalid */
 	char *reason;
 	time_t reason_time;
 	uid_t reason_user;
+	time_t slurmd_start_time;
 	char *features; /* those available, separated by commas */
 	char *extra;
 	struct tpu_node_record record; /* from extra */
@@ -53,6 +56,9 @@ enum tpu_status tpu_nodes_drain(const char *hosts, const char *reason, struct tp
 /* Drains as well, or ReturnToService=2 would bring a host with a live slurmd back at once. */
 enum tpu_status tpu_nodes_set_down(const char *hosts, const char *reason, struct tpu_error *err);
 enum tpu_status tpu_nodes_resume(const char *hosts, struct tpu_error *err);
+/* For hosts that are down. They stay so, with their reason, and are not responding until they
+ * answer. */
+enum tpu_status tpu_nodes_call(const char *hosts, struct tpu_error *err);
 
 /* Replaces the whole field: only lib/reconcile/extra.c calls it. */
 enum tpu_status tpu_nodes_set_extra(const char *hosts, const char *extra, struct tpu_error *err);

@@ -130,7 +130,7 @@ static enum tpu_status begin(job_record_t *job, struct tpu_job_record *record,
 	add_attempt(job, record);
 	export_grant(job, record);
 	tpu_slurm_require_all_nodes(job);
-	tpu_slurm_forget_failed_steps(job);
+	tpu_slurm_forget_last_attempt(job);
 	tpu_slurm_add_script_variable(job, TPU_GRANTED_VARIABLE "=1");
 	tpu_attempt_execute(job, record, &(struct tpu_event){ .kind = TPU_EVENT_BEGAN });
 	return TPU_OK;

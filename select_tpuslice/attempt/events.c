@@ -6,6 +6,7 @@
 #include "select_tpuslice/attempt/move.h"
 #include "select_tpuslice/attempt/trial.h"
 #include "select_tpuslice/slurm/endings.h"
+#include "select_tpuslice/slurm/jobs.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/timer.h"
 
@@ -47,13 +48,16 @@ void tpu_attempt_ended(job_record_t *job)
 	struct tpu_job_record record;
 	struct tpu_line detail;
 	struct tpu_event event;
+	bool is_news;
 
 	if (!open_attempt(job, &record))
 		return;
 	tpu_slurm_correct_exclusive_counts(job);
 	tpu_slurm_skip_dead_nodes(job);
 	event = tpu_ending_of(job, tpu_history_back(&record.history, 0), &detail);
-	tpu_attempt_execute(job, &record, &event);
+	is_news = !tpu_history_back(&record.history, 0)->end;
+	if (tpu_attempt_execute(job, &record, &event) && is_news)
+		tpu_slurm_account_end_again(job);
 	tpu_job_record_clear(&record);
 }
 
@@ -97,6 +101,11 @@ static bool apply_patch(job_record_t *job, struct tpu_job_record *record,
 	}
 	if (event.kind == TPU_EVENT_FAULT && tpu_cause_is(patch->cause, TPU_MOVES))
 		return tpu_move_advance(job, record, &event);
+	if (event.kind == TPU_EVENT_FORMED)
+		tpu_slurm_note_activity(tpu_job_leader(job));
+	/* With stepmgr, slurmctld hears of no step's status before the epilog asks. */
+	if (event.kind == TPU_EVENT_TASK_FAILED && !tpu_slurm_sees_steps(job) && !attempt->end)
+		tpu_slurm_note_failed_step(job);
 	return tpu_attempt_execute(job, record, &event);
 }
 

@@ -56,7 +56,7 @@ static int warn_steps(void *component, void *self)
 {
 	job_record_t *job = component;
 
-	tpu_slurm_signal(job, job->node_bitmap, TPU_SIGNAL_STEPS, warning_signal(self, job));
+	tpu_slurm_warn_steps(job, warning_signal(self, job));
 	return 0;
 }
 
@@ -90,6 +90,8 @@ static void apply(struct execution *self, enum tpu_action action)
 		break;
 	case TPU_DO_PUT_FIRST:
 		tpu_slurm_append_output(leader);
+		tpu_slurm_forestall_hold(leader);
+		tpu_slurm_forestall_hold(job);
 		put_first(job, recovery);
 		break;
 	case TPU_DO_TAKE_COUNT:
@@ -98,6 +100,9 @@ static void apply(struct execution *self, enum tpu_action action)
 		break;
 	case TPU_DO_COUNT_RESTART:
 		tpu_slurm_raise_restart_count(job, attempt->restart_count + 1);
+		break;
+	case TPU_DO_DELAY:
+		tpu_slurm_set_begin_time(job, self->now + TPU_UNSAVED_DELAY_S);
 		break;
 	case TPU_DO_LIFT_DELAY:
 		tpu_slurm_set_begin_time(job, self->now);
@@ -117,6 +122,9 @@ static void apply(struct execution *self, enum tpu_action action)
 	case TPU_DO_CHOOSE_SIZE:
 		if (tpu_trial_choose_size(job, self->record, self->now))
 			self->step.actions |= UINT64_C(1) << TPU_DO_SCHEDULE;
+		break;
+	case TPU_DO_MARK_CONFIGURING:
+		tpu_slurm_mark_configuring(job);
 		break;
 	case TPU_DO_LOG:
 		info("tpuslice: job %u: %s", job->job_id, self->step.message);

@@ -4,6 +4,7 @@
 #include "select_tpuslice/state/allocations.h"
 
 #define HOST_CHECK_REASON TPU_DRAIN_PREFIX " host check"
+#define SOON_S 10
 
 bool tpu_job_may_requeue(const job_record_t *job)
 {
@@ -54,6 +55,8 @@ struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *re
 		.knows_attempt = job->restart_cnt == attempt->restart_count,
 		.is_batch = job->batch_flag,
 		.may_requeue = tpu_job_may_requeue(leader),
+		.recurs = job->bit_flags & CRON_JOB,
+		.may_start_soon = IS_JOB_PENDING(job) && job->details->begin_time < now + SOON_S,
 		.told_to_end = tpu_job_is_told_to_end(job, record, now),
 		.ran_s = ran_s(job, attempt, now),
 		.on_fallback = !tpu_shapes_contain(&asked, attempt->shape),
@@ -69,6 +72,7 @@ struct tpu_facts tpu_facts_of(job_record_t *job, const struct tpu_job_record *re
 			*attempt->failure.host && tpu_job_may_have_step(job, attempt->failure.step),
 		.has_steps = tpu_job_has_steps(job),
 		.prolog_running = job->details->prolog_running,
+		.lost_configuring = job->details->prolog_running && !IS_JOB_CONFIGURING(job),
 		.prolog_reports = tpu_prolog_will_report(job),
 		.prolog_may_linger = tpu_slurm_has_several_prologs(),
 		.epilog_running = job->epilog_running,
@@ -161,8 +165,13 @@ struct tpu_event tpu_ending_of(job_record_t *job, const struct tpu_attempt *atte
 				   .host_check_failed = unfit };
 
 	*detail = (struct tpu_line){ "" };
-	/* Slurm acts on a failed prolog between counting down the one and the other. */
-	if (!attempt->ready && !job->prep_prolog_cnt && job->details->prolog_running) {
+	/* Every other way to pending marks the requeue, or has counted it. */
+	if (IS_JOB_PENDING(job) && !IS_JOB_REQUEUED(job) && job->het_job_id && !attempt->ready &&
+	    job->restart_cnt == attempt->restart_count) {
+		event.cause = event.slurms_cause = TPU_CAUSE_REQUEUED;
+		event.detail = "another component could not start";
+	} else if (!attempt->ready && !job->prep_prolog_cnt && job->details->prolog_running) {
+		/* Slurm acts on a failed prolog between counting down the one and the other. */
 		event.cause = TPU_CAUSE_FORMING;
 		event.detail = "the controller's prolog failed or crashed";
 	} else if (unfit && (cause == TPU_CAUSE_HARDWARE || cause == TPU_CAUSE_REQUEUED ||

@@ -5,6 +5,7 @@
 #include "select_tpuslice/attempt/events.h"
 #include "select_tpuslice/attempt/journal.h"
 #include "select_tpuslice/schedule/choose.h"
+#include "select_tpuslice/schedule/reserve.h"
 #include "select_tpuslice/slurm/configless.h"
 #include "select_tpuslice/state/allocations.h"
 #include "select_tpuslice/state/job.h"
@@ -20,6 +21,7 @@ static void configure(void)
 	tpu_cluster_load();
 	tpu_timer_init(tpu_attempt_timer);
 	tpu_journal_open(tpu_attempt_recall);
+	tpu_reserve_pin();
 }
 
 static void nodes_changed(void)
@@ -66,6 +68,7 @@ const struct tpu_controller_hooks tpu_controller_hooks = {
 	.nodes_changed = nodes_changed,
 	.shut_down = shut_down,
 	.job_test = tpu_choose_nodes,
+	.narrow_reservation = tpu_reserve_narrow,
 	.job_begin = tpu_job_begin,
 	.job_seen = job_seen,
 	.job_is_forming = tpu_attempt_is_forming,

@@ -9,6 +9,7 @@ struct tpu_controller_hooks {
 	void (*nodes_changed)(void);
 	void (*shut_down)(void);
 	int (*job_test)(const struct tpu_job_test *test);
+	void (*narrow_reservation)(bitstr_t *offered, uint32_t n_nodes);
 	int (*job_begin)(job_record_t *job);
 	void (*job_seen)(job_record_t *job);
 	bool (*job_is_forming)(const job_record_t *job);

@@ -44,6 +44,11 @@ int tpu_select_job_test(const struct tpu_job_test *test)
 	return controller->job_test(test);
 }
 
+void tpu_select_narrow_reservation(bitstr_t *offered, uint32_t n_nodes)
+{
+	controller->narrow_reservation(offered, n_nodes);
+}
+
 int select_p_job_begin(job_record_t *job)
 {
 	int result = controller->job_begin(job);

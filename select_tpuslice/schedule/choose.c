@@ -7,6 +7,7 @@
 #include "lib/policy/placement/largest.h"
 #include "select_tpuslice/schedule/preempt.h"
 #include "select_tpuslice/schedule/query.h"
+#include "select_tpuslice/schedule/reserve.h"
 #include "select_tpuslice/slurm/jobs.h"
 #include "select_tpuslice/slurm/limits.h"
 #include "select_tpuslice/slurm/resize.h"
@@ -271,13 +272,23 @@ static void withhold_slice_hosts(struct tpu_cluster *cluster, bitstr_t *nodes)
 	}
 }
 
+static int choose_for_reservation(const struct tpu_job_test *test)
+{
+	const job_details_t *details = test->job->details;
+
+	if (details && details->whole_node && !details->req_node_bitmap &&
+	    test->min_nodes == test->max_nodes)
+		tpu_reserve_narrow(test->nodes, test->min_nodes);
+	return test->ask_cons_tres(test);
+}
+
 int tpu_choose_nodes(const struct tpu_job_test *test)
 {
 	struct tpu_cluster *cluster = tpu_cluster();
 
 	/* Slurm picks a reservation's nodes with a made-up job, and without the job write lock. */
 	if (!test->job->job_id || !test->job->details)
-		return test->ask_cons_tres(test);
+		return choose_for_reservation(test);
 	if (tpu_job_record_present(test->job->admin_comment))
 		return choose_slices(cluster, test);
 	if (cluster && bit_overlap_any(test->nodes, cluster->nodes->tpu_nodes)) {

@@ -50,7 +50,7 @@
 	AS_IS(X, char *, select_jobinfo_sprint, (void *a, char *b, size_t c, int d), (a, b, c, d)) \
 	AS_IS(X, char *, select_jobinfo_xstrdup, (void *a, int b), (a, b)) \
 	AS_IS(X, int, update_node_config, (int a), (a)) \
-	AS_IS(X, bitstr_t *, resv_test, (resv_desc_msg_t *a, uint32_t b, bitstr_t *c, bitstr_t **d), (a, b, c, d))
+	X(bitstr_t *, tpu_cons_tres_resv_test, resv_test, (resv_desc_msg_t *a, uint32_t b, bitstr_t *c, bitstr_t **d), (a, b, c, d))
 // clang-format on
 
 #if TPU_SLURM_SINCE(26, 5)
@@ -115,6 +115,17 @@ void tpu_cons_tres_unload(void)
 		plugin_unload(handle);
 	handle = PLUGIN_INVALID_HANDLE;
 }
+
+/* Later releases ask select_p_job_test, with a made-up job. */
+#if !TPU_SLURM_SINCE(23, 11)
+bitstr_t *select_p_resv_test(resv_desc_msg_t *request, uint32_t n_nodes, bitstr_t *offered,
+			     bitstr_t **cores)
+{
+	if (!request->core_cnt)
+		tpu_select_narrow_reservation(offered, n_nodes);
+	return tpu_cons_tres_resv_test(request, n_nodes, offered, cores);
+}
+#endif
 
 static int ask_cons_tres(const struct tpu_job_test *test)
 {

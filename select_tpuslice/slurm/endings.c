@@ -82,6 +82,18 @@ void tpu_slurm_recast_as_node_failure(job_record_t *job)
 #endif
 }
 
+void tpu_slurm_account_end_again(job_record_t *job)
+{
+	/* A job that is being requeued is in neither its old state nor its new one. */
+	if (IS_JOB_FINISHED(job) && IS_JOB_COMPLETING(job) && !IS_JOB_REQUEUED(job))
+		jobacct_storage_g_job_complete(acct_db_conn, job);
+}
+
+void tpu_slurm_mark_configuring(job_record_t *job)
+{
+	set_state(job, job->job_state | JOB_CONFIGURING);
+}
+
 void tpu_slurm_set_nodes_down(job_record_t *job, bitstr_t *dead, char *reason)
 {
 	job_record_t *leader = tpu_job_leader(job);

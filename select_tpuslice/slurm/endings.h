@@ -14,6 +14,11 @@ void tpu_slurm_end_as_hung(job_record_t *job);
 /* Makes a node failure of a job that has just ended with its own exit status. */
 void tpu_slurm_recast_as_node_failure(job_record_t *job);
 
+/* From select_p_job_fini. Slurm has sent slurmdbd the AdminComment before the end was in it. */
+void tpu_slurm_account_end_again(job_record_t *job);
+
+void tpu_slurm_mark_configuring(job_record_t *job);
+
 /* Setting the first one down has Slurm requeue or end the job. */
 void tpu_slurm_set_nodes_down(job_record_t *job, bitstr_t *dead, char *reason);
 

@@ -56,9 +56,26 @@ void tpu_slurm_require_all_nodes(job_record_t *job)
 	job->kill_on_node_fail = 1;
 }
 
-void tpu_slurm_forget_failed_steps(job_record_t *job)
+void tpu_slurm_forget_last_attempt(job_record_t *job)
 {
 	job->derived_ec = 0;
+	job->billable_tres = NO_VAL;
+}
+
+void tpu_slurm_note_activity(job_record_t *leader)
+{
+	leader->time_last_active = time(NULL);
+}
+
+void tpu_slurm_forestall_hold(job_record_t *job)
+{
+	/* Above 1 it counts toward MaxBatchRequeue. */
+	job->batch_flag = MIN(job->batch_flag, 1);
+#if TPU_SLURM_SINCE(25, 11)
+	/* An expedited requeue ends in a hold unless a host was to blame. */
+	if (job->bit_flags & EXPEDITED_REQUEUE)
+		job->epilog_failed = true;
+#endif
 }
 
 void tpu_slurm_make_exclusive(job_record_t *job)
@@ -91,6 +108,13 @@ void tpu_slurm_set_priority(job_record_t *job, uint32_t priority, bool fixed)
 {
 	job->priority = priority;
 	job->direct_set_prio = fixed;
+	/* A job in several partitions has one in each, which the priority plugin makes anew. */
+#if TPU_SLURM_SINCE(24, 11)
+	if (job->prio_mult)
+		xfree(job->prio_mult->priority_array);
+#else
+	xfree(job->priority_array);
+#endif
 }
 
 void tpu_slurm_hold(job_record_t *job, const char *why)

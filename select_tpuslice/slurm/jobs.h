@@ -22,8 +22,15 @@ void tpu_slurm_add_script_variable(job_record_t *job, const char *assignment);
 /* The job starts only when select_p_job_ready says so, and ends when any of its nodes fails. */
 void tpu_slurm_require_all_nodes(job_record_t *job);
 
-/* Slurm keeps the worst status of any step across a requeue; the epilog asks about this attempt. */
-void tpu_slurm_forget_failed_steps(job_record_t *job);
+/* Across a requeue Slurm keeps the worst status of any step, and what the job is billed. */
+void tpu_slurm_forget_last_attempt(job_record_t *job);
+
+/* BatchStartTimeout counts from here, and no longer from the allocation. */
+void tpu_slurm_note_activity(job_record_t *leader);
+
+/* For a job that tpuslice restarts: MaxRecoveries limits that, and no rule of Slurm's. */
+void tpu_slurm_forestall_hold(job_record_t *job);
+
 void tpu_slurm_make_exclusive(job_record_t *job);
 
 /* What cons_tres would leave behind after a test. start is 0 unless the test asks for one. */

@@ -55,6 +55,25 @@ void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, enum tpu_signalled who
 						 .signal = signal });
 }
 
+static int warn_step(void *item, void *signal)
+{
+	const step_record_t *step = item;
+
+	if (step->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID)
+		signal_step(step->step_node_bitmap,
+			    (signal_tasks_msg_t){ .step_id = step->step_id,
+						  .signal = *(uint16_t *)signal });
+	return 0;
+}
+
+void tpu_slurm_warn_steps(job_record_t *job, uint16_t signal)
+{
+	if (tpu_slurm_sees_steps(job))
+		list_for_each(job->step_list, warn_step, &signal);
+	else
+		tpu_slurm_signal(job, job->node_bitmap, TPU_SIGNAL_STEPS, signal);
+}
+
 void tpu_slurm_kill_step(job_record_t *job, uint32_t step)
 {
 	signal_step(job->node_bitmap, (signal_tasks_msg_t){ .step_id = tpu_slurm_step_id(job, step),

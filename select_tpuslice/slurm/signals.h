@@ -15,6 +15,9 @@ enum tpu_signalled {
 
 void tpu_slurm_signal(job_record_t *job, bitstr_t *nodes, enum tpu_signalled whom, uint16_t signal);
 
+/* Spares the extern step of PrologFlags=Contain, whose end would end the others. */
+void tpu_slurm_warn_steps(job_record_t *job, uint16_t signal);
+
 /* Nothing is sent to a job without a script, or to a host that is down or among the dead. */
 void tpu_slurm_signal_batch_host(job_record_t *leader, bitstr_t *dead, enum tpu_signalled whom,
 				 uint16_t signal);

@@ -106,6 +106,16 @@ static const struct tpu_node_record *record_of(const char *extra)
 	return &entry->record;
 }
 
+/* Not by avail_node_bitmap, which Slurm narrows for each job while it schedules. */
+static bool is_in_service(const node_record_t *node)
+{
+	return !IS_NODE_DOWN(node) && !IS_NODE_FUTURE(node) && !IS_NODE_UNKNOWN(node) &&
+	       !(node->node_state & (NODE_STATE_DRAIN | NODE_STATE_FAIL | NODE_STATE_INVALID_REG |
+				     NODE_STATE_POWERING_DOWN)) &&
+	       (!IS_NODE_NO_RESPOND(node) || IS_NODE_POWERED_DOWN(node) ||
+		IS_NODE_POWERING_UP(node));
+}
+
 static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now)
 {
 	struct tpu_cube_state *state = &cluster->board->cubes[cube];
@@ -114,7 +124,7 @@ static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now)
 			    tpu_cube_mask_of_nodes(cluster->nodes, cube, cg_node_bitmap) |
 			    tpu_cube_mask_of_nodes(cluster->nodes, cube, rs_node_bitmap);
 
-	state->working = tpu_cube_mask_of_nodes(cluster->nodes, cube, avail_node_bitmap);
+	state->working = 0;
 	if (settling & ~state->busy)
 		tpu_board_occupy(cluster->board, cube, settling & ~state->busy, TPU_SETTLING,
 				 now + 1);
@@ -124,6 +134,9 @@ static void add_nodes(struct tpu_cluster *cluster, uint32_t cube, time_t now)
 
 		if (!node)
 			continue;
+		if (is_in_service(node))
+			state->working |= tpu_run_mask(place, 1);
+		state->reserved |= (node->node_state & NODE_STATE_RES) != 0;
 		/* As in Slurm, of equal weights a host that is powered up comes first. */
 		weights[place] =
 			(uint64_t)node->config_ptr->weight << 1 | (IS_NODE_POWERED_DOWN(node) != 0);

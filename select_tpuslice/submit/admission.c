@@ -128,6 +128,32 @@ static enum tpu_status admit_to_nodes(struct tpu_cluster *cluster,
 	return status;
 }
 
+/* Slurm would refuse the job too, but without a word of why. */
+static enum tpu_status check_reservation(const struct tpu_job_scope *scope,
+					 struct tpu_submission submission, struct tpu_error *err)
+{
+	const slurmctld_resv_t *reservation =
+		scope->reservation ? find_resv_name(scope->reservation) : NULL;
+	struct tpu_job_record record;
+	enum tpu_status status;
+	bitstr_t *nodes;
+
+	if (!reservation || !reservation->node_cnt || !reservation->node_bitmap ||
+	    reservation->flags & (RESERVE_FLAG_FLEX | RESERVE_FLAG_ANY_NODES))
+		return TPU_OK;
+	nodes = bit_copy(reservation->node_bitmap);
+	submission.spare_cubes = 0;
+	status = admit_to_nodes(tpu_cluster(), scope, nodes, &submission, &record, err);
+	FREE_NULL_BITMAP(nodes);
+	if (status == TPU_OK)
+		return TPU_OK;
+	return tpu_fail(
+		err, TPU_NEVER_FITS,
+		"reservation %s has too few whole cubes or aligned hosts for this job; ask for "
+		"less, or have an admin set its Nodes= to hosts that 'tpuslice map' shows together",
+		reservation->name);
+}
+
 enum tpu_status tpu_admit_job(const struct tpu_job_scope *scope, const struct tpu_request *request,
 			      struct tpu_counts counts, struct tpu_job_record *record,
 			      struct tpu_error *err)
@@ -158,7 +184,7 @@ enum tpu_status tpu_admit_job(const struct tpu_job_scope *scope, const struct tp
 		submission.spare_cubes = cluster->config->spare_cubes;
 	status = admit_to_nodes(cluster, scope, nodes, &submission, record, err);
 	FREE_NULL_BITMAP(nodes);
-	return status;
+	return status == TPU_OK ? check_reservation(scope, submission, err) : status;
 }
 
 enum tpu_status tpu_admit_plain_job(const struct tpu_job_scope *scope, struct tpu_error *err)

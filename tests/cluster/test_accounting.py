@@ -2,18 +2,23 @@
 
 import getpass
 import json
+import re
 
 import pytest
 
 from harness import wait_until
 from harness.accounting import accounting
 from harness.attempts import script, story, wait_for_tasks
+from harness.paths import CHECKOUT
 
 SLURM_CONF = [
     "AccountingStorageTRES=gres/tpuchip",
     "AccountingStorageEnforce=limits,qos",
     "PreemptType=preempt/qos",
     "PreemptMode=CANCEL",
+    "PriorityType=priority/multifactor",
+    "PriorityWeightQOS=10000",
+    'PartitionName=billed Nodes=tpu[0000-0031] TRESBillingWeights="gres/tpuchip=1"',
 ]
 QOS = {
     "capped": ["MaxTRESPerUser=gres/tpuchip=80"],
@@ -29,7 +34,7 @@ def sandbox(make_sandbox):
         cubes=2,
         node_conf="Gres=tpuchip:4",
         slurm_conf=["GresTypes=tpuchip"],
-        tpuslice_conf=["FallbackAfter=0", "CheckpointTime=1"],
+        tpuslice_conf=["FallbackAfter=0", "CheckpointTime=1", "Probation=0"],
     )
     with accounting(sandbox, SLURM_CONF):
         for name, settings in QOS.items():
@@ -113,3 +118,88 @@ def test_simulate_reads_what_this_sacct_prints(sandbox, tmp_path):
         (tmp_path / "history").write_text(sandbox.output(*command))
         study = json.loads(sandbox.output("tpuslice", "simulate", "--json", tmp_path / "history"))
         assert [(size["hosts"], size["jobs"]) for size in study["results"][0]["sizes"]] == [(2, 1)]
+
+
+def billed(job, state="COMPLETED"):
+    """The billing and the chips of each attempt, once the job has reached the database."""
+
+    def rows():
+        table = job.sandbox.output("sacct", "-XDPn", "-j", job, "--format=State,AllocTRES")
+        return state in table and table.splitlines()
+
+    return [
+        tuple(int(re.search(rf"{name}=(\d+)", row)[1]) for name in ("billing", "tpuchip"))
+        for row in wait_until(rows, "the job to reach the database")
+    ]
+
+
+def test_billing_follows_a_fallback(sandbox):
+    options = ("--tpu-topology=4x4x8", "--tpu-fallback=2x2x4", "--partition=billed")
+    job = sandbox.sbatch(*options, script=script())
+    sandbox.fail(wait_for_tasks(job)[-1])
+    assert billed(job.wait_completed()) == [(128, 128), (16, 16)]
+
+
+def test_billing_follows_a_regrow(sandbox):
+    other = start(sandbox, "2x2x1")
+    options = ("--tpu-topology=4x4x4", "--tpu-slices=1-2", "--tpu-regrow", "--partition=billed")
+    job = sandbox.sbatch(*options, script=script(work="sleep infinity"))
+    job.wait_for_output("attempt 0")
+    other.cancel()
+    assert billed(job.wait_completed()) == [(64, 64), (128, 128)]
+
+
+@pytest.mark.parametrize(
+    ("work", "state", "cause"),
+    [
+        ("true", "COMPLETED", "completed"),
+        ("false", "FAILED", "failed"),
+        ("scancel $SLURM_JOB_ID; sleep infinity", "CANCELLED", "cancelled"),
+    ],
+)
+def test_sacct_has_the_end_and_the_cause_of_the_last_attempt(sandbox, work, state, cause):
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script=work).wait_ended()
+    (attempt,) = job.record["history"]
+    assert attempt["cause"] == cause and attempt["end"]
+
+    def is_stored():
+        row = sandbox.output("sacct", "-XDPn", "-j", job, "--format=State,AdminComment")
+        return row.startswith(state) and row.endswith(job["AdminComment"])
+
+    wait_until(is_stored, "the whole record to reach the database")
+
+
+def test_the_manuals_share_is_lent_and_taken_back(sandbox):
+    manual = (CHECKOUT / "docs/teams.md").read_text()
+    commands = re.findall(r"^sacctmgr .*", manual, re.M)
+    assert commands
+    for command in commands:
+        sandbox.run("sh", "-c", command.replace("ada", getpass.getuser()))
+    own = ("--account=vision", "--qos=owned")
+    known = ("sbatch", "--test-only", *own, "-N1", "--wrap=true")
+    wait_until(lambda: sandbox.run(*known, check=False).returncode == 0, "the new account")
+    borrowers = [start(sandbox, "4x4x4", "--account=vision", "--qos=borrowed") for _ in range(2)]
+
+    owner = start(sandbox, "4x4x4", *own)
+    beyond = sandbox.sbatch("--tpu-topology=2x2x1", *own)
+    wait_until(lambda: "PerAccount" in beyond["Reason"], "the share to be used up")
+    assert sorted(story(job)[0][1] for job in borrowers) == ["", "preempted"]
+    assert sorted(job.state for job in borrowers) == ["PENDING", "RUNNING"]
+    assert owner.state == "RUNNING"
+
+
+def test_an_admin_of_the_database_can_report_a_fault_under_a_job(sandbox, ordinary_user):
+    sandbox.run("sacctmgr", "-i", "add", "user", ordinary_user, "account=root", "AdminLevel=Admin")
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script=script())
+    report = ("tpuslice", "report-fault", wait_for_tasks(job)[0], "--reason=test")
+    wait_until(
+        lambda: (
+            sandbox.run(
+                "scontrol", "update", "NodeName=cpu0", "Comment=", user=ordinary_user, check=False
+            ).returncode
+            == 0
+        ),
+        "the new admin",
+    )
+    sandbox.run(*report, user=ordinary_user)
+    assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]

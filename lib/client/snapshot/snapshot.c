@@ -141,6 +141,7 @@ static void put_on_board(struct tpu_snapshot *snapshot, uint32_t id)
 		state->working &= ~mask;
 	if (!host->node)
 		return;
+	state->reserved |= host->node->reserved;
 	tpu_board_add_node_record(snapshot->board, id, &host->node->record, snapshot->now);
 	if (release)
 		tpu_board_occupy(snapshot->board, cube, mask,

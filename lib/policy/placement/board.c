@@ -174,7 +174,7 @@ static struct tpu_cube_state *next_spare(struct tpu_board *board, const struct t
 		struct tpu_cube_state *state = &board->cubes[cube];
 		time_t available;
 
-		if (state->spare || state->claimed || !tpu_cube_is_sound(state))
+		if (state->spare || state->claimed || state->reserved || !tpu_cube_is_sound(state))
 			continue;
 		available = available_for_recovery(state);
 		if (!best || available < soonest ||

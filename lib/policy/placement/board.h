@@ -64,6 +64,7 @@ struct tpu_cube_state {
 
 	/* The functions below keep these. */
 	bool spare;
+	bool reserved; /* in part or wholly, by Slurm for some users, and so no spare for all */
 	uint16_t busy;
 	uint16_t claimed;
 	uint16_t ending;

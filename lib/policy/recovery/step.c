@@ -110,6 +110,8 @@ static int64_t confirm(struct turn *turn)
 	enter(turn, TPU_PHASE_RUNNING);
 	if (!turn->attempt->ready)
 		turn->attempt->ready = turn->now;
+	if (turn->facts->lost_configuring)
+		act(turn, TPU_DO_MARK_CONFIGURING);
 	act(turn, TPU_DO_CLEAR_COMMENT);
 	return TPU_NO_TIMER;
 }
@@ -333,7 +335,7 @@ static int64_t end(struct turn *turn)
 {
 	enum tpu_cause slurms = turn->event->slurms_cause;
 	bool for_good = slurms == TPU_CAUSE_CANCELLED || slurms == TPU_CAUSE_TIMEOUT ||
-			turn->recovery->is_final;
+			turn->recovery->is_final || turn->facts->recurs;
 
 	if (!turn->attempt->cause) {
 		set_cause(turn, turn->event->cause, turn->event->detail);
@@ -358,8 +360,9 @@ static int64_t end(struct turn *turn)
 
 static int64_t post_mortem(struct turn *turn)
 {
-	turn->step->accepted =
-		turn->facts->pending && tpu_cause_may_hide_fault(turn->attempt->cause);
+	turn->step->accepted = turn->facts->pending &&
+			       tpu_cause_may_hide_fault(turn->attempt->cause) &&
+			       !turn->facts->recurs;
 	act(turn, TPU_DO_MAIL_RESTART);
 	set_cause(turn, turn->event->cause, turn->event->detail);
 	act(turn, TPU_DO_KILL_STEPS);
@@ -516,6 +519,9 @@ static int64_t poll_cleanup(struct turn *turn)
 	/* Slurm dates its message after ENDED, perhaps in the next second, but before this. */
 	if (!turn->recovery->told)
 		turn->recovery->told = turn->now;
+	/* Slurm's own delay can be none: --requeue=expedite, requeue_delay. */
+	if (facts->may_start_soon)
+		act(turn, TPU_DO_DELAY);
 	if (facts->missed_requeue && turn->recovery->due) {
 		act(turn, TPU_DO_REQUEUE);
 		/* If Slurm keeps refusing, the job is given up. */

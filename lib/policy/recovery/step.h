@@ -53,6 +53,8 @@ struct tpu_facts {
 	bool knows_attempt; /* its restart count is the attempt's */
 	bool is_batch;
 	bool may_requeue;
+	bool recurs;      /* from scrontab: Slurm runs it again at its next time */
+	bool may_start_soon; /* pending, and not delayed */
 	bool told_to_end; /* by its time limit or the signal before that, or by preemption */
 	bool on_fallback; /* the attempt has a smaller shape than was asked for */
 	bool resized;     /* its target is not that of its request */
@@ -62,6 +64,7 @@ struct tpu_facts {
 	bool has_steps;
 	bool may_have_steps; /* with stepmgr, slurmctld does not know */
 	bool prolog_running;
+	bool lost_configuring;  /* it was suspended while its prolog ran */
 	bool prolog_reports;    /* it will send FORMED */
 	bool prolog_may_linger; /* after Slurm has counted it as ended */
 	bool epilog_running;
@@ -83,11 +86,13 @@ enum tpu_action {
 	TPU_DO_TAKE_COUNT,  /* the attempt's restart count becomes the job's, and the job is delayed
 			     */
 	TPU_DO_COUNT_RESTART,
+	TPU_DO_DELAY,
 	TPU_DO_LIFT_DELAY, /* that one, or Slurm's own after a requeue */
 	TPU_DO_RELEASE,
 	TPU_DO_PUT_BACK,
 	TPU_DO_HOLD, /* with the message as its reason */
 	TPU_DO_CHOOSE_SIZE,
+	TPU_DO_MARK_CONFIGURING, /* or the end of its prolog would launch nothing */
 
 	TPU_DO_LOG,
 	TPU_DO_TELL,         /* the job's user */

@@ -58,11 +58,11 @@ class Control:
 
     def restart(self, name: str) -> None:
         if name == "slurmctld" and self.daemons.running(name):
-            self._wait_for_saved_state()
+            self.wait_for_saved_state()
         self.stop(name)
         self.start(name)
 
-    def _wait_for_saved_state(self) -> None:
+    def wait_for_saved_state(self) -> None:
         """slurmctld saves a change up to five seconds late, and forgets it if killed before."""
         asked = time.time()
 

@@ -77,7 +77,6 @@ def _settings(plan: Plan) -> list[str]:
         "SelectTypeParameters=CR_Core_Memory",
         "DefMemPerCPU=1000",
         "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=2",
-        "ReturnToService=2",
         "MinJobAge=3600",
         # Hundreds of daemons share a few cores.
         "MessageTimeout=30",

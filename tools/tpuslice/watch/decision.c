@@ -32,7 +32,8 @@ static void note_fault(const struct tpu_config *config, enum tpu_outage fault, b
 		       time_t now, struct tpu_past_faults *past_faults)
 {
 	bool excused = fault == TPU_OUTAGE_MAINTENANCE || fault == TPU_OUTAGE_PREEMPTING ||
-		       fault == TPU_OUTAGE_PROBATION || fault == TPU_OUTAGE_BURN_IN || (fault == TPU_OUTAGE_MISSING && spot);
+		       fault == TPU_OUTAGE_PROBATION || fault == TPU_OUTAGE_BURN_IN ||
+		       (fault == TPU_OUTAGE_MISSING && spot);
 	bool is_new = !past_faults->out || past_faults->healthy_since;
 
 	if (is_new && !excused)
@@ -56,7 +57,7 @@ static struct tpu_host_decision judge_broken(enum tpu_outage fault, struct tpu_f
 	enum tpu_outage shown = tpu_outage_of_node(node);
 	bool timed_out = !node->drained && strcmp(node->reason, SLURM_TIMEOUT_REASON) == 0;
 	struct tpu_host_decision decision = {
-		.drain = shown != fault &&
+		.drain = (shown != fault || !node->drained) &&
 			 (shown == TPU_OUTAGE_NONE || tpu_outage_is_watched(shown) || timed_out),
 	};
 
@@ -70,18 +71,36 @@ static struct tpu_host_decision judge_broken(enum tpu_outage fault, struct tpu_f
 	return decision;
 }
 
-static struct tpu_host_decision judge_mended(const struct tpu_config *config, enum tpu_outage shown, time_t now,
+/*
+ * Unless ReturnToService is 2, a host that boots or stays silent after its resume is down for good.
+ * Slurm does not ping a host that is down, so there silence shows only after a call.
+ */
+static struct tpu_host_decision bring_back(const struct tpu_node *node)
+{
+	if (node->powered_down)
+		return (struct tpu_host_decision){ .resume = true };
+	if (node->down && node->drained && node->slurmd_start_time <= node->reason_time)
+		return (struct tpu_host_decision){ .call = true };
+	return (struct tpu_host_decision){ .resume = !node->not_responding };
+}
+
+static struct tpu_host_decision judge_mended(const struct tpu_config *config,
+					     const struct tpu_node *node, time_t now,
 					     struct tpu_past_faults *past_faults)
 {
+	enum tpu_outage shown = tpu_outage_of_node(node);
 	time_t until;
 
 	if (!past_faults->healthy_since || past_faults->healthy_since > now)
 		past_faults->healthy_since = now;
 	until = past_faults->healthy_since + past_faults->probation_s;
 	if (config->burn_in_program && (now >= until || shown == TPU_OUTAGE_BURN_IN))
-		return (struct tpu_host_decision){ .drain = shown != TPU_OUTAGE_BURN_IN, .reason = tpu_outage_reason(TPU_OUTAGE_BURN_IN, "at its next health check") };
+		return (struct tpu_host_decision){ .drain = shown != TPU_OUTAGE_BURN_IN,
+						   .reason = tpu_outage_reason(
+							   TPU_OUTAGE_BURN_IN,
+							   "at its next health check") };
 	if (now >= until)
-		return (struct tpu_host_decision){ .resume = true };
+		return bring_back(node);
 	return (struct tpu_host_decision){
 		.drain = shown != TPU_OUTAGE_PROBATION,
 		.reason = timed_reason(TPU_OUTAGE_PROBATION, "until", until),
@@ -95,6 +114,9 @@ struct tpu_host_decision tpu_host_decide(const struct tpu_config *config,
 	enum tpu_outage fault = find_fault(config, finding, now);
 	enum tpu_outage shown = tpu_outage_of_node(node);
 
+	/* Slurm has stopped its VM, and starts none that is drained. */
+	if (node->powered_down && fault == TPU_OUTAGE_MISSING)
+		fault = TPU_OUTAGE_NONE;
 	if (finding.state == TPU_HOST_UNKNOWN || (node->dormant && fault != TPU_OUTAGE_NONE))
 		return (struct tpu_host_decision){ 0 };
 	if (fault != TPU_OUTAGE_NONE) {
@@ -111,7 +133,7 @@ struct tpu_host_decision tpu_host_decide(const struct tpu_config *config,
 	 */
 	if (!past_faults->out && node->reason_time >= past_faults->resume_time)
 		note_fault(config, shown, finding.spot, now, past_faults);
-	if (node->invalid)
+	if (node->invalid || node->rebooting || (node->dormant && !node->powered_down))
 		return (struct tpu_host_decision){ 0 };
-	return judge_mended(config, shown, now, past_faults);
+	return judge_mended(config, node, now, past_faults);
 }

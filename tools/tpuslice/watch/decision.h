@@ -19,6 +19,7 @@ struct tpu_finding {
 struct tpu_host_decision {
 	bool drain;
 	bool set_down; /* its VM is gone, so Slurm must stop waiting for it */
+	bool call;     /* it is due to return, once its slurmd has answered */
 	bool resume;
 	struct tpu_reason reason; /* of a drain */
 };

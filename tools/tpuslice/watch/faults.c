@@ -197,13 +197,19 @@ static void check_failed_job(struct tpu_watcher *watcher, const struct tpu_job *
 	tpu_granted_clear(&granted);
 }
 
+/* Slurm forgets that a job is configuring when it suspends it. */
+static bool is_forming(const struct tpu_job *job)
+{
+	return job->configuring || (job->record.recovery.phase == TPU_PHASE_FORMING && !job->cron);
+}
+
 /* A job that is still forming is its prolog's business. */
 void tpu_watch_check_jobs(struct tpu_watcher *watcher, const struct tpu_survey *survey)
 {
 	for (size_t i = 0; i < watcher->jobs.count; i++) {
 		const struct tpu_job *job = &watcher->jobs.items[i];
 
-		if (watcher->granted[i].n_slices && !job->configuring)
+		if (watcher->granted[i].n_slices && !is_forming(job))
 			check_job(watcher, job, &watcher->granted[i], survey);
 		else if (has_just_ended_unblamed(job))
 			await_blame(watcher, job);

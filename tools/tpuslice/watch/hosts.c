@@ -17,6 +17,7 @@ enum change_kind {
 	CHANGE_DOWN,
 	CHANGE_DRAIN,
 	CHANGE_RECORD,
+	CHANGE_CALL,
 	CHANGE_RESUME,
 };
 
@@ -49,6 +50,7 @@ static const struct {
 	[CHANGE_DRAIN] = { "drained", "would drain", TPU_EVENT_DRAIN },
 	[CHANGE_RECORD] = { "marked", "would mark", TPU_EVENT_MARK },
 	[CHANGE_RESUME] = { "resumed", "would resume", TPU_EVENT_RESUME },
+	[CHANGE_CALL] = { "called", "would call", TPU_EVENT_MARK },
 };
 
 /* A mask per cube, which the caller frees. */
@@ -144,6 +146,9 @@ static void add_outcome(struct plan *plan, uint32_t id, const struct tpu_node *n
 	if (decision->set_down || decision->drain)
 		add_change(plan, decision->set_down ? CHANGE_DOWN : CHANGE_DRAIN, id,
 			   tpu_strdup(reason), reason);
+	else if (decision->call)
+		add_change(plan, CHANGE_CALL, id, tpu_strdup(""),
+			   "back in service once slurmd answers");
 	else if (decision->resume)
 		add_change(plan, CHANGE_RESUME, id, tpu_strdup(""), "the fabric finds no fault");
 	if (outcome->publish)
@@ -255,6 +260,8 @@ static enum tpu_status send_group(const struct tpu_site *site, const struct chan
 		return tpu_nodes_drain(hosts, group->argument, err);
 	case CHANGE_RECORD:
 		return publish(site, group, count, err);
+	case CHANGE_CALL:
+		return tpu_nodes_call(hosts, err);
 	case CHANGE_RESUME:
 		break;
 	}
@@ -268,7 +275,7 @@ static void note_done(struct tpu_watcher *watcher, const struct change *change)
 		watcher->tables.past_faults[change->host].resume_time = time(NULL);
 		watcher->past_faults_unsaved = true;
 		watcher->beat.tallies[TPU_TALLY_RESUMES]++;
-	} else if (change->kind != CHANGE_RECORD) {
+	} else if (change->kind <= CHANGE_DRAIN) {
 		watcher->beat.tallies[TPU_TALLY_DRAINS] +=
 			!watcher->tables.hosts[change->host].node->drained;
 	}

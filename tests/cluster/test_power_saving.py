@@ -1,0 +1,75 @@
+"""Slurm's power saving, which stops idle hosts' VMs and starts them for a job."""
+
+import pytest
+
+from harness import wait_until
+from harness.attempts import event_log, out_of_service, story
+
+# The test starts and stops the VMs itself, so that it decides how long they take.
+POWER_SAVING = [
+    "SuspendProgram=/bin/true",
+    "ResumeProgram=/bin/true",
+    "SuspendTime=3600",
+    "SuspendTimeout=1",
+    "ResumeTimeout=600",
+    "SlurmctldParameters=power_save_interval=1,power_save_min_interval=1",
+]
+
+
+@pytest.fixture(scope="module")
+def sandbox(make_sandbox):
+    return make_sandbox(slurm_conf=POWER_SAVING, tpuslice_conf=["Probation=0", "SurveyInterval=1"])
+
+
+def wait_for_flag(sandbox, hosts, flag):
+    wait_until(lambda: all(flag in sandbox.node(host)["State"] for host in hosts), flag)
+
+
+def power_down(sandbox, hosts):
+    sandbox.run("scontrol", "update", f"NodeName={','.join(hosts)}", "State=POWER_DOWN")
+    wait_for_flag(sandbox, hosts, "POWERED_DOWN")
+    for host in hosts:
+        sandbox.control.kill(host)
+
+
+def test_a_job_waits_for_a_stopped_cube_and_drains_nothing(sandbox):
+    power_down(sandbox, sandbox.hosts)
+    job = sandbox.sbatch("--tpu-topology=4x4x4", script="srun true")
+    wait_for_flag(sandbox, sandbox.hosts, "POWERING_UP")
+    for host in sandbox.hosts[:-1]:
+        sandbox.repair(host)
+    wait_until(lambda: list(sandbox.node_states().values()).count("allocated") == 15, "the hosts")
+    assert (job.state, sandbox.slices()) == ("CONFIGURING", [])
+
+    sandbox.repair(sandbox.hosts[-1])
+    assert story(job.wait_completed()) == [("4x4x4", "completed")]
+    assert out_of_service(sandbox) == set() and "drained" not in event_log(sandbox)
+
+
+def test_a_host_that_was_stopped_while_drained_is_tried_again(sandbox):
+    sandbox.fail("tpu0001")
+    wait_until(lambda: "tpu0001" in out_of_service(sandbox), "the drain")
+    power_down(sandbox, ["tpu0001"])
+    job = sandbox.sbatch("--tpu-topology=2x2x1", "--nodelist=tpu0001", script="true")
+    wait_for_flag(sandbox, ["tpu0001"], "POWERING_UP")
+    sandbox.repair("tpu0001")
+    assert story(job.wait_completed()) == [("2x2x1", "completed")]
+
+
+def test_cloud_nodes_run_a_slice(own_sandbox):
+    sandbox = own_sandbox(slurm_conf=POWER_SAVING)
+    conf = sandbox.dir / "slurm.conf"
+    sandbox.stop_daemon("slurmctld")
+    for host in sandbox.hosts:
+        sandbox.control.kill(host)
+    conf.write_text(conf.read_text().replace("NodeHostname", "State=CLOUD NodeHostname", 1))
+    for saved in (sandbox.dir / "state").glob("node_state*"):
+        saved.unlink()
+    sandbox.start_daemon("slurmctld")
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script="srun true").wait_for("CONFIGURING")
+    hosts = job.hosts
+    wait_until(lambda: list(sandbox.node_states().values()).count("allocated#") == 2, "the start")
+    for host in hosts:
+        sandbox.repair(host)
+    assert story(job.wait_completed()) == [("2x2x2", "completed")]
+    assert "drained" not in event_log(sandbox)
