@@ -36,3 +36,8 @@ def test_maintenance_that_the_fabric_announces_counts_too(sandbox):
     )
     wait_until(lambda: "end_time" in sandbox.node("tpu0040").get("Extra", ""), "the announcement")
     assert [start(sandbox, 12), start(sandbox, 8)] == ["tpu[0000-0015]", "tpu[0032-0047]"]
+
+
+def test_an_end_time_leaves_room_for_forming(sandbox):
+    job = sandbox.sbatch("--tpu-topology=2x2x1", "--nodelist=tpu0016", "--time=2:54:00")
+    wait_until(lambda: "c1 goes out of service at" in job["SystemComment"], "the reason")

@@ -22,6 +22,7 @@ static void set_up(struct bench *bench, const char *settings)
 {
 	*bench = (struct bench){ .config = config_of_pods(1, 1, settings), .now = NOON };
 	bench->node.reason = bench->reason.text;
+	bench->node.slurmd_start_time = NOON;
 }
 
 static void drain_by_hand(struct bench *bench, const char *reason)
@@ -244,6 +245,25 @@ START_TEST(a_dead_host_is_set_down_once_recovery_has_had_its_chance)
 	tpu_config_destroy(bench.config);
 }
 
+START_TEST(a_host_returns_only_when_its_slurmd_has_answered)
+{
+	struct bench bench;
+
+	set_up(&bench, "");
+	ck_assert(observe(&bench, TPU_HOST_MISSING).set_down);
+	bench.node.reason_time = NOON + 1;
+	ck_assert(observe(&bench, TPU_HOST_HEALTHY).call);
+	bench.node.drained = false;
+	bench.node.not_responding = true;
+	ck_assert(!observe(&bench, TPU_HOST_HEALTHY).resume);
+	bench.node.not_responding = false;
+	bench.node.rebooting = true;
+	ck_assert(!observe(&bench, TPU_HOST_HEALTHY).resume);
+	bench.node.rebooting = false;
+	ck_assert(observe(&bench, TPU_HOST_HEALTHY).resume);
+	tpu_config_destroy(bench.config);
+}
+
 START_TEST(unknown_invalid_and_powered_down_hosts_are_left_alone)
 {
 	struct bench bench;
@@ -387,8 +407,9 @@ START_TEST(the_heartbeat_is_read_as_written)
 	ck_assert(chdir(directory) == 0 && unlink("heartbeat.json") == 0 && rmdir(directory) == 0);
 }
 
-TEST_SUITE("health", reasons_name_their_outage, probation_grows_to_its_limit_and_is_forgotten,
-	   a_relapse_starts_a_longer_probation, a_resume_that_slurmctld_forgot_is_no_new_fault,
+TEST_SUITE("health", a_host_returns_only_when_its_slurmd_has_answered, reasons_name_their_outage,
+	   probation_grows_to_its_limit_and_is_forgotten, a_relapse_starts_a_longer_probation,
+	   a_resume_that_slurmctld_forgot_is_no_new_fault,
 	   one_outage_with_several_faces_counts_once, maintenance_and_spot_are_no_fault,
 	   maintenance_drains_only_when_near, a_blamed_form_always_serves_probation,
 	   a_clock_set_back_does_not_prolong_probation,

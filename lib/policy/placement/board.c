@@ -6,6 +6,9 @@
 #include "lib/base/text.h"
 #include "lib/policy/placement/search.h"
 
+/* Slurm starts a time limit anew when forming ends. This is the default FormTimeout. */
+#define FORMING_S 420
+
 struct tpu_board *tpu_board_create(const struct tpu_inventory *inventory)
 {
 	struct tpu_board *board = tpu_alloc(1, sizeof(*board));
@@ -37,7 +40,7 @@ void tpu_board_reset(struct tpu_board *board)
 		board->cubes[cube].working = inventory->cubes[cube].present;
 		if (inventory->cubes[cube].end_time)
 			tpu_board_set_end_time(board, cube, TPU_WHOLE_CUBE,
-					       inventory->cubes[cube].end_time);
+					       inventory->cubes[cube].end_time - FORMING_S);
 	}
 }
 

@@ -58,9 +58,17 @@ class Cleanup:
         for name in ("slurmctld", "watch"):
             if name in daemons.names() and not daemons.running(name):
                 sandbox.start_daemon(name)
-        for host in sandbox.control.hosts:
-            if not daemons.running(host):
-                sandbox.repair(host)
+        dead = [host for host in sandbox.control.hosts if not daemons.running(host)]
+        started = {host: sandbox.node(host).get("SlurmdStartTime") for host in dead}
+        for host in dead:
+            sandbox.repair(host)
+        # Slurm sets a host down as it registers after a boot, so a resume must come later.
+        wait_until(
+            lambda: all(
+                sandbox.node(host).get("SlurmdStartTime") != started[host] for host in dead
+            ),
+            "the hosts to register",
+        )
 
     def _mend_hardware(self) -> None:
         sandbox, emulator = self._sandbox, self._sandbox.emulator
