@@ -131,7 +131,7 @@ def test_a_cube_that_never_attaches_while_others_do_is_no_outage(own_sandbox):
 
     def ends_beside_other_jobs():
         sandbox.run("srun", "--tpu-topology=2x2x1", "--nodelist=tpu0016", "true")
-        return job.state == "CANCELLED"
+        return job.state == "NODE_FAIL"
 
     wait_until(ends_beside_other_jobs, "the job's end")
     assert "forms other slices" in attempts(job)[0]["detail"]

@@ -50,7 +50,8 @@ def test_drains_exactly_the_broken_hosts_and_resumes_them(sandbox):
     for host in faults:
         sandbox.emulator.set_host(host, "healthy")
     watch(sandbox)
-    assert reasons(sandbox) == {}
+    assert sorted(reasons(sandbox)) == ["tpu0016", "tpu0020"]  # down, and yet to answer
+    wait_until(lambda: watch(sandbox) and not reasons(sandbox), "a round after their answer")
 
 
 def test_second_fault_earns_a_probation_that_an_admin_can_end(sandbox):
@@ -113,7 +114,7 @@ def test_partial_cube_serves_sub_slices_and_gains_its_hosts(sandbox):
 
     for host in hosts(4, 12):
         sandbox.emulator.set_host(host, "healthy")
-    watch(sandbox)
+    wait_until(lambda: watch(sandbox) and sorted(reasons(sandbox)) == hosts(16, 16), "the resume")
     assert whole.wait_completed().hosts == hosts(0, 16)
 
 
