@@ -65,9 +65,10 @@ def test_the_spare_cube_is_taken_once_and_not_from_a_reservation(sandbox, reserv
     reserve(f"Nodes={hosts}")
     sandbox.sbatch("--tpu-topology=4x4x4").wait_running()
     waiting = sandbox.sbatch("--tpu-topology=4x4x4")
-    wait_until(lambda: "spare" in waiting["SystemComment"], "the reason for its wait")
+    wait_until(lambda: waiting["Reason"] != "None", "Slurm to try it")
     sandbox.sbatch("--tpu-topology=4x4x4", "--reservation=team").wait_running()
     assert waiting.state == "PENDING"
+    assert "spare" in sandbox.output("tpuslice", "why", waiting)
 
 
 def test_a_job_that_recovers_when_its_reservation_ends_keeps_no_hosts(sandbox, reserve):

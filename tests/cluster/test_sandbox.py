@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BUILD, reserve_ports
+from harness import BUILD, reserve_ports, wait_until
 from tpuslice_sandbox.processes import Process
 
 SANDBOX = BUILD / "bin/tpuslice-sandbox"

@@ -245,6 +245,18 @@ START_TEST(a_dead_host_is_set_down_once_recovery_has_had_its_chance)
 	tpu_config_destroy(bench.config);
 }
 
+START_TEST(a_host_that_booted_before_its_fault_showed_is_taken_over)
+{
+	struct bench bench;
+
+	set_up(&bench, "");
+	bench.node.down = true;
+	tpu_copy(bench.reason.text, sizeof(bench.reason.text), "Node unexpectedly rebooted");
+	ck_assert(!observe(&bench, TPU_HOST_HEALTHY).resume);
+	ck_assert_int_eq(probation_after(&bench, TPU_HOST_MISSING), 0);
+	tpu_config_destroy(bench.config);
+}
+
 START_TEST(a_host_returns_only_when_its_slurmd_has_answered)
 {
 	struct bench bench;
@@ -407,7 +419,8 @@ START_TEST(the_heartbeat_is_read_as_written)
 	ck_assert(chdir(directory) == 0 && unlink("heartbeat.json") == 0 && rmdir(directory) == 0);
 }
 
-TEST_SUITE("health", a_host_returns_only_when_its_slurmd_has_answered, reasons_name_their_outage,
+TEST_SUITE("health", a_host_that_booted_before_its_fault_showed_is_taken_over,
+	   a_host_returns_only_when_its_slurmd_has_answered, reasons_name_their_outage,
 	   probation_grows_to_its_limit_and_is_forgotten, a_relapse_starts_a_longer_probation,
 	   a_resume_that_slurmctld_forgot_is_no_new_fault,
 	   one_outage_with_several_faces_counts_once, maintenance_and_spot_are_no_fault,

@@ -5,8 +5,12 @@
 
 #include "lib/base/timestamp.h"
 
-/* What slurmctld writes after SlurmdTimeout. No person chose it, so a fault may take its place. */
-#define SLURM_TIMEOUT_REASON "Not responding"
+/* What slurmctld writes by itself. No person chose it, so a fault may take its place. */
+static bool is_slurms_own(const char *reason)
+{
+	return strcmp(reason, "Not responding") == 0 ||
+	       strcmp(reason, "Node unexpectedly rebooted") == 0;
+}
 
 static struct tpu_reason timed_reason(enum tpu_outage outage, const char *word, time_t when)
 {
@@ -55,10 +59,11 @@ static struct tpu_host_decision judge_broken(enum tpu_outage fault, struct tpu_f
 					     const struct tpu_node *node)
 {
 	enum tpu_outage shown = tpu_outage_of_node(node);
-	bool timed_out = !node->drained && strcmp(node->reason, SLURM_TIMEOUT_REASON) == 0;
+	bool lost_by_slurm = !node->drained && is_slurms_own(node->reason);
 	struct tpu_host_decision decision = {
-		.drain = (shown != fault || !node->drained) &&
-			 (shown == TPU_OUTAGE_NONE || tpu_outage_is_watched(shown) || timed_out),
+		.drain =
+			(shown != fault || !node->drained) &&
+			(shown == TPU_OUTAGE_NONE || tpu_outage_is_watched(shown) || lost_by_slurm),
 	};
 
 	if (fault == TPU_OUTAGE_MISSING && !node->down)
