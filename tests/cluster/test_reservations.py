@@ -63,6 +63,14 @@ def test_a_refusal_names_the_reservation_and_the_cure(sandbox, reserve):
 @pytest.mark.parametrize("hosts", ["tpu[0000-0015]", "tpu[0032-0047]"])
 def test_the_spare_cube_is_taken_once_and_not_from_a_reservation(sandbox, reserve, hosts):
     reserve(f"Nodes={hosts}")
+    # Slurm marks the hosts every five seconds.
+    wait_until(
+        lambda: (
+            [host for host, state in sandbox.node_states().items() if state == "reserved"]
+            == sandbox.expand(hosts)
+        ),
+        "the reservation to show",
+    )
     sandbox.sbatch("--tpu-topology=4x4x4").wait_running()
     waiting = sandbox.sbatch("--tpu-topology=4x4x4")
     wait_until(lambda: waiting["Reason"] != "None", "Slurm to try it")
