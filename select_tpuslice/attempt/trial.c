@@ -260,12 +260,13 @@ static bool hosts_are_registering(time_t now)
 	return false;
 }
 
-bool tpu_trial_choose_size(job_record_t *job, struct tpu_job_record *record, time_t now)
+static struct tpu_target best_target(job_record_t *job, const struct tpu_job_record *record,
+				     time_t now)
 {
 	const struct tpu_attempt *attempt = tpu_history_back(&record->history, 0);
 	const struct tpu_config *config = tpu_cluster()->config;
-	struct tpu_sizes sizes =
-		tpu_sizes_of(&record->request, &config->default_fallback, record->chips_per_host);
+	struct tpu_request request = record->request;
+	struct tpu_target target = tpu_target_of_request(&request);
 	struct tpu_size_query query = {
 		.last_shape = attempt->shape,
 		/* Hosts in another job's epilog are as good as free. */
@@ -274,24 +275,34 @@ bool tpu_trial_choose_size(job_record_t *job, struct tpu_job_record *record, tim
 		.earliest_start = earliest_start,
 		.context = &(struct trial){ job, record, now },
 	};
-	struct tpu_target target = tpu_target_of_request(&record->request);
-	bool has_range = record->request.smaller.count;
+	struct tpu_sizes sizes;
 
-	if (!has_run(&record->history))
-		return false;
+	/* A larger shape might be the very cube that the job was moved to free. */
+	if (record->next.grant.n_slices && (request.smaller.count || request.movable)) {
+		target.shape = record->next.grant.shape;
+		return target;
+	}
+	/* Outside recovery nobody asks again, so a range stays open. */
+	if (request.smaller.count && record->recovery.phase != TPU_PHASE_WAITING)
+		return target;
+	if (record->recovery.crashes.cannot_shrink || !has_run(&record->history))
+		request.fallback = (struct tpu_fallback){ .mode = TPU_FALLBACK_NONE };
+	sizes = tpu_sizes_of(&request, &config->default_fallback, record->chips_per_host);
+	if (attempt->cause != TPU_CAUSE_REGROW)
+		tpu_sizes_cap(&sizes, &request, attempt->shape);
 	if (hosts_are_registering(now))
 		query.fall_back_at = TPU_FOREVER;
-	/* A larger shape might be the very cube that the job was moved to free. */
-	if (record->next.grant.n_slices && (has_range || record->request.movable))
-		target.shape = record->next.grant.shape;
-	/* Outside recovery nobody asks again, so a range stays open. */
-	else if (sizes.n_targets > 1 && !record->recovery.crashes.cannot_shrink &&
-		 (!has_range || record->recovery.phase == TPU_PHASE_WAITING))
-		target = tpu_sizes_choose(&sizes, &query);
+	return sizes.n_targets == 1 ? target : tpu_sizes_choose(&sizes, &query);
+}
+
+bool tpu_trial_choose_size(job_record_t *job, struct tpu_job_record *record, time_t now)
+{
+	struct tpu_target target = best_target(job, record, now);
+
 	if (tpu_target_equal(target, record->target))
 		return false;
 	info("tpuslice: job %u: now waits for %s instead of %s", job->job_id,
-		     tpu_shape_name(target.shape).text, tpu_shape_name(record->target.shape).text);
+	     tpu_shape_name(target.shape).text, tpu_shape_name(record->target.shape).text);
 	record->target = target;
 	tpu_job_resize(job, record);
 	return true;

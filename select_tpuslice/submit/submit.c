@@ -134,6 +134,12 @@ static enum tpu_status settle_restarts(job_desc_msg_t *submission, struct tpu_re
 			err, TPU_BAD_INPUT,
 			"--tpu-max-restarts restarts the batch script, so it needs sbatch without "
 			"--no-requeue, and the script's own component");
+	if (request->movable &&
+	    (!submission->script || !submission->requeue || submission->het_job_offset != NO_VAL))
+		return tpu_fail(
+			err, TPU_BAD_INPUT,
+			"--tpu-movable restarts the job, so it needs sbatch without --no-requeue, "
+			"and no heterogeneous job");
 	/* The job's own options say that it can be restarted, whatever JobRequeue assumes. */
 	if (submission->script && submission->requeue == NO_VAL16 &&
 	    (request->restarts.max || request->regrow || request->movable ||

@@ -29,7 +29,8 @@ from tpuslice_sandbox.cluster import HOSTS_PER_CUBE
 SIZE_WEIGHTS = {1: 9.2, 2: 4.7, 4: 6.4, 8: 8.9, 16: 13.9, 32: 17.5, 64: 11.7}
 MEDIAN_SECONDS, SIGMA, LONGEST_SECONDS = 10, 0.8, 80
 RESTART_SECONDS = 1
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.3
+FEWEST_STARTS = 500
 SETTINGS = ("CheckpointTime=1", "ProgressTime=1", "FabricRequestRate=1000")
 SCHEDULER = "batch_sched_delay=0,sched_interval=1,bf_interval=1,bf_resolution=1,bf_window=10"
 
@@ -167,7 +168,7 @@ def replay(trace: list[Traced], cubes: int, n_broken: int, bending: bool) -> Out
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=700)
+    parser.add_argument("--jobs", type=int, default=800)
     parser.add_argument("--cubes", type=int, default=24)
     parser.add_argument("--broken", type=int, default=6, help="cubes with a host down throughout")
     parser.add_argument("--load", type=int, default=95, help="percent of the pod that is offered")
@@ -193,8 +194,12 @@ def main() -> None:
             f" {outcome.n_started} jobs started, {outcome.n_restarts} restarts"
         )
     gain = bent.utilisation - rigid.utilisation
-    verdict = "met" if gain >= 2 / 3 * promised > 0 else "MISSED"
-    print(f"=> {verdict}: two thirds of the simulated gain of {promised:.1f} points: {gain:.1f}")
+    enough = min(rigid.n_started, bent.n_started) >= FEWEST_STARTS
+    verdict = "met" if enough and gain >= 2 / 3 * promised > 0 else "MISSED"
+    print(
+        f"=> {verdict}: over {FEWEST_STARTS} jobs, two thirds of the simulated gain of"
+        f" {promised:.1f} points: {gain:.1f}"
+    )
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import wait_until
-from harness.attempts import attempts, script, story, wait_for_tasks
+from harness.attempts import attempts, event_log, script, story, wait_for_tasks
 from harness.watching import node_records
 
 SAVER = """srun sh -c 'trap "echo saved; exit" TERM; echo "up on attempt $0"
@@ -76,10 +76,12 @@ def test_srun_takes_a_list_with_a_shape_that_the_cluster_lacks(sandbox):
         ("--tpu-topology=2x2x1-2x2x2,2x2x4", "one range, or a list of shapes, not both"),
         ("--tpu-topology=4x4x4-", '"" is not a shape'),
         ("--tpu-topology=2x2x1-2x2x4 -n4", "use --ntasks-per-node instead of --ntasks"),
+        ("--tpu-topology=2x2x1 --tpu-movable --no-requeue", "needs sbatch without --no-requeue"),
+        ("--tpu-topology=2x2x1 --tpu-movable : --tpu-topology=2x2x1", "no heterogeneous job"),
     ],
 )
 def test_a_range_that_cannot_be_is_refused_with_the_cause(sandbox, options, message):
-    assert message in sandbox.run("sbatch", *options.split(), "--wrap=true", check=False).stderr
+    assert message in sandbox.run("sbatch", "--wrap=true", *options.split(), check=False).stderr
 
 
 def test_a_range_is_planned_for_its_earliest_start_and_preempts_only_for_its_least(sandbox):
@@ -126,6 +128,16 @@ def test_after_a_fault_and_after_a_requeue_a_range_takes_what_is_free(sandbox):
     wait_until(lambda: sandbox.node_states()["tpu0003"] == "idle", "the host to return")
 
 
+def test_a_fault_does_not_let_a_range_jump_the_queue_for_more_than_it_had(sandbox):
+    sandbox.drain("tpu[0002-0047]")
+    job = saver(sandbox, "2x2x1-4x4x8")
+    sandbox.resume("tpu[0002-0047]")
+    sandbox.fail("tpu0001")
+    assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
+    sandbox.repair("tpu0001")
+    wait_until(lambda: sandbox.node_states()["tpu0001"] == "idle", "the host to return")
+
+
 def test_the_fewest_chips_are_moved_to_free_a_cube_and_nobody_is_blamed(sandbox):
     staying = hold(sandbox, "2x2x1", "tpu0000")
     larger = saver(sandbox, "2x2x4", "--tpu-movable", "--exclude=tpu[0000-0015,0032-0047]")
@@ -137,6 +149,7 @@ def test_the_fewest_chips_are_moved_to_free_a_cube_and_nobody_is_blamed(sandbox)
 
     waiting = sandbox.sbatch("--tpu-topology=4x4x4").wait_running()
     assert waiting["NodeList"] == "tpu[0032-0047]"
+    assert f"job {waiting}: clearing tpu[0032-0047] for it" in event_log(sandbox)
     assert len(wait_for_tasks(smaller, 1)) == smaller.output.count("saved") == 2
     assert story(smaller) == [("2x2x2", "move"), ("2x2x2", "")]
     assert attempts(smaller)[0]["detail"] == "making room for a larger job"

@@ -44,10 +44,10 @@ struct tpu_target tpu_target_of_request(const struct tpu_request *request)
 struct tpu_shapes tpu_record_shapes(const struct tpu_job_record *record)
 {
 	struct tpu_shapes asked = tpu_request_shapes(&record->request);
+	bool is_open = asked.count > 1 && !tpu_recovery_is_restarting(&record->recovery);
 	struct tpu_shapes shapes = { 0 };
 
-	for (uint32_t i = 0; asked.count > 1 && !record->next.grant.n_slices && i < asked.count;
-	     i++)
+	for (uint32_t i = 0; is_open && i < asked.count; i++)
 		if (tpu_shape_chips(asked.at[i]) >= tpu_shape_chips(record->target.shape) &&
 		    !tpu_shape_equal(asked.at[i], record->target.shape))
 			shapes.at[shapes.count++] = asked.at[i];

@@ -71,7 +71,7 @@ bool tpu_target_equal(struct tpu_target a, struct tpu_target b);
 
 /*
  * What the job would start on: the target's shape, after the larger ones of its range. It keeps to
- * the target while slices stand ready for it.
+ * the target while it recovers, when that is chosen anew all the time.
  */
 struct tpu_shapes tpu_record_shapes(const struct tpu_job_record *record);
 uint32_t tpu_record_most_hosts(const struct tpu_job_record *record);

@@ -1,5 +1,7 @@
 #include "lib/policy/recovery/sizes.h"
 
+#include <sys/param.h>
+
 #define MAX_DOUBLINGS 6
 #define CLEANUP_S 30
 
@@ -41,6 +43,18 @@ struct tpu_sizes tpu_sizes_of(const struct tpu_request *request,
 		    tpu_shape_check(request->generation, fallback->shapes[i], NULL) == TPU_OK)
 			add_size(&sizes, fallback->shapes[i]);
 	return sizes;
+}
+
+void tpu_sizes_cap(struct tpu_sizes *sizes, const struct tpu_request *request,
+		   struct tpu_shape last)
+{
+	uint32_t most = MAX(tpu_shape_chips(last), tpu_shape_chips(tpu_request_least(request)));
+	uint32_t n_kept = 0;
+
+	for (uint32_t i = 0; i < sizes->n_targets; i++)
+		if (tpu_shape_chips(sizes->targets[i].shape) <= most)
+			sizes->targets[n_kept++] = sizes->targets[i];
+	sizes->n_targets = n_kept;
 }
 
 static uint32_t index_of(const struct tpu_sizes *sizes, struct tpu_shape shape)

@@ -14,6 +14,13 @@ struct tpu_sizes {
 struct tpu_sizes tpu_sizes_of(const struct tpu_request *request,
 			      const struct tpu_fallback *site_default, uint32_t chips_per_host);
 
+/*
+ * A job that recovers comes first and may use spares, so a range gets no more than met the fault:
+ * this drops the shapes above both the last one and the smallest that was asked for.
+ */
+void tpu_sizes_cap(struct tpu_sizes *sizes, const struct tpu_request *request,
+		   struct tpu_shape last);
+
 struct tpu_size_query {
 	struct tpu_shape last_shape; /* of the attempt that ended */
 	time_t now;

@@ -434,6 +434,7 @@ void tpu_job_recover(struct run *run, struct job *job)
 						     .shapes = { run->shapes[job->least_size] } };
 	sizes = tpu_sizes_of(&request, &settings->default_fallback, TPU_HOST_CHIPS);
 
+	tpu_sizes_cap(&sizes, &request, query.last_shape);
 	if (run->now >= claim_end(run, job))
 		drop_claim(run, job);
 	else if (job->has_claim)

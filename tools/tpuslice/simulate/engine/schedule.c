@@ -48,7 +48,7 @@ static bool place(struct run *run, const struct job *job, struct tpu_query *quer
 {
 	struct tpu_shape shapes[] = { run->shapes[job->arrival.size], query->shape };
 
-	if (!has_range(job))
+	if (!has_range(job) || job->recovering)
 		return tpu_site_place(run, query, placement);
 	return tpu_place_largest(run->board, query, shapes, TPU_COUNT(shapes), placement) == TPU_OK;
 }
