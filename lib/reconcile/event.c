@@ -189,24 +189,25 @@ static void parse_fields(char *text, struct tpu_event *event)
 			event->kind = i;
 			break;
 		}
-	while (text)
-		parse_field(strsep(&text, "\t"), &due, event);
+	for (const char *field; (field = strsep(&text, "\t"));)
+		parse_field(field, &due, event);
 }
 
-static void read_words(struct tpu_event *event)
+static void read_words(const char *words, struct tpu_event *event)
 {
 	static char hosts[2 * TPU_ERROR_MAX];
+	const char *on = strstr(words, " on ");
 
 	for (size_t i = 0; i < TPU_COUNT(openings); i++) {
-		const char *list;
+		const char *list = NULL;
 
-		if (!tpu_starts_with(event->detail, openings[i].opening))
+		if (!tpu_starts_with(words, openings[i].opening))
 			continue;
 		event->kind = openings[i].kind;
-		list = openings[i].hosts_follow ? event->detail + strlen(openings[i].opening)
-						: NULL;
-		if (event->kind == TPU_EVENT_FORM && (list = strstr(event->detail, " on ")))
-			list += strlen(" on ");
+		if (openings[i].hosts_follow)
+			list = words + strlen(openings[i].opening);
+		else if (event->kind == TPU_EVENT_FORM && on)
+			list = on + strlen(" on ");
 		if (list) {
 			snprintf(hosts, sizeof(hosts), "%.*s", (int)strcspn(list, ": "), list);
 			event->hosts = hosts;
@@ -217,13 +218,15 @@ static void read_words(struct tpu_event *event)
 bool tpu_event_parse(char *line, struct tpu_event *event)
 {
 	char *rest = line;
-	char *words = strsep(&rest, "\t");
+	const char *version;
 	char *detail;
 
+	strsep(&rest, "\t");
+	version = strsep(&rest, "\t");
 	*event = (struct tpu_event){ 0 };
-	if (strnlen(words, TIME_LENGTH + 1) <= TIME_LENGTH || !parse_time(words, &event->time))
+	if (strnlen(line, TIME_LENGTH + 1) <= TIME_LENGTH || !parse_time(line, &event->time))
 		return false;
-	event->actor = words + TIME_LENGTH + 1;
+	event->actor = line + TIME_LENGTH + 1;
 	detail = strchr(event->actor, ':');
 	if (!detail || detail[1] != ' ')
 		return false;
@@ -238,10 +241,10 @@ bool tpu_event_parse(char *line, struct tpu_event *event)
 		}
 	}
 	/* Of a later version's line, only the words are understood. */
-	if (rest && strcmp(strsep(&rest, "\t"), VERSION_FIELD) == 0)
+	if (version && strcmp(version, VERSION_FIELD) == 0)
 		parse_fields(rest, event);
 	else
-		read_words(event);
+		read_words(event->detail, event);
 	return true;
 }
 

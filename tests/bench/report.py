@@ -27,7 +27,7 @@ TEAMS = ["pretrain", "vision", "speech", "rl", "evals", "interp"]
 SHAPES = {1: "2x2x1", 2: "2x2x2", 4: "2x2x4", 8: "2x4x4", 16: "4x4x4", 64: "4x8x8", 256: "8x8x16"}
 # Each lane of hosts runs one job after another: its size, how many lanes, and a job's mean seconds.
 LANES = [(256, 4, 90000), (64, 10, 20000), (16, 24, 5000), (8, 12, 3000), (4, 16, 2200)]
-LANES += [(2, 24, 1600), (1, 48, 1150)]
+LANES += [(2, 24, 1100), (1, 48, 560)]
 CAUSES = ["chip error", "HBM error", "link error", "missing VM", "host check"]
 
 

@@ -101,7 +101,7 @@ def complete(*words):
     [
         (["sta"], ["status"]),
         (["prolog"], []),
-        (["help", "report"], ["report-fault"]),
+        (["help", "report"], ["report", "report-fault"]),
         (["map", "--h"], ["--html", "--help"]),
         (["why", "--json", "1"], ["12", "13_[1-4]"]),
         (["check", "--config", "--"], []),

@@ -237,7 +237,7 @@ static void print_record(struct input *input, bool more_follow)
 	enum tpu_status status = tpu_job_record_read(tpu_text_peek(&input->text), &record, &err);
 
 	if (status == TPU_OK) {
-		struct history history = { job_id_of(input->text.data, &record),
+		struct history history = { job_id_of(tpu_text_peek(&input->text), &record),
 					   .record = &record };
 
 		if (!input->json && (input->n_printed || input->n_damaged || more_follow))

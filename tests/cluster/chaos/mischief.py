@@ -1,6 +1,7 @@
 """The faults of a run. Each lasts some seconds, and is mended before its method returns."""
 
 import contextlib
+import math
 import random
 import threading
 import time
@@ -150,8 +151,11 @@ class Mischief:
     def kill_slurmctld(self, dice: random.Random) -> None:
         time.sleep(dice.uniform(0, 3))
         with self._locks["slurmctld"]:
-            self._ledger.controller_kills.append(time.time())
+            started = time.time()
+            # On a busy machine, seconds may pass before the signal is sent.
+            self._ledger.controller_kills.append(math.inf)
             self._sandbox.stop_daemon("slurmctld")
+            self._ledger.controller_kills[-1:] = [started, time.time()]
             time.sleep(dice.uniform(0, 2))
             self._sandbox.start_daemon("slurmctld")
 

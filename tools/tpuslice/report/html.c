@@ -35,7 +35,7 @@ static const char head[] =
 	".n { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }\n"
 	".t { overflow-wrap: anywhere; min-width: 80px }\n"
 	".key { white-space: nowrap } .n + td { padding-left: 6px }\n"
-	"@media (max-width: 600px) { .extra { display: none } td.wide { width: 15% } }\n"
+	"@media (max-width: 600px) { .extra, .two .wide { display: none } }\n"
 	".c0 { --c: #2f8f5b } .c1 { --c: #7cc3e8 } .c2 { --c: #2f6fc0 } .c3 { --c: #8e4bb5 }\n"
 	".c4 { --c: #cfd4d9 } .c5 { --c: #f0a020 } .c6 { --c: #e6d78a } .c7 { --c: #cf3030 }\n"
 	".c8 { --c: #8a6a4a } .c9 { --c: #5c6168 }\n"

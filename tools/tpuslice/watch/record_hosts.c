@@ -3,6 +3,7 @@
 
 #include "lib/model/inventory/hostlist.h"
 #include "lib/policy/placement/grant.h"
+#include "lib/reconcile/outage.h"
 #include "tools/tpuslice/watch/recorder.h"
 
 struct pass {
@@ -130,7 +131,17 @@ static bool has_same_reason(const struct pass *pass, uint32_t a, uint32_t b)
 	       is_out(pass->classes[a].class) == is_out(pass->classes[b].class);
 }
 
-/* tpuslice's own drains are told by whoever makes them. */
+/* `tpuslice drain` tells of itself, if whoever runs it can write to the log. */
+static bool is_untold_drain(const struct pass *pass, const struct tpu_node *node, const char *cause)
+{
+	enum tpu_outage outage = tpu_outage_of_node(node);
+
+	if (outage == TPU_OUTAGE_ADMIN || outage == TPU_OUTAGE_EMPTIED)
+		return node->reason_user &&
+		       node->reason_user != pass->watcher->site.controller.slurm_user;
+	return strcmp(cause, TPU_CAUSE_SCONTROL) == 0;
+}
+
 static void record_drains_and_returns(struct pass *pass)
 {
 	for (uint32_t id = 0; id < count_ids(pass); id++) {
@@ -139,8 +150,8 @@ static void record_drains_and_returns(struct pass *pass)
 		bool returns = is_out(was->class) && !is_out(is->class);
 
 		if (pass->snapshot->hosts[id].node &&
-		    (returns || (strcmp(is->cause, TPU_CAUSE_SCONTROL) == 0 &&
-				 strcmp(was->cause, is->cause) != 0)))
+		    (returns || (strcmp(was->cause, is->cause) != 0 &&
+				 is_untold_drain(pass, pass->snapshot->hosts[id].node, is->cause))))
 			tpu_hosts_add(pass->pending, id);
 	}
 	for (uint32_t id = 0; id < count_ids(pass); id++) {
@@ -156,7 +167,7 @@ static void record_drains_and_returns(struct pass *pass)
 				(struct tpu_event){ .kind = TPU_EVENT_DRAIN,
 						    .hosts = hosts,
 						    .by = tpu_user_name(node->reason_user) },
-				"drained %s with scontrol: %s", hosts, node->reason);
+				"drained %s: %s", hosts, node->reason);
 		else
 			tpu_site_record(&pass->watcher->site,
 					(struct tpu_event){ .kind = TPU_EVENT_RETURN,
