@@ -50,7 +50,7 @@ static struct tpu_past_attempt *find_attempt(struct reading *reading, const stru
 	uint32_t number = tpu_index_get(&reading->attempts, key);
 	uint32_t before;
 
-	if (number && timeline->attempts[number - 1].start == event->start)
+	if (number && timeline->attempts && timeline->attempts[number - 1].start == event->start)
 		return &timeline->attempts[number - 1];
 	if (event->start > reading->report->until + MARGIN_S)
 		return NULL;
