@@ -109,7 +109,7 @@ def watched_cluster(cubes: int, n_broken: int) -> Iterator[StubCluster]:
         hosts = ",".join(f"h{cube * HOSTS_PER_CUBE:05}" for cube in range(n_broken))
         cluster.output("scontrol", "update", f"NodeName={hosts}", "State=DRAIN", "Reason=broken")
         quiet = subprocess.DEVNULL
-        command = [BUILD / "bin/tpuslice", "watch"]
+        command = [f"{BUILD}/bin/tpuslice", "watch"]
         with subprocess.Popen(command, env=cluster.env, stderr=quiet) as watcher:
             try:
                 yield cluster
