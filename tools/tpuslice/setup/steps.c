@@ -29,9 +29,10 @@ enum order {
 
 static enum order choose_order(const struct tpu_slurm_conf *conf)
 {
-	const char *parameters = tpu_slurm_conf_get(conf, "SlurmctldParameters", "");
+	bool has_stepmgr = tpu_slurm_list_has(tpu_slurm_conf_get(conf, "SlurmctldParameters", ""),
+					      "enable_stepmgr");
 
-	if (!BEFORE(23, 11) && !(BEFORE(25, 5) && tpu_slurm_list_has(parameters, "enable_stepmgr")))
+	if (has_stepmgr ? !BEFORE(25, 5) : !BEFORE(23, 11))
 		return BY_RECONFIGURE;
 	return tpu_site_is_configless(conf) ? WHEN_IDLE : WHILE_STOPPED;
 }
@@ -57,7 +58,7 @@ static void add_step(struct tpu_setup_plan *plan, const char *where, const char 
 }
 
 #define AND_WATCHER(plan, command)                                                                 \
-	((plan)->removes ? command : command " && systemctl enable --now " WATCHER)
+	((plan)->removes ? (command) : command " && systemctl enable --now " WATCHER)
 
 static void add_steps_while_stopped(struct tpu_setup_plan *plan)
 {
