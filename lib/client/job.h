@@ -39,7 +39,6 @@ struct tpu_job {
 	uint32_t id;
 	struct tpu_name label; /* as squeue has it: 57, 57_2, 57_[4-7%4] or 57+1 */
 	struct tpu_array_place array;
-	bool heterogeneous;
 	uid_t user;
 	char *name;
 	char *partition;
@@ -53,24 +52,27 @@ struct tpu_job {
 	bool completing;  /* also when pending, after a requeue */
 	bool preempted;   /* or told to go, and in its grace time */
 	bool batch;
-	bool requeue; /* a batch job that allows it */
+	bool requeue;        /* a batch job that allows it */
 	uint32_t het_leader; /* 0 unless it is a component of a heterogeneous job */
 	bool cron;           /* from scrontab */
 	bool step_failed;    /* in its latest attempt */
 	bool dependent;
 	bool unhindered; /* by a limit, a licence or anything else but other jobs and hosts */
 	bool has_reservation;
+	bool heterogeneous;
+	uint8_t exit_status; /* as sbatch --wait gives it */
+	bool has_record;
+	bool record_unreadable; /* damaged, or written by a later release */
 	enum tpu_wait wait;
 	char *reservation;
 	char *dependency;
 	char *planned_hosts; /* by backfill, when it last looked */
-	uint8_t exit_status; /* as sbatch --wait gives it */
+	uint32_t n_hosts;
 	uint32_t restart_count;
 	uint32_t priority; /* 0 when held */
 	char *reason;      /* Slurm's, such as "Resources" */
 	char *system_comment;
-	char *hosts; /* a host list in Slurm's order */
-	uint32_t n_hosts;
+	char *hosts;          /* a host list in Slurm's order */
 	char *excluded_hosts; /* host lists, as the user gave them */
 	char *required_hosts;
 	char *features;              /* its --constraint */
@@ -81,8 +83,6 @@ struct tpu_job {
 	time_t start_time;    /* expected, or 0, while pending */
 	time_t end_time;      /* expected while running */
 	uint64_t record_hash; /* of its AdminComment */
-	bool has_record;
-	bool record_unreadable; /* damaged, or written by a later release */
 	struct tpu_job_record record;
 };
 

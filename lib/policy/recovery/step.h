@@ -53,11 +53,11 @@ struct tpu_facts {
 	bool knows_attempt; /* its restart count is the attempt's */
 	bool is_batch;
 	bool may_requeue;
-	bool recurs;      /* from scrontab: Slurm runs it again at its next time */
+	bool recurs;         /* from scrontab: Slurm runs it again at its next time */
 	bool may_start_soon; /* pending, and not delayed */
-	bool told_to_end; /* by its time limit or the signal before that, or by preemption */
-	bool on_fallback; /* the attempt has a smaller shape than was asked for */
-	bool resized;     /* its target is not that of its request */
+	bool told_to_end;    /* by its time limit or the signal before that, or by preemption */
+	bool on_fallback;    /* the attempt has a smaller shape than was asked for */
+	bool resized;        /* its target is not that of its request */
 	struct tpu_restart_policy restarts;
 	bool script_takes_warning; /* its signal has B: */
 	bool has_failed_step;      /* that of the attempt's failure may still run */
