@@ -126,8 +126,10 @@ static bool record_cube_link(struct pass *pass, uint32_t cube)
 
 static bool has_same_reason(const struct pass *pass, uint32_t a, uint32_t b)
 {
-	return strcmp(pass->snapshot->hosts[a].node->reason,
-		      pass->snapshot->hosts[b].node->reason) == 0 &&
+	const struct tpu_node *one = pass->snapshot->hosts[a].node;
+	const struct tpu_node *other = pass->snapshot->hosts[b].node;
+
+	return one && other && strcmp(one->reason, other->reason) == 0 &&
 	       is_out(pass->classes[a].class) == is_out(pass->classes[b].class);
 }
 
@@ -158,7 +160,7 @@ static void record_drains_and_returns(struct pass *pass)
 		const struct tpu_node *node = pass->snapshot->hosts[id].node;
 		char *hosts;
 
-		if (!tpu_hosts_contain(pass->pending, id))
+		if (!node || !tpu_hosts_contain(pass->pending, id))
 			continue;
 		hosts = take_alike(pass, id, has_same_reason);
 		if (is_out(pass->classes[id].class))
