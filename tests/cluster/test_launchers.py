@@ -2,6 +2,7 @@
 
 import re
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +30,31 @@ def train():
 print(with_submitit.run(train, "2x2x2"))
 """
 
+# Ray finds its own address by asking for a route to a public one, and has no setting against that.
+RAY_ON_LOOPBACK = """
+import importlib, sys
+
+class Finder:
+    def find_spec(self, name, path, target=None):
+        if name == "ray._private.services":
+            utilities = importlib.import_module("ray._common.network_utils")
+            utilities._node_ip_address_from_perspective = lambda address: "127.0.0.1"
+
+sys.meta_path.insert(0, Finder())
+"""
+
+
+def count_unroutable():
+    names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2])
+    return int(values[names.index("OutNoRoutes")])
+
+
+@pytest.fixture(autouse=True)
+def nothing_looks_beyond_loopback():
+    before = count_unroutable()
+    yield
+    assert count_unroutable() == before
+
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
@@ -41,7 +67,13 @@ def sandbox(make_sandbox):
 
 @pytest.fixture
 def env(sandbox):
-    return {"PATH": f"{PROGRAMS}:{sandbox.env['PATH']}", "PYTHONPATH": str(RECIPES)}
+    return {
+        "PATH": f"{PROGRAMS}:{sandbox.env['PATH']}",
+        "PYTHONPATH": str(RECIPES),
+        # No name server is asked.
+        "RES_OPTIONS": "attempts:0",
+        "GRPC_DNS_RESOLVER": "native",
+    }
 
 
 def test_submitit_runs_a_function_on_a_slice(sandbox, env):
@@ -71,10 +103,11 @@ def test_rays_nodes_form_one_slice(sandbox, env, tmp_path_factory):
     home = tmp_path_factory.mktemp("ray")
     # Without this file Ray asks metadata servers for its cloud, even with its statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (home / "sitecustomize.py").write_text(RAY_ON_LOOPBACK)
     env |= {
         "HOME": str(home),
         "RAY_TMPDIR": str(sandbox.work),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # its own address is loopback, with no search
+        "PYTHONPATH": str(home),
         "RAY_CPUS": "1",
         "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(100 << 20),
     }
@@ -89,9 +122,10 @@ def test_rays_nodes_form_one_slice(sandbox, env, tmp_path_factory):
 def test_lightning_goes_on_from_its_checkpoint_after_a_fault(sandbox, env):
     env |= {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "PYTHONUNBUFFERED": "1"}
     script = f"srun --tpu-framework=torch-xla python {RECIPES}/with_lightning.py 1000000"
-    job = sandbox.sbatch("--tpu-topology=2x2x2", script=script, env=env)
+    job = sandbox.sbatch("--tpu-topology=2x2x2", "--ntasks-per-node=1", script=script, env=env)
     checkpoint = sandbox.work / f"checkpoints-{job}/last.ckpt"
-    wait_until(checkpoint.exists, "a checkpoint", PATIENCE_S)
+    wait_until(lambda: checkpoint.exists() or "Error" in job.output, "a checkpoint", PATIENCE_S)
+    assert checkpoint.exists(), job.output
     sandbox.fail(job.hosts[1])
     wait_until(lambda: job.output.count("processes start") == 2, "the restart", PATIENCE_S)
     first, second = re.findall(r"2 processes start at epoch (\d+)", job.output)

@@ -178,6 +178,14 @@ def test_why_with_no_job_names_the_jobs_that_split_the_cubes(sandbox):
         job.wait_running()
 
 
+def test_only_an_admin_chooses_where_a_job_moves(sandbox, ordinary_user):
+    job = sandbox.sbatch("--tpu-topology=2x2x1", user=ordinary_user).wait_running()
+    move = ("tpuslice", "move", job, "--to")
+    assert "denied" in sandbox.run(*move, "tpu0020", user=ordinary_user, check=False).stderr
+    assert "no such hosts are free" in sandbox.run(*move, "nowhere", check=False).stderr
+    assert "hold" not in job.record
+
+
 def test_why_with_no_job_names_the_host_to_repair(sandbox):
     sandbox.drain("tpu0020", "bad fan")
     job = submit(sandbox, "4x4x8")

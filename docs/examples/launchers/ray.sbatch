@@ -9,11 +9,21 @@ start() {
 		--resources='{"TPU": 4}' --num-cpus="${RAY_CPUS:-$SLURM_CPUS_ON_NODE}" "${@:2}" &
 }
 
+# Gives up if the latest step has ended.
+await_nodes() {
+	until [ "$(ray status 2>/dev/null | grep -c '^ 1 node_')" = "$1" ]; do
+		kill -0 $!
+		sleep 5
+	done
+}
+
 mapfile -t hosts < <(scontrol show hostnames)
-RAY_ADDRESS=$(address_of "${hosts[0]}"):6379
+head=$(address_of "${hosts[0]}"):6379
 start "${hosts[0]}" --head --port=6379 --include-dashboard=false --disable-usage-stats
-until ray health-check --address="$RAY_ADDRESS" 2>/dev/null; do sleep 1; done
+export RAY_ADDRESS=$head
+await_nodes 1
 for host in "${hosts[@]:1}"; do
-	start "$host" --address="$RAY_ADDRESS"
+	start "$host" --address="$head"
 done
-RAY_ADDRESS=$RAY_ADDRESS "$@"
+await_nodes ${#hosts[@]}
+"$@"

@@ -1,4 +1,7 @@
-"""srun --tpu-framework=torch-xla python with_lightning.py EPOCHS: goes on after a restart."""
+"""Training that goes on after a restart.
+
+srun --ntasks-per-node=1 --tpu-framework=torch-xla python with_lightning.py EPOCHS
+"""
 
 import os
 import sys
