@@ -67,7 +67,7 @@ static void drop_counts_of_one(job_desc_msg_t *submission, struct tpu_counts *co
 {
 	if (!counts_one(*counts))
 		return;
-	if (counts->n_tasks > 1 && !counts->tasks_per_node && counts->n_tasks < NO_VAL16)
+	if (counts->n_tasks && !counts->tasks_per_node && counts->n_tasks < NO_VAL16)
 		counts->tasks_per_node = submission->ntasks_per_node = counts->n_tasks;
 	counts->min_nodes = counts->max_nodes = counts->n_tasks = 0;
 }
