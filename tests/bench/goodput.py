@@ -49,7 +49,7 @@ class Run:
     def step_at(self, seconds: float) -> int:
         """Work that is stuck counts only as far as it was saved."""
         when, step = max(each for each in self.steps if each[0] <= self.began + seconds)
-        every = round(self.arguments.checkpoint / STEP_SECONDS)
+        every: int = round(self.arguments.checkpoint / STEP_SECONDS)
         return step if self.began + seconds - when < 10 * STEP_SECONDS else step - step % every
 
     def redone_seconds(self, start: float, end: float) -> float:

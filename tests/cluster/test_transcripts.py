@@ -1,7 +1,6 @@
 """Every transcript in the manual that a sandbox can run."""
 
 import re
-import shutil
 
 import pytest
 
@@ -21,24 +20,68 @@ def jobs(*options, first=1):
     return "; ".join(lines)
 
 
+def waits(options):
+    return f"sbatch {options} --wrap='sleep 1d'"
+
+
+CUBE = "--tpu-topology=4x4x4"
+# A small job in each cube, neither tied to its host.
+SPLIT_CUBES = f"""
+    sbatch --tpu-topology=2x2x1 -J notebook --wrap='sleep 1d'; {WAIT.format("{0}")}
+    scontrol update NodeName=tpu[0001-0015] State=DRAIN Reason=scene
+    sbatch --tpu-topology=2x2x1 -J eval --wrap='sleep 1d'; {WAIT.format("{1}")}
+    scontrol update NodeName=tpu[0001-0015] State=RESUME"""
 # For each page: what has happened before a command that begins so.
 SCENES = {
     "first-hour.md": {},
+    "first-day.md": {},
     "user-guide.md": {},
+    "admin-guide.md": {
+        "tpuslice why": f"{SPLIT_CUBES.format(1, 2)}; {waits(CUBE)}",
+        "tpuslice events": "tpuslice-sandbox fail tpu0003",
+        "tpuslice drain": "scancel 3",
+    },
     "commands.md": {
         "tpuslice status": jobs(
             "-J eval -t 20 --tpu-topology=2x2x4 -w tpu[0008-0011]",
             "-t 20 --tpu-topology=2x2x2 -w tpu[0012-0013]",
             "-t 20 --tpu-topology=2x2x1 -w tpu0014",
-            "-J train -t 20 --tpu-topology=4x4x4",
+            f"-J train -t 20 {CUBE}",
         )
         + "; tpuslice-sandbox fail tpu0015",
-        "tpuslice history": "scancel 1 2 3; tpuslice-sandbox repair tpu0015; tpuslice-sandbox fail tpu0019",
+        "tpuslice history": "scancel 1 2 3; tpuslice-sandbox repair tpu0015; "
+        "tpuslice-sandbox fail tpu0019",
     },
-    "watcher.md": {"tpuslice report-fault": jobs("--tpu-topology=4x4x4")},
+    "events.md": {
+        "tpuslice events": jobs("--tpu-topology=2x2x4 -A vision")
+        + "; tpuslice-sandbox fail tpu0001",
+        "tpuslice history": "tpuslice-sandbox repair tpu0001",
+    },
+    "scheduling.md": {
+        "squeue": f"{jobs(f'-t 20 {CUBE}')}; tpuslice-sandbox fail tpu0019; "
+        + waits("--tpu-topology=4x4x8")
+    },
+    "watcher.md": {"tpuslice report-fault": jobs(CUBE)},
+    "why.md": {
+        "tpuslice why 3": f"{jobs(f'-t 10 {CUBE}')}; {waits('--tpu-topology=4x4x8')}; "
+        + waits(f"-t 60 {CUBE}"),
+        "tpuslice why": f"scancel 3 2 1; {SPLIT_CUBES.format(4, 5)}; {waits(CUBE)}",
+    },
+    "elastic.md": {
+        "tpuslice elastic": "echo 'sleep 1d' | tee worker.py >head.py; mkdir bin; "
+        "ln -s /bin/sh bin/python",
+        "tpuslice why": f"{jobs(CUBE, first=7)}; tpuslice elastic {CUBE} --tpu-slices=2-3 "
+        "--worker='sleep 1d' sleep 1d",
+    },
 }
-# What a sandbox cannot show as it stands there, and what covers it instead.
-ELSEWHERE = {}
+# What this test does not replay, and what covers it.
+ELSEWHERE = {
+    "README.md": "make demo",
+    "simulate.md": "test_simulate.py",
+    "debugging.md": "the tests of shells and of spy.sh, which need a terminal and py-spy",
+    "fabrics.md": "test_fabric_programs.py and test_discover.py",
+    "hosts.md": "test_hosts.py, on synthetic chips",
+}
 
 
 def transcribed_pages():
@@ -53,7 +96,7 @@ def test_every_page_with_a_transcript_is_accounted_for():
 @pytest.mark.parametrize("name", SCENES)
 def test_the_sandbox_prints_what_the_page_shows(own_sandbox, name):
     sandbox = own_sandbox(cubes=2)
-    shutil.copytree(DOCS / "examples/simulate", sandbox.work, dirs_exist_ok=True)
+    sandbox.env["PATH"] = f"{sandbox.work}/bin:{sandbox.env['PATH']}"
     script = re.search(r"(?s)```sh\n(#!.*?)```", (DOCS / "first-hour.md").read_text())[1]
     (sandbox.work / "train.sh").write_text(script)
     scenes = dict(SCENES[name])

@@ -11,11 +11,11 @@ from .sandbox import Sandbox
 
 # These change nothing, and so are asked again until the cluster has got that far.
 _ASKS = re.compile(
-    r"(cat|grep|sinfo|squeue|\./spy.sh|tpuslice (status|map|why|history|events|report|members))( |$)"
+    r"(cat|grep|sinfo|squeue|tpuslice (status|map|why|history|events|report|members))( |$)"
 )
 # Times, shares and process ids differ between runs.
 _VARIES = re.compile(
-    r"\d{4}-\d\d-\d\dT[\d:]+Z?|(?:\d+:)+\d\d|\d+\.\d+%?|\d+m\b|\d+ (?:minutes?|s)\b|(?<=Thread )\w+"
+    r"\d{4}-\d\d-\d\dT[\d:]+Z?|(?:\d+:)+\d\d|\d+\.\d+%?|(?<=timelimit=)\d+|\d+m\b|\d+ (?:minutes?|s)\b"
 )
 
 
