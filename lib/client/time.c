@@ -10,5 +10,7 @@ enum tpu_status tpu_time_parse(const char *text, bool past, time_t *when, struct
 	/* Our own logs name the zone, which Slurm does not read. */
 	if (tpu_timestamp_parse(text, when) || (*when = slurm_parse_time(text, past)) > 0)
 		return TPU_OK;
-	return tpu_fail(err, TPU_BAD_INPUT, "\"%.60s\" is no time; write now%s1hour, 03:00 or 2027-01-31T03:00", text, past ? "-" : "+");
+	return tpu_fail(err, TPU_BAD_INPUT,
+			"\"%.60s\" is no time; write now%s1hour, 03:00 or 2027-01-31T03:00", text,
+			past ? "-" : "+");
 }

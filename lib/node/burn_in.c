@@ -19,8 +19,8 @@ static time_t due_since(const char *host)
 	struct tpu_nodes nodes;
 	time_t since = 0;
 
-	if (tpu_nodes_load_one(host, &nodes, NULL) == TPU_OK && !nodes.items->allocated && !nodes.items->completing &&
-	    tpu_outage_of_node(nodes.items) == TPU_OUTAGE_BURN_IN)
+	if (tpu_nodes_load_one(host, &nodes, NULL) == TPU_OK && !nodes.items->allocated &&
+	    !nodes.items->completing && tpu_outage_of_node(nodes.items) == TPU_OUTAGE_BURN_IN)
 		since = nodes.items->reason_time;
 	tpu_nodes_clear(&nodes);
 	return since;
@@ -39,8 +39,10 @@ static enum tpu_status run(const char *program, struct tpu_error *err)
 void tpu_burn_in_start(const struct tpu_node_script *script)
 {
 	char *lock_path = tpu_node_spool_path(script->host, "tpuslice-burn-in.lock");
-	int lock = lock_path ? open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
-	time_t since = lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0 ? due_since(script->host) : 0;
+	int lock =
+		lock_path ? open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
+	time_t since =
+		lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0 ? due_since(script->host) : 0;
 
 	/* Slurm gives a health check one minute. */
 	if (since && tpu_process_detach() == 0) {
@@ -50,7 +52,10 @@ void tpu_burn_in_start(const struct tpu_node_script *script)
 		/* A fault, or an admin's drain, may have come meanwhile. */
 		if (due_since(script->host) == since &&
 		    (passed ? tpu_nodes_resume(script->host, &err)
-			    : tpu_nodes_drain(script->host, tpu_outage_reason(TPU_OUTAGE_BURN_IN_FAILED, fault.text).text, &err)))
+			    : tpu_nodes_drain(
+				      script->host,
+				      tpu_outage_reason(TPU_OUTAGE_BURN_IN_FAILED, fault.text).text,
+				      &err)))
 			tpu_node_script_log(err.text);
 		_exit(EXIT_SUCCESS);
 	}

@@ -30,7 +30,9 @@ struct tpu_patch tpu_faults_describe(const struct tpu_inventory *inventory,
 				     const struct tpu_job_fault *faults, size_t n_faults);
 
 /* After forming failed with why: keeps jobs off the blamed hosts, and returns the cause. */
-enum tpu_cause tpu_faults_blame_forming(const struct tpu_site *site, uint32_t job_id, uint32_t slice_hosts, const uint16_t *blamed, const struct tpu_error *why);
+enum tpu_cause tpu_faults_blame_forming(const struct tpu_site *site, uint32_t job_id,
+					uint32_t slice_hosts, const uint16_t *blamed,
+					const struct tpu_error *why);
 
 /* Likewise, and ends the attempt. */
 void tpu_faults_report_forming(const struct tpu_site *site, const struct tpu_job *job,

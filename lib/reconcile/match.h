@@ -17,7 +17,9 @@ enum tpu_status tpu_slices_form(const struct tpu_site *site, const struct tpu_jo
 				struct tpu_error *err);
 
 /* Likewise for the slices that a running job is about to move to, but an outage is an error. */
-enum tpu_status tpu_slices_form_ahead(const struct tpu_site *site, const struct tpu_job *job, const struct tpu_granted *granted, uint16_t *blamed, struct tpu_error *err);
+enum tpu_status tpu_slices_form_ahead(const struct tpu_site *site, const struct tpu_job *job,
+				      const struct tpu_granted *granted, uint16_t *blamed,
+				      struct tpu_error *err);
 
 /* Whether the slice is to stand ready for the job's next attempt. */
 bool tpu_job_keeps_slice(const struct tpu_job *job, const char *tag);

@@ -6,8 +6,6 @@
 
 #include "lib/reconcile/fault.h"
 
-
-
 /* A Spot VM that has only had its notice has failed no task. Returns how many faults are left. */
 size_t tpu_post_mortem_drop_notices(struct tpu_job_fault *faults, size_t n_faults);
 

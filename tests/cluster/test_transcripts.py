@@ -24,6 +24,7 @@ def waits(options):
     return f"sbatch {options} --wrap='sleep 1d'"
 
 
+IDLE = "while squeue -h | grep -q .; do sleep 0.2; done"
 CUBE = "--tpu-topology=4x4x4"
 # A small job in each cube, neither tied to its host.
 SPLIT_CUBES = f"""
@@ -65,12 +66,13 @@ SCENES = {
     "why.md": {
         "tpuslice why 3": f"{jobs(f'-t 10 {CUBE}')}; {waits('--tpu-topology=4x4x8')}; "
         + waits(f"-t 60 {CUBE}"),
-        "tpuslice why": f"scancel 3 2 1; {SPLIT_CUBES.format(4, 5)}; {waits(CUBE)}",
+        "tpuslice why": f"scancel 3 2 1; {IDLE}; {SPLIT_CUBES.format(4, 5)}; {waits(CUBE)}",
     },
     "elastic.md": {
         "tpuslice elastic": "echo 'sleep 1d' | tee worker.py >head.py; mkdir bin; "
         "ln -s /bin/sh bin/python",
-        "tpuslice why": f"{jobs(CUBE, first=7)}; tpuslice elastic {CUBE} --tpu-slices=2-3 "
+        "tpuslice why": f"{IDLE}; until (($(sbatch --parsable -H -p cpu --wrap=true) == 39)); "
+        f"do :; done; {jobs(f'-t 60 {CUBE}', first=40)}; tpuslice elastic {CUBE} --tpu-slices=2-3 "
         "--worker='sleep 1d' sleep 1d",
     },
 }

@@ -195,7 +195,8 @@ void tpu_recovery_write(struct json_object *body, const struct tpu_recovery *rec
 	struct json_object *object;
 
 	if (!*name && !flag && !recovery->n_in_a_row && !recovery->due &&
-	    !recovery->crashes.last_time && !recovery->own_priority && !recovery->used_s && !recovery->told)
+	    !recovery->crashes.last_time && !recovery->own_priority && !recovery->used_s &&
+	    !recovery->told)
 		return;
 	object = tpu_json_add_object(body, "recovery");
 	tpu_write_text(object, "phase", name);

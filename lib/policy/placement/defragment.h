@@ -13,7 +13,7 @@
 struct tpu_mover {
 	uint32_t allocation;
 	uint32_t n_moves; /* so far */
-	time_t since;     /* its attempt began; a job that has been moved is left in peace at first */
+	time_t since; /* its attempt began; a job that has been moved is left in peace at first */
 	/* For its own shape, with the hosts that it could ever have, or NULL for all. */
 	struct tpu_query query;
 };

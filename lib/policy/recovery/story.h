@@ -33,7 +33,8 @@ enum tpu_spending {
 };
 
 /* With a now of 0, nothing is counted for what has not ended. */
-void tpu_history_spending(const struct tpu_job_record *record, time_t now, int64_t chip_s[TPU_SPENDINGS]);
+void tpu_history_spending(const struct tpu_job_record *record, time_t now,
+			  int64_t chip_s[TPU_SPENDINGS]);
 
 /* "rank 3 on tpu0003 ended with status 1"; "" if no task failed. */
 struct tpu_line tpu_failure_words(const struct tpu_failure *failure);

@@ -15,7 +15,8 @@ _ASKS = re.compile(
 )
 # Times, shares and process ids differ between runs.
 _VARIES = re.compile(
-    r"\d{4}-\d\d-\d\dT[\d:]+Z?|(?:\d+:)+\d\d|\d+\.\d+%?|(?<=timelimit=)\d+|\d+m\b|\d+ (?:minutes?|s)\b"
+    r"\d{4}-\d\d-\d\dT[\d:]+Z?|(?:\d+:)+\d\d|\d+\.\d+%?|(?<=  )0(?= +\d+\.\d+%)"
+    r"|(?<=timelimit=)\d+|\d+m\b|\d+ (?:minutes?|s)\b"
 )
 
 
