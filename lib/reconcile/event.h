@@ -7,20 +7,32 @@
 #include "lib/base/json.h"
 #include "lib/client/job.h"
 
-#define TPU_EVENT_KINDS(ROW)                                                                       \
-	ROW(NOTE, "note")                                                                          \
-	ROW(START, "start")                                                                        \
-	ROW(FORM, "form")                                                                          \
-	ROW(DEFORM, "deform")                                                                      \
-	ROW(KEEP, "keep")                                                                          \
-	ROW(INTERRUPT, "interrupt")                                                                \
-	ROW(END, "end")                                                                            \
-	ROW(RESTART, "restart") ROW(FALLBACK, "fallback") ROW(MOVE, "move") ROW(HOLD, "hold")      \
-		ROW(RELEASE, "release") ROW(FAULT, "fault") ROW(STRIKE, "strike")                  \
-			ROW(MARK, "mark") ROW(DRAIN, "drain") ROW(RESUME, "resume")                \
-				ROW(RETURN, "return") ROW(GAP, "gap") ROW(NOTIFY, "notify")        \
-					ROW(CENSUS, "census") ROW(STATE, "state")                  \
-						ROW(RUNNING, "running")
+/* clang-format off */
+#define TPU_EVENT_KINDS(ROW) \
+	ROW(NOTE, "note") \
+	ROW(START, "start") \
+	ROW(FORM, "form") \
+	ROW(DEFORM, "deform") \
+	ROW(KEEP, "keep") \
+	ROW(INTERRUPT, "interrupt") \
+	ROW(END, "end") \
+	ROW(RESTART, "restart") \
+	ROW(FALLBACK, "fallback") \
+	ROW(MOVE, "move") \
+	ROW(HOLD, "hold") \
+	ROW(RELEASE, "release") \
+	ROW(FAULT, "fault") \
+	ROW(STRIKE, "strike") \
+	ROW(MARK, "mark") \
+	ROW(DRAIN, "drain") \
+	ROW(RESUME, "resume") \
+	ROW(RETURN, "return") \
+	ROW(GAP, "gap") \
+	ROW(NOTIFY, "notify") \
+	ROW(CENSUS, "census") \
+	ROW(STATE, "state") \
+	ROW(RUNNING, "running")
+/* clang-format on */
 
 #define TPU_EVENT_IDENTIFIER(identifier, name) TPU_EVENT_##identifier,
 enum tpu_event_kind {
