@@ -132,7 +132,6 @@ static void copy_job(const slurm_job_info_t *info, struct tpu_job *job)
 		.dependent = info->bitflags & JOB_DEPENDENT,
 		.unhindered = is_unhindered(info->state_reason),
 		.has_reservation = info->resv_name && *info->resv_name,
-		.heterogeneous = info->het_job_id,
 		.wait = wait_of(info->state_reason),
 		.reservation = tpu_rpc_copy(info->resv_name),
 		.dependency = tpu_rpc_copy(info->dependency),

@@ -52,14 +52,12 @@ struct tpu_job {
 	bool completing;  /* also when pending, after a requeue */
 	bool preempted;   /* or told to go, and in its grace time */
 	bool batch;
-	bool requeue;        /* a batch job that allows it */
-	uint32_t het_leader; /* 0 unless it is a component of a heterogeneous job */
-	bool cron;           /* from scrontab */
-	bool step_failed;    /* in its latest attempt */
+	bool requeue;     /* a batch job that allows it */
+	bool cron;        /* from scrontab */
+	bool step_failed; /* in its latest attempt */
 	bool dependent;
 	bool unhindered; /* by a limit, a licence or anything else but other jobs and hosts */
 	bool has_reservation;
-	bool heterogeneous;
 	uint8_t exit_status; /* as sbatch --wait gives it */
 	bool has_record;
 	bool record_unreadable; /* damaged, or written by a later release */
@@ -67,6 +65,7 @@ struct tpu_job {
 	char *reservation;
 	char *dependency;
 	char *planned_hosts; /* by backfill, when it last looked */
+	uint32_t het_leader; /* 0 unless it is a component of a heterogeneous job */
 	uint32_t n_hosts;
 	uint32_t restart_count;
 	uint32_t priority; /* 0 when held */

@@ -5,7 +5,8 @@
 #include "lib/base/clock.h"
 
 #define SHORTEST_PAUSE_MS 10
-#define LONGEST_PAUSE_MS 2000 /* as Google's own controller polls */
+/* Half of it is lost at each start. Google's own controller polls every two seconds. */
+#define LONGEST_PAUSE_MS 1000
 
 struct tpu_poll tpu_poll_start(int64_t deadline_ms)
 {

@@ -141,7 +141,10 @@ char *tpu_totals_format(const struct tpu_totals *totals)
 		if (totals->counters[i])
 			tpu_json_set_int(root, counter_name(i), totals->counters[i]);
 	for (int i = 0; i < TPU_TIMERS; i++)
-		add_histogram(tpu_json_add_object(root, timer_names[i]), &totals->timers[i]);
+		if (memcmp(&totals->timers[i], &(struct tpu_histogram){ 0 },
+			   sizeof(totals->timers[i])) != 0)
+			add_histogram(tpu_json_add_object(root, timer_names[i]),
+				      &totals->timers[i]);
 	if (totals->counted[0])
 		counted = tpu_json_add_array(root, "counted");
 	for (size_t i = 0; i < TPU_REMEMBERED_EVENTS && totals->counted[i]; i++)

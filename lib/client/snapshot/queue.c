@@ -149,7 +149,7 @@ static struct tpu_job_query ask(const struct tpu_queue *queue, const struct tpu_
 
 	if (job->least_minutes)
 		asked.query.duration_s = (time_t)job->least_minutes * 60;
-	asked.is_complete &= !job->heterogeneous && (own || !job->has_reservation);
+	asked.is_complete &= !job->het_leader && (own || !job->has_reservation);
 	for (uint32_t cube = 0;
 	     own && !own->is_flexible && cube < queue->snapshot->config->inventory.n_cubes; cube++)
 		asked.masks[cube] &= own->hosts[cube];

@@ -87,9 +87,10 @@ static const char *degraded_cube(const struct tpu_snapshot *snapshot,
 	return NULL;
 }
 
-static bool fits_now(const struct tpu_snapshot *snapshot, const struct tpu_job *job,
-		     const struct tpu_granted *granted, struct tpu_target target,
-		     bool may_use_spares)
+/* TPU_FOREVER unless it fits now, or once the slices that are being deformed are gone. */
+static time_t start_of(const struct tpu_snapshot *snapshot, const struct tpu_job *job,
+		       const struct tpu_granted *granted, struct tpu_target target,
+		       bool may_use_spares)
 {
 	struct tpu_job_query asked = tpu_snapshot_query(snapshot, job);
 	struct tpu_board *board = snapshot->board;
@@ -103,7 +104,7 @@ static bool fits_now(const struct tpu_snapshot *snapshot, const struct tpu_job *
 	asked.query.shape = target.shape;
 	asked.query.min_slices = target.min_slices;
 	asked.query.max_slices = target.max_slices;
-	asked.query.not_after = snapshot->now;
+	asked.query.not_after = snapshot->now + 1;
 	asked.query.may_use_spares = may_use_spares;
 	for (size_t i = 0; i < granted->n_hosts; i++)
 		tpu_board_vacate(board, granted->hosts[i] / TPU_CUBE_HOSTS,
@@ -114,7 +115,14 @@ static bool fits_now(const struct tpu_snapshot *snapshot, const struct tpu_job *
 				 tpu_run_mask(granted->hosts[i], 1), job - snapshot->jobs.items,
 				 job->end_time > snapshot->now ? job->end_time : snapshot->now + 1);
 	free(asked.masks);
-	return fits;
+	return fits ? placement.start : TPU_FOREVER;
+}
+
+static bool fits_now(const struct tpu_snapshot *snapshot, const struct tpu_job *job,
+		     const struct tpu_granted *granted, struct tpu_target target,
+		     bool may_use_spares)
+{
+	return start_of(snapshot, job, granted, target, may_use_spares) <= snapshot->now;
 }
 
 /* slurmctld refuses if Slurm has other plans for those hosts. */
@@ -161,6 +169,8 @@ static bool regrow(const struct tpu_watcher *watcher, const struct tpu_snapshot 
 	struct tpu_shapes shapes = tpu_request_shapes(&job->record.request);
 
 	for (uint32_t i = 0; i < shapes.count; i++) {
+		time_t start;
+
 		if (shapes.count > 1 &&
 		    !tpu_growth_pays(tpu_shape_chips(job->record.grant.shape),
 				     tpu_shape_chips(shapes.at[i]), job->end_time - snapshot->now,
@@ -169,8 +179,11 @@ static bool regrow(const struct tpu_watcher *watcher, const struct tpu_snapshot 
 		patch.shape = target.shape = shapes.at[i];
 		snprintf(patch.detail, sizeof(patch.detail), "regrowing to %s",
 			 tpu_shape_name(target.shape).text);
-		if (fits_now(snapshot, job, &watcher->granted[index], target, false) &&
-		    send_move(watcher, job, &patch))
+		start = start_of(snapshot, job, &watcher->granted[index], target, false);
+		/* A shape that is about to be free is waited for, or the job would restart twice.
+		 */
+		if (start == snapshot->now + 1 ||
+		    (start <= snapshot->now && send_move(watcher, job, &patch)))
 			return true;
 	}
 	return false;

@@ -111,7 +111,7 @@ static void explain_hosts(struct answer *answer, struct tpu_queue *queue)
 	tpu_explanation_advise(explanation, &job->record, tpu_job_operand(job).text, text);
 	if (place >= queue->max_planned)
 		tpu_text_printf(text, "; %zu jobs come first, more than backfill looks at", place);
-	if (job->heterogeneous)
+	if (job->het_leader)
 		tpu_text_printf(text, "; all its components must start together");
 	if (snapshot->controller.hides_jobs && getuid() &&
 	    getuid() != snapshot->controller.slurm_user)

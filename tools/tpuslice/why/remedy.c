@@ -87,7 +87,7 @@ static bool move_out(struct trial *trial, const struct tpu_job *job, uint32_t cu
 	bool moves;
 
 	if (!job->has_record || !job->requeue || job->cron || job->configuring ||
-	    job->has_reservation || job->heterogeneous || *job->required_hosts ||
+	    job->has_reservation || job->het_leader || *job->required_hosts ||
 	    job->record.grant.n_slices != 1)
 		return false;
 	asked = tpu_snapshot_query(snapshot, job);
