@@ -10,10 +10,12 @@
 #include "lib/reconcile/fault.h"
 #include "lib/reconcile/gate.h"
 #include "lib/reconcile/ledger.h"
+#include "lib/reconcile/post_mortem.h"
 #include "lib/reconcile/script.h"
 
 /* The message to an srun or salloc travels apart from the kill that follows our exit. */
 #define MESSAGE_HEAD_START_MS 1000
+#define PROBE_MS 2000
 #define POLL_MS 2000
 
 static bool hosts_are_up(const struct tpu_job *job)
@@ -82,6 +84,31 @@ static enum tpu_status confirm(const struct tpu_job *job, struct tpu_error *err)
 	return status == TPU_OK || status == TPU_CONFLICT || is_confirmed(job) ? TPU_OK : status;
 }
 
+/*
+ * The crash may have been the first sign of a fault. Forming would find that too, but then deform
+ * the slice before it said so. TPU_NOT_FOUND once the attempt is ended.
+ */
+static enum tpu_status check_kept_slices(const struct tpu_site *site, const struct tpu_job *job,
+					 const struct tpu_granted *granted, struct tpu_error *err)
+{
+	const struct tpu_attempt *before = tpu_history_back(&job->record.history, 1);
+	struct tpu_patch patch;
+
+	if (!job->record.grant.slices->reused || !before ||
+	    !tpu_cause_is(before->cause, TPU_OWN_FAULT))
+		return TPU_OK;
+	patch = tpu_post_mortem_examine(site, job, granted, PROBE_MS);
+	patch.restart_count = job->record.grant.restart_count;
+	if (!patch.cause || tpu_job_patch(job->id, &patch, NULL) != TPU_OK)
+		return TPU_OK;
+	tpu_site_record(site,
+			(struct tpu_event){ .kind = TPU_EVENT_INTERRUPT,
+					    .job = job->id,
+					    .cause = tpu_cause_name(patch.cause) },
+			"ending attempt %u: %s", patch.restart_count, patch.detail);
+	return tpu_fail(err, TPU_NOT_FOUND, "%s", patch.detail);
+}
+
 static enum tpu_status form(const struct tpu_site *site, const struct tpu_job *job,
 			    uint16_t *blamed, struct tpu_error *err)
 {
@@ -93,6 +120,8 @@ static enum tpu_status form(const struct tpu_site *site, const struct tpu_job *j
 	if (status == TPU_OK)
 		status = tpu_granted_check_allocation(&site->config->inventory, &granted,
 						      job->hosts, err);
+	if (status == TPU_OK)
+		status = check_kept_slices(site, job, &granted, err);
 	if (status == TPU_OK)
 		status = tpu_slices_form(site, job, &granted, blamed, err);
 	if (status == TPU_OK)

@@ -227,26 +227,34 @@ static bool has_failed(const struct tpu_site *site, const struct tpu_slice *slic
 	return state == TPU_SLICE_FAILED;
 }
 
-bool tpu_post_mortem_slices(const struct tpu_site *site, const struct tpu_job *job,
-			    const struct tpu_granted *granted)
+struct tpu_patch tpu_post_mortem_examine(const struct tpu_site *site, const struct tpu_job *job,
+					 const struct tpu_granted *granted, int64_t patience_ms)
 {
 	struct inquest inquest = { site, job, .granted = granted, .slice_failed = true };
-	int64_t deadline_ms = tpu_now_ms() + PATIENCE_S * 1000;
+	int64_t deadline_ms = tpu_now_ms() + patience_ms;
 	struct tpu_patch patch;
 	size_t i = 0;
 
 	while (i < granted->n_slices && !has_failed(site, &granted->slices[i], deadline_ms))
 		i++;
 	if (i == granted->n_slices)
-		return false;
+		return (struct tpu_patch){ 0 };
 	inquest.evidence = tpu_alloc(granted->n_hosts, sizeof(*inquest.evidence));
 	patch = look_at_hosts(&inquest);
 	free(inquest.evidence);
-	if (!patch.cause)
-		patch = (struct tpu_patch){ .cause = TPU_CAUSE_HARDWARE,
-					    .detail = TPU_SLICE_FAILED_DETAIL };
-	tpu_post_mortem_conclude(site, job, granted, patch);
-	return true;
+	return patch.cause ? patch
+			   : (struct tpu_patch){ .cause = TPU_CAUSE_HARDWARE,
+						 .detail = TPU_SLICE_FAILED_DETAIL };
+}
+
+bool tpu_post_mortem_slices(const struct tpu_site *site, const struct tpu_job *job,
+			    const struct tpu_granted *granted)
+{
+	struct tpu_patch patch = tpu_post_mortem_examine(site, job, granted, PATIENCE_S * 1000);
+
+	if (patch.cause)
+		tpu_post_mortem_conclude(site, job, granted, patch);
+	return patch.cause;
 }
 
 void tpu_post_mortem_hosts(const struct tpu_site *site, const struct tpu_job *job,

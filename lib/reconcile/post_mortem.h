@@ -9,6 +9,10 @@
 /* A Spot VM that has only had its notice has failed no task. Returns how many faults are left. */
 size_t tpu_post_mortem_drop_notices(struct tpu_job_fault *faults, size_t n_faults);
 
+/* If a slice has failed: keeps jobs off its broken hosts, and describes them. Else no cause. */
+struct tpu_patch tpu_post_mortem_examine(const struct tpu_site *site, const struct tpu_job *job,
+					 const struct tpu_granted *granted, int64_t patience_ms);
+
 /* Asks for the slices' states, which deforming destroys. Returns whether hardware was blamed. */
 bool tpu_post_mortem_slices(const struct tpu_site *site, const struct tpu_job *job,
 			    const struct tpu_granted *granted);

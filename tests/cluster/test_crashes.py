@@ -237,3 +237,14 @@ def test_restarts_use_up_one_time_limit_and_cannot_take_their_place_elsewhere(sa
     assert int(job["Priority"]) != first
     sandbox.run("scontrol", "update", "PartitionName=tpu", "State=UP")
     job.wait_completed()
+
+
+def test_a_kept_slice_that_has_failed_is_left_without_waiting_for_its_deform(own_sandbox):
+    sandbox = own_sandbox(watch=False, deform_seconds=600, tpuslice_conf=["FaultGrace=30"])
+    work = "until [ -e go ]; do sleep 0.1; done; exit 1"
+    job = sandbox.sbatch("--tpu-topology=2x2x2", "--tpu-max-restarts=1", script=script(work=work))
+    host = job.wait_for_output("attempt 0").hosts[1]
+    sandbox.fail(host)
+    (sandbox.work / "go").touch()
+    job.wait_for_output("attempt 2 on")
+    assert [attempt["detail"] for attempt in attempts(job)][1] == f"chip error on {host}"

@@ -18,7 +18,7 @@
 
 #define LOOKS_PER_LIMIT 10
 #define SHORTEST_PAUSE_MS 200
-#define LONGEST_PAUSE_MS 5000
+#define LONGEST_PAUSE_MS 1000
 /* A watch keeps its pipe alive, so all are dropped now and then. */
 #define MAX_NOTICES 1024
 #define DEV_NULL makedev(1, 3)
