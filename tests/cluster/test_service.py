@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness import wait_until
+from harness.attempts import event_log
 from harness.fabric import hosts
 from harness.watching import reasons
 
@@ -89,3 +91,27 @@ def test_ordinary_user_is_refused(sandbox, ordinary_user):
     assert result.returncode == 1
     assert "cannot drain tpu0000" in result.stderr
     assert (reasons(sandbox), instance_status(sandbox, "tpu0000")) == ({}, "RUNNING")
+
+
+def test_a_fault_that_a_cubes_drain_hid_for_a_while_counts_once(own_sandbox):
+    sandbox = own_sandbox()
+
+    def events(kind):
+        return sandbox.output("tpuslice", "events", f"--kind={kind}", "--json").splitlines()
+
+    def wait_for_class(name):
+        wait_until(lambda: f"class={name}" in latest_state(), f"the host to count as {name}")
+
+    def latest_state():
+        lines = [line for line in event_log(sandbox).splitlines() if "count as" in line]
+        return next(
+            (line for line in reversed(lines) if "tpu0003" in line or "0000-0015" in line), ""
+        )
+
+    sandbox.fail("tpu0003")
+    wait_for_class("broken")
+    sandbox.run("tpuslice", "drain", "c0")
+    wait_for_class("maintenance")
+    sandbox.run("tpuslice", "resume", "c0")
+    wait_for_class("broken")
+    assert len(events("fault")) == 1

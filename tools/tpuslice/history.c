@@ -163,7 +163,7 @@ static void print_summary(const struct history *history)
 			       i ? "," : "Chip time:", 100.0 * (double)chip_s[i] / (double)total,
 			       spendings[i].words);
 	if (total)
-		printf(", of %s chip-hours.\n", duration(total).text);
+		printf(", of %.2f chip-hours.\n", (double)total / 3600);
 }
 
 static int print_table(const struct history *history)

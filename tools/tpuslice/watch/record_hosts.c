@@ -234,6 +234,15 @@ static bool record_classes(struct pass *pass, bool is_census)
 	return is_written;
 }
 
+/* An admin's drain of its cube only hid the fault for a while. */
+static bool outlasted_drain(const struct pass *pass, uint32_t id)
+{
+	const struct tpu_past_faults *past = &pass->watcher->tables.past_faults[id];
+
+	return pass->recorded[id].class == TPU_CLASS_MAINTENANCE && past->out && past->count &&
+	       pass->watcher->tables.hosts[id].fault_told >= past->last_time;
+}
+
 /* One fault that shows in several ways, one after the other, is still one. */
 static bool record_faults(struct pass *pass)
 {
@@ -246,8 +255,9 @@ static bool record_faults(struct pass *pass)
 		if (pass->classes[id].class != TPU_CLASS_BROKEN || !tpu_is_fault(cause) ||
 		    tpu_is_fault(was->cause))
 			continue;
-		if (!record_fault(pass, id))
+		if (!outlasted_drain(pass, id) && !record_fault(pass, id))
 			return false;
+		pass->watcher->tables.hosts[id].fault_told = pass->snapshot->now;
 		was->is_stale = true;
 		tpu_copy(was->cause, sizeof(was->cause), cause);
 	}

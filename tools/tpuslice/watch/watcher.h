@@ -26,6 +26,7 @@ struct tpu_watched_host {
 	uint64_t changed_round;      /* when a new fingerprint was noticed */
 	uint64_t announced;          /* report-only: a hash of the last change that was told */
 	int64_t missing_since_ms;
+	time_t fault_told; /* when its latest fault went into the event log */
 	struct tpu_evidence evidence;
 	bool is_held;         /* it is judged broken, but the brake is on */
 	uint64_t slice_owner; /* a hash of the slice that it leads, for which the evidence is */
