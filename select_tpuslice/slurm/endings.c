@@ -100,9 +100,9 @@ void tpu_slurm_set_nodes_down(job_record_t *job, bitstr_t *dead, char *reason)
 	uint16_t mail_type = leader->mail_type;
 	node_record_t *node;
 
-	/* Slurm would write "Failed" of a job that it requeues. */
+	/* Slurm would write "Failed" or "Ended" of a job that it requeues. */
 	if (leader->batch_flag && leader->details && leader->details->requeue)
-		leader->mail_type &= ~MAIL_JOB_FAIL;
+		leader->mail_type &= ~(MAIL_JOB_FAIL | MAIL_JOB_END);
 	losing.job = IS_JOB_RUNNING(job) ? job : NULL;
 	losing.dead = dead;
 	for (int i = 0; (node = tpu_slurm_next_node(dead, &i)); i++)

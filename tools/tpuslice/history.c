@@ -93,10 +93,9 @@ static void add_attempt(struct json_object *item, const struct history *history,
 			 tpu_history_lost_s(&history->record->history, index, history->now));
 }
 
-static int print_json(const struct history *history)
+static void describe(struct json_object *report, const struct history *history)
 {
 	const struct tpu_request *request = &history->record->request;
-	struct json_object *report = json_object_new_object();
 	struct json_object *attempts, *spent;
 	int64_t chip_s[TPU_SPENDINGS];
 
@@ -110,6 +109,13 @@ static int print_json(const struct history *history)
 	attempts = tpu_json_add_array(report, "attempts");
 	for (uint32_t i = 0; i < history->record->history.count; i++)
 		add_attempt(tpu_json_push_object(attempts), history, i);
+}
+
+static int print_json(const struct history *history)
+{
+	struct json_object *report = json_object_new_object();
+
+	describe(report, history);
 	return tpu_cli_print_json(report);
 }
 
@@ -299,8 +305,10 @@ int tpu_command_history(int argc, char **argv)
 	struct tpu_cli_arguments arguments;
 	struct tpu_job job = { 0 };
 	struct tpu_error err;
+	struct history history;
 	enum tpu_status status;
 	int exit_status;
+	bool goes_on;
 
 	if (!tpu_cli_parse(argc, argv, &usage, &arguments))
 		return arguments.exit_status;
@@ -309,14 +317,25 @@ int tpu_command_history(int argc, char **argv)
 	/* No host's name is made of what a job's id is made of. */
 	if (arguments.operands[0][strspn(arguments.operands[0], "0123456789_+[]-,%")])
 		return tpu_print_host_history(arguments.operands[0], json);
-	if (tpu_sweep_print(arguments.operands[0], json, &exit_status))
-		return exit_status;
 	status = load_job(arguments.operands[0], &job, &err);
-	if (status == TPU_OK) {
-		bool goes_on = job.state == TPU_JOB_PENDING || tpu_job_holds_hosts(&job);
-		struct history history = { job.id, &job.record, goes_on ? time(NULL) : 0 };
+	goes_on = job.state == TPU_JOB_PENDING || tpu_job_holds_hosts(&job);
+	history = (struct history){ job.id, &job.record, goes_on ? time(NULL) : 0 };
+	if (json) {
+		/* An array's id is also that of one of its tasks, so it gets both answers. */
+		struct json_object *report = json_object_new_object();
 
-		exit_status = json ? print_json(&history) : print_table(&history);
+		if (status == TPU_OK)
+			describe(report, &history);
+		if (tpu_sweep_describe(arguments.operands[0], report) || status == TPU_OK) {
+			exit_status = tpu_cli_print_json(report);
+		} else {
+			json_object_put(report);
+			exit_status = tpu_cli_fail(&err);
+		}
+	} else if (tpu_sweep_print(arguments.operands[0])) {
+		exit_status = TPU_EXIT_OK;
+	} else if (status == TPU_OK) {
+		exit_status = print_table(&history);
 	} else {
 		exit_status = tpu_cli_fail(&err);
 	}

@@ -82,44 +82,51 @@ static int compare_tasks(const void *left, const void *right)
 			 ((const struct tpu_job *)right)->array.task);
 }
 
-static int print_tasks(uint32_t array_id, const struct tpu_jobs *tasks, bool as_json)
+/* In order. False, with nothing to clear, unless the operand is the id of a TPU job array. */
+static bool load_tasks(const char *operand, struct tpu_jobs *tasks)
 {
-	struct tpu_table table = { .alignment = "llllrrrl" };
-	struct tpu_text text = { 0 };
-
-	if (as_json) {
-		struct json_object *root = json_object_new_object();
-		struct json_object *list;
-
-		tpu_json_set_int(root, "array", array_id);
-		list = tpu_json_add_array(root, "tasks");
-		for (size_t i = 0; i < tasks->count; i++)
-			add_item(tpu_json_push_object(list), &tasks->items[i]);
-		return tpu_cli_print_json(root);
-	}
-	tpu_table_header(&table, "TASK|STATE|SHAPE|CUBES|RESTARTS|RAN|LOST|LAST INTERRUPTED BY");
-	for (size_t i = 0; i < tasks->count; i++)
-		add_row(&table, &tasks->items[i]);
-	tpu_table_flush(&table, &text);
-	fputs(tpu_text_peek(&text), stdout);
-	tpu_text_clear(&text);
-	return TPU_EXIT_OK;
-}
-
-bool tpu_sweep_print(const char *operand, bool as_json, int *exit_status)
-{
-	struct tpu_jobs tasks;
-	bool is_sweep;
 	uint64_t id;
 
 	if (!tpu_parse_number(operand, INT32_MAX, &id) || !id ||
-	    tpu_jobs_load_family(id, &tasks, NULL) != TPU_OK)
+	    tpu_jobs_load_family(id, tasks, NULL) != TPU_OK)
 		return false;
-	is_sweep = tasks.count && tasks.items[0].array.job_id == id && tasks.items[0].has_record;
-	if (is_sweep) {
-		qsort(tasks.items, tasks.count, sizeof(*tasks.items), compare_tasks);
-		*exit_status = print_tasks(id, &tasks, as_json);
+	if (!tasks->count || tasks->items[0].array.job_id != id || !tasks->items[0].has_record) {
+		tpu_jobs_clear(tasks);
+		return false;
 	}
+	qsort(tasks->items, tasks->count, sizeof(*tasks->items), compare_tasks);
+	return true;
+}
+
+bool tpu_sweep_describe(const char *operand, struct json_object *report)
+{
+	struct json_object *list;
+	struct tpu_jobs tasks;
+
+	if (!load_tasks(operand, &tasks))
+		return false;
+	tpu_json_set_int(report, "array", tasks.items[0].array.job_id);
+	list = tpu_json_add_array(report, "tasks");
+	for (size_t i = 0; i < tasks.count; i++)
+		add_item(tpu_json_push_object(list), &tasks.items[i]);
 	tpu_jobs_clear(&tasks);
-	return is_sweep;
+	return true;
+}
+
+bool tpu_sweep_print(const char *operand)
+{
+	struct tpu_table table = { .alignment = "llllrrrl" };
+	struct tpu_text text = { 0 };
+	struct tpu_jobs tasks;
+
+	if (!load_tasks(operand, &tasks))
+		return false;
+	tpu_table_header(&table, "TASK|STATE|SHAPE|CUBES|RESTARTS|RAN|LOST|LAST INTERRUPTED BY");
+	for (size_t i = 0; i < tasks.count; i++)
+		add_row(&table, &tasks.items[i]);
+	tpu_table_flush(&table, &text);
+	fputs(tpu_text_peek(&text), stdout);
+	tpu_text_clear(&text);
+	tpu_jobs_clear(&tasks);
+	return true;
 }

@@ -3,5 +3,8 @@
 
 #include <stdbool.h>
 
-/* False, with nothing printed, unless operand is the id of an array of TPU jobs. */
-bool tpu_sweep_print(const char *operand, bool as_json, int *exit_status);
+struct json_object;
+
+/* Both return false, and do nothing, unless the operand is the id of a TPU job array. */
+bool tpu_sweep_print(const char *operand);
+bool tpu_sweep_describe(const char *operand, struct json_object *report);
