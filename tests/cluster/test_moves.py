@@ -50,7 +50,8 @@ def test_a_move_that_cannot_be_leaves_the_job_alone(sandbox, ordinary_user):
 
     assert "no other hosts are free" in refusal()
     assert "and not on cpu0" in refusal("--avoid=cpu0")
-    assert "denied" in refusal("--avoid", hosts[0], user=ordinary_user)
+    to_a_stranger = refusal("--avoid", hosts[0], user=ordinary_user)
+    assert "denied" in to_a_stranger or "Invalid user id" in to_a_stranger  # Slurm's own words
     assert story(job) == [("4x4x8", "")]
 
 

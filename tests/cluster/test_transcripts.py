@@ -34,12 +34,12 @@ SPLIT_CUBES = f"""
     scontrol update NodeName=tpu[0001-0015] State=RESUME"""
 # For each page: what has happened before a command that begins so.
 SCENES = {
-    "first-hour.md": {},
+    "first-hour.md": {"sbatch train.sh": IDLE},
     "first-day.md": {},
     "user-guide.md": {},
     "admin-guide.md": {
         "tpuslice why": f"{SPLIT_CUBES.format(1, 2)}; {waits(CUBE)}",
-        "tpuslice events": "tpuslice-sandbox fail tpu0003",
+        "tpuslice events": f"{WAIT.format(3)}; tpuslice-sandbox fail tpu0003",
         "tpuslice drain": "scancel 3",
     },
     "commands.md": {
