@@ -30,8 +30,11 @@ static void ask_hosts(const struct tpu_job *job, char *question, struct tpu_text
 				      : tpu_strdup("--quiet");
 	char *conf = slurm_conf ? tpu_format("SLURM_CONF=%s", slurm_conf) : NULL;
 	char *self = realpath("/proc/self/exe", NULL);
-	char *argv[] = { TPU_SLURM_PREFIX "/bin/srun",
-			 "--job-name=" TPU_WATCHDOG_NAME,
+	char srun[] = TPU_SLURM_PREFIX "/bin/srun";
+	char name[] = "--job-name=" TPU_WATCHDOG_NAME;
+	char probe[] = TPU_PROBE_VARIABLE "=1";
+	char *argv[] = { srun,
+			 name,
 			 "--overlap",
 			 group,
 			 nodes,
@@ -48,7 +51,7 @@ static void ask_hosts(const struct tpu_job *job, char *question, struct tpu_text
 			 self,
 			 question,
 			 NULL };
-	char *environment[] = { TPU_PROBE_VARIABLE "=1", "PATH=/usr/bin:/bin", id, conf, NULL };
+	char *environment[] = { probe, "PATH=/usr/bin:/bin", id, conf, NULL };
 
 	tpu_text_clear(answers);
 	tpu_program_read(argv, environment, false, ANSWER_MS, answers);
