@@ -109,9 +109,13 @@ void tpu_slurm_set_priority(job_record_t *job, uint32_t priority, bool fixed)
 	job->priority = priority;
 	job->direct_set_prio = fixed;
 	/* A job in several partitions has one in each, which the priority plugin makes anew. */
-#if TPU_SLURM_SINCE(24, 11)
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 5, 1) ||                                         \
+	(SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 7) && !TPU_SLURM_SINCE(25, 5))
 	if (job->prio_mult)
 		xfree(job->prio_mult->priority_array);
+#elif TPU_SLURM_SINCE(24, 11)
+	if (job->part_prio)
+		xfree(job->part_prio->priority_array);
 #else
 	xfree(job->priority_array);
 #endif
