@@ -70,7 +70,9 @@ def test_a_generation_of_the_sites_own_runs_jobs(sandbox, conf):
 
     running = sandbox.sbatch("--tpu-topology=2x2x1").wait_running()
     reconfigure(sandbox)
-    assert sandbox.output("srun", f"--jobid={running}", *show.split()) == "tpu9-16"
+    # Slurm may refuse a step just after a reconfigure, and srun then waits two minutes.
+    step = ("srun", "--immediate=2", f"--jobid={running}", *show.split())
+    assert wait_until(lambda: sandbox.run(*step, check=False).stdout, "a step") == "tpu9-16\n"
     sandbox.cancel_all()
 
 
