@@ -297,10 +297,9 @@ static enum tpu_status form_despite_outages(const struct tpu_site *site, const s
 
 static const char *hosts_of(const struct tpu_grant *grant, const char *owner)
 {
-	for (uint32_t i = 0; i < grant->n_slices; i++)
-		if (strcmp(grant->slices[i].name.text, owner) == 0)
-			return grant->slices[i].hosts;
-	return NULL;
+	const struct tpu_granted_slice *slice = tpu_grant_find_tag(grant, owner);
+
+	return slice ? slice->hosts : NULL;
 }
 
 /* These lines tell `tpuslice report` of the attempt even if no watcher runs. */

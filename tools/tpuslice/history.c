@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/base/timestamp.h"
 #include "lib/client/job.h"
 #include "lib/model/record/envelope.h"
 #include "lib/policy/recovery/story.h"
@@ -134,13 +135,10 @@ static void print_attempt(const struct history *history, uint32_t index, int cub
 	time_t lost_s = tpu_history_lost_s(&history->record->history, index, history->now);
 	const char *stage = attempt->ready ? "(running)" : "(forming)";
 	const char *unended = history->now ? stage : "(not recorded)";
-	char start[sizeof("2027-01-31T18:00:00")] = "";
-	struct tm fields;
 
-	if (localtime_r(&attempt->start, &fields))
-		strftime(start, sizeof(start), "%Y-%m-%dT%H:%M:%S", &fields);
 	printf("%7u  %-11s  %-*s  %-19s  %9s  %8s  %s\n", attempt->restart_count,
-	       tpu_attempt_size(attempt).text, cubes_width, attempt->cubes, start,
+	       tpu_attempt_size(attempt).text, cubes_width, attempt->cubes,
+	       tpu_timestamp_local(attempt->start).text,
 	       is_unrecorded(attempt, history->now) ? "-"
 						    : duration(ran_s(attempt, history->now)).text,
 	       tpu_cause_is(attempt->cause, TPU_RESTARTS) ? duration(lost_s).text : "-",

@@ -226,12 +226,17 @@ char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_recor
 	return written;
 }
 
-bool tpu_grant_names(const struct tpu_grant *grant, const char *tag)
+const struct tpu_granted_slice *tpu_grant_find_tag(const struct tpu_grant *grant, const char *tag)
 {
 	for (uint32_t i = 0; i < grant->n_slices; i++)
 		if (strcmp(grant->slices[i].name.text, tag) == 0)
-			return true;
-	return false;
+			return &grant->slices[i];
+	return NULL;
+}
+
+bool tpu_grant_names(const struct tpu_grant *grant, const char *tag)
+{
+	return tpu_grant_find_tag(grant, tag) != NULL;
 }
 
 const struct tpu_granted_slice *tpu_grant_find(const struct tpu_grant *grant,

@@ -92,6 +92,8 @@ char *tpu_job_record_write(const char *admin_comment, const struct tpu_job_recor
 
 /* Whether one of the grant's slices has this owner tag. */
 bool tpu_grant_names(const struct tpu_grant *grant, const char *tag);
+/* The grant's slice with that owner tag, or NULL. */
+const struct tpu_granted_slice *tpu_grant_find_tag(const struct tpu_grant *grant, const char *tag);
 /* The grant's slice of that shape on those hosts, or NULL. */
 const struct tpu_granted_slice *tpu_grant_find(const struct tpu_grant *grant,
 					       struct tpu_shape shape, const char *hosts);
