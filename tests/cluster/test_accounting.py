@@ -86,11 +86,13 @@ def test_a_range_takes_the_largest_shape_within_its_limits_and_is_billed_for_tha
     columns = ("sacct", "-XPn", "--format=AllocTRES", "-j", ranged)
     wait_until(lambda: "gres/tpuchip=16," in sandbox.output(*columns), "the chips that it has")
 
+    # Or the watcher may ask for half a cube by what it read before the cancel.
+    sandbox.stop_daemon("watch")
     first.cancel()
+    sandbox.start_daemon("watch")
     wait_until(lambda: len(story(ranged)) > 1 and ranged.state == "RUNNING", "it to regrow")
-    assert (story(ranged)[0], story(strict)) == (("2x2x4", "regrow"), [("2x2x4", "")])
-    # Half a cube is the most that is free while the cancelled job's slice deforms.
-    assert story(ranged)[1][0] in ("2x4x4", "4x4x4")
+    assert story(ranged) == [("2x2x4", "regrow"), ("4x4x4", "")]
+    assert story(strict) == [("2x2x4", "")]
 
 
 def test_a_limit_in_chips_can_refuse_at_submission(sandbox):

@@ -1,9 +1,12 @@
 """Slurm's power saving, which stops idle hosts' VMs and starts them for a job."""
 
+import time
+
 import pytest
 
 from harness import wait_until
 from harness.attempts import event_log, out_of_service, story
+from tpuslice_sandbox.control import BOOT_SECONDS
 
 # The test starts and stops the VMs itself, so that it decides how long they take.
 POWER_SAVING = [
@@ -25,6 +28,12 @@ def wait_for_flag(sandbox, hosts, flag):
     wait_until(lambda: all(flag in sandbox.node(host)["State"] for host in hosts), flag)
 
 
+def wait_for_power_up(sandbox, hosts):
+    """Slurm ignores a boot that it dates before its own request."""
+    wait_for_flag(sandbox, hosts, "POWERING_UP")
+    time.sleep(BOOT_SECONDS)
+
+
 def power_down(sandbox, hosts):
     sandbox.run("scontrol", "update", f"NodeName={','.join(hosts)}", "State=POWER_DOWN")
     wait_for_flag(sandbox, hosts, "POWERED_DOWN")
@@ -35,7 +44,7 @@ def power_down(sandbox, hosts):
 def test_a_job_waits_for_a_stopped_cube_and_drains_nothing(sandbox):
     power_down(sandbox, sandbox.hosts)
     job = sandbox.sbatch("--tpu-topology=4x4x4", script="srun true")
-    wait_for_flag(sandbox, sandbox.hosts, "POWERING_UP")
+    wait_for_power_up(sandbox, sandbox.hosts)
     for host in sandbox.hosts[:-1]:
         sandbox.repair(host)
     wait_until(lambda: list(sandbox.node_states().values()).count("allocated") == 15, "the hosts")
@@ -51,7 +60,7 @@ def test_a_host_that_was_stopped_while_drained_is_tried_again(sandbox):
     wait_until(lambda: "tpu0001" in out_of_service(sandbox), "the drain")
     power_down(sandbox, ["tpu0001"])
     job = sandbox.sbatch("--tpu-topology=2x2x1", "--nodelist=tpu0001", script="true")
-    wait_for_flag(sandbox, ["tpu0001"], "POWERING_UP")
+    wait_for_power_up(sandbox, ["tpu0001"])
     sandbox.repair("tpu0001")
     assert story(job.wait_completed()) == [("2x2x1", "completed")]
 
@@ -69,6 +78,7 @@ def test_cloud_nodes_run_a_slice(own_sandbox):
     job = sandbox.sbatch("--tpu-topology=2x2x2", script="srun true").wait_for("CONFIGURING")
     hosts = job.hosts
     wait_until(lambda: list(sandbox.node_states().values()).count("allocated#") == 2, "the start")
+    time.sleep(BOOT_SECONDS)
     for host in hosts:
         sandbox.repair(host)
     assert story(job.wait_completed()) == [("2x2x2", "completed")]

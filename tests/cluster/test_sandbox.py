@@ -63,9 +63,9 @@ def test_kill_ends_what_a_task_detached_and_spares_other_hosts(sandbox):
     assert not victim.is_alive()
     assert bystander.is_alive()
 
-    jobs[0].cancel()
     sandbox.repair("tpu0002")
     wait_until(lambda: "rebooted" in sandbox.node("tpu0002").get("Reason", ""), "Slurm to notice")
+    jobs[0].cancel()
     sandbox.resume("tpu0002")
     assert sandbox.output("srun", "-w", "tpu0002", "printenv", "SLURMD_NODENAME") == "tpu0002"
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 
 from . import SandboxError
 from .cluster import CPU_HOSTS, hostlist
@@ -15,6 +16,8 @@ from .waiting import wait_until
 FAULTS = ("chip", "hbm", "link", "cube-link", "stopped", "missing", "maintenance", "preempting")
 _SAVE_SECONDS = 0.5
 _SAVE_INTERVAL_SECONDS = 7
+# Slurm sees a boot only in a later second than the host's last answer, and may date it one early.
+BOOT_SECONDS = 2
 
 
 class Control:
@@ -36,11 +39,15 @@ class Control:
     def kill(self, host: str) -> None:
         self._require_host(host)
         self.daemons.kill_with_descendants(host)
+        self._death_mark(host).touch()
         self._tell_fabric(host, "stopped")
 
     def repair(self, host: str) -> None:
         self._require_host(host)
         if not self.daemons.running(host):
+            with contextlib.suppress(FileNotFoundError):
+                up_at = self._death_mark(host).stat().st_mtime + BOOT_SECONDS
+                time.sleep(max(up_at - time.time(), 0))
             # -b: slurmctld is told of a boot, as it would be by a host that had died.
             self.daemons.start_again(host, "-b")
         self._tell_fabric(host, "healthy")
@@ -86,6 +93,9 @@ class Control:
     def _require_up(self) -> None:
         if not self.daemons.any_alive():
             raise SandboxError(f"the sandbox in {self.layout.root} is down")
+
+    def _death_mark(self, host: str) -> Path:
+        return self.layout / "run" / f"{host}.killed"
 
     def _require_host(self, host: str) -> None:
         self._require_up()
