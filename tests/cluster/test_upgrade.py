@@ -13,6 +13,7 @@ from harness import BUILD, CHECKOUT, wait_until
 from harness.attempts import attempts, event_log, story, wait_for_tasks
 from harness.elastic import members, submit_head, wait_for_slice
 from harness.make import make
+from harness.stub_cluster import installation
 
 RELEASED = BUILD / "released"
 # Whatever waits must still be waiting when the upgrade is over.
@@ -40,6 +41,8 @@ def install(source, build, prefix):
 @pytest.fixture
 def machines():
     """Where the controller, and where every other machine, has the release installed."""
+    if installation().slurm_release not in ((22, 5), (24, 11), (26, 5)):
+        pytest.skip("the release to upgrade from does not build for this Slurm")
     if not RELEASED.exists() and not (CHECKOUT / ".git").exists():
         pytest.skip("a source archive lacks the release to upgrade from: see `make test-upgrade`")
     assert (RELEASED / "build/bin/tpuslice").exists(), "run `make released` first"

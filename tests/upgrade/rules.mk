@@ -3,6 +3,7 @@
 RELEASED_COMMIT := 35d7acf
 RELEASED_ARCHIVE := build/released-$(RELEASED_COMMIT).tar
 RELEASED := $(BUILD)/released
+RELEASED_FOR_THIS_SLURM := $(filter 22.05.% 24.11.% 26.05.%,$(SLURM_VERSION))
 
 .PHONY: released test-upgrade samples
 
@@ -28,6 +29,7 @@ test-upgrade:
 samples: test-programs
 	$(BENCHMARK) tests/upgrade/record_samples.py $(ARGS)
 
-# A source archive has no history: there the test is skipped, and pytest's summary says why.
-test-cluster: $(if $(wildcard .git $(RELEASED_ARCHIVE)),released)
+# A source archive has no history, and the release builds for fewer releases of Slurm. The test is
+# then skipped, and pytest's summary says why.
+test-cluster: $(if $(and $(RELEASED_FOR_THIS_SLURM),$(wildcard .git $(RELEASED_ARCHIVE))),released)
 test-debian13: $(RELEASED_ARCHIVE)
