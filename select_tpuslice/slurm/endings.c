@@ -4,6 +4,9 @@
 
 #include "src/slurmctld/state_save.h"
 
+#if TPU_SLURM_SINCE(24, 11)
+#include "src/stepmgr/stepmgr.h"
+#endif
 #if TPU_SLURM_SINCE(23, 11)
 #include "src/interfaces/accounting_storage.h"
 #include "src/interfaces/jobcomp.h"
@@ -160,7 +163,13 @@ static int mark_launched(void *component, void *unused)
 
 void tpu_slurm_mark_launched(job_record_t *job)
 {
+	job_record_t *leader = tpu_job_leader(job);
+
 	tpu_job_for_each_component(job, mark_launched, NULL);
+	/* With slurmdbd, Slurm ignores the end of a script that has no step. */
+	if (leader->batch_flag && leader->batch_host &&
+	    (leader->node_bitmap || tpu_slurm_parse_nodes(leader->nodes, &leader->node_bitmap)))
+		build_batch_step(leader);
 }
 
 void tpu_slurm_set_exit_code(job_record_t *job, uint32_t exit_code)

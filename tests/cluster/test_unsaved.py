@@ -12,6 +12,7 @@ import time
 import pytest
 
 from harness import wait_until
+from harness.accounting import accounting
 from tpuslice_sandbox.journal import journal_of
 
 RUNS = 'echo "${SLURM_RESTART_COUNT:-0}" >>runs; echo up'
@@ -105,7 +106,15 @@ def test_a_script_that_may_not_be_requeued_does_not_run_again(sandbox):
     require_sound_hosts(sandbox)
 
 
-def test_a_forgotten_launch_is_not_repeated(sandbox):
+@pytest.fixture(params=["without slurmdbd", "with slurmdbd"])
+def sandbox_of_each_kind(request, sandbox):
+    """With slurmdbd, Slurm ignores the end of a script for which it has no step."""
+    with accounting(sandbox, []) if request.param == "with slurmdbd" else contextlib.nullcontext():
+        yield sandbox
+
+
+def test_a_forgotten_launch_is_not_repeated(sandbox_of_each_kind):
+    sandbox = sandbox_of_each_kind
     sandbox.emulator.add_fault(kind="hold", method="POST", path="configureAccelerator", count=1)
     job = sandbox.sbatch("--tpu-topology=2x2x1", script=UNTIL_TOLD).wait_for("CONFIGURING")
     with forgotten(sandbox):
