@@ -228,6 +228,12 @@ def test_check_finds_a_setting_that_breaks_us(files, line, verdict, cure):
     assert problem.startswith(verdict) and cure in problem
 
 
+def test_a_site_may_leave_out_the_select_parameters(files):
+    files.conf.write_text(PLAIN.replace("SelectTypeParameters=CR_Core\n", ""))
+    files.switch("on")
+    assert files.problems() == []
+
+
 def test_check_accepts_a_plugin_that_limits_no_node_count(files):
     files.include_by_hand(PLAIN.replace("SelectType=", "#"), "JobSubmitPlugins=pbs,tpuslice\n")
     assert files.problems() == []

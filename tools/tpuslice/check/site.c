@@ -9,7 +9,8 @@
 #include "tools/tpuslice/check/switches.h"
 
 #define SRUN_WAIT_IS_BOUNDED (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0))
-#define HAS_DEFAULT_PARAMETERS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0))
+/* Earlier, cons_tres itself gives SelectTypeParameters its default, under any name. */
+#define DEFAULT_GOES_BY_NAME (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0))
 
 static const char *setting(const struct tpu_slurm_conf *conf, const char *key)
 {
@@ -27,7 +28,7 @@ const char *tpu_site_needs_long_name(const struct tpu_slurm_conf *conf)
 		return "MaxNodeCount";
 	if (tpu_slurm_list_has(setting(conf, "TaskPluginParam"), "SlurmdSpecOverride"))
 		return "SlurmdSpecOverride";
-	if (HAS_DEFAULT_PARAMETERS && !*setting(conf, "SelectTypeParameters"))
+	if (DEFAULT_GOES_BY_NAME && !*setting(conf, "SelectTypeParameters"))
 		return "no SelectTypeParameters";
 	return NULL;
 }
@@ -166,7 +167,7 @@ struct tpu_site_advice tpu_site_advise(const struct tpu_slurm_conf *conf,
 					      : NULL;
 	struct tpu_site_advice advice = { 0 };
 
-	if (*parameters ? !consumes_cpus(parameters) : !HAS_DEFAULT_PARAMETERS)
+	if (*parameters && !consumes_cpus(parameters))
 		advise(&advice, true,
 		       "select/cons_tres, which tpuslice wraps, does not start unless "
 		       "SelectTypeParameters has CR_CPU, CR_Core or CR_Socket; add one");
