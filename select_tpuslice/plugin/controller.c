@@ -17,6 +17,7 @@
 
 static void configure(void)
 {
+	tpu_slurm_supply_associations();
 	tpu_allocations_clear();
 	tpu_cluster_load();
 	tpu_timer_init(tpu_attempt_timer);

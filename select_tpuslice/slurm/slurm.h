@@ -89,6 +89,12 @@ bool tpu_slurm_parse_nodes(char *names, bitstr_t **nodes);
 /* False in a backup that stands by, and once shutting down or reconfiguring has begun. */
 bool tpu_slurm_in_control(void);
 
+/*
+ * At start-up; only 23.11. With no accounting it takes a stale errno for a database that is down,
+ * and makes no list of associations. Every job is then InvalidAccount, and only backfill starts it.
+ */
+void tpu_slurm_supply_associations(void);
+
 slurm_step_id_t tpu_slurm_step_id(const job_record_t *job, uint32_t step);
 
 /* With stepmgr, a job's first node keeps its steps, and slurmctld knows of none. */

@@ -1,5 +1,7 @@
 #include "select_tpuslice/slurm/slurm.h"
 
+#include "src/common/assoc_mgr.h"
+
 bool tpu_slurm_node_has_gres(const job_record_t *job, const node_record_t *node)
 {
 #if TPU_SLURM_SINCE(24, 11)
@@ -34,6 +36,13 @@ bool tpu_slurm_in_control(void)
 {
 	/* The thread that saves the state exists exactly while this slurmctld owns it. */
 	return slurmctld_config.thread_id_save && !slurmctld_config.shutdown_time;
+}
+
+void tpu_slurm_supply_associations(void)
+{
+	if (TPU_SLURM_SINCE(23, 11) && !TPU_SLURM_SINCE(24, 5) &&
+	    !slurm_conf.accounting_storage_type && !assoc_mgr_assoc_list)
+		assoc_mgr_assoc_list = list_create(slurmdb_destroy_assoc_rec);
 }
 
 slurm_step_id_t tpu_slurm_step_id(const job_record_t *job, uint32_t step)
