@@ -72,6 +72,7 @@ def test_kill_ends_what_a_task_detached_and_spares_other_hosts(sandbox):
 
 def test_jobs_outlive_a_restart_of_slurmctld(sandbox):
     job = sandbox.sbatch().wait_running()
+    sandbox.sbatch("--hold")  # a start by backfill does not make Slurm save; a submission does
     before = sandbox.control.daemons.running("slurmctld")
     sandbox.restart("slurmctld")
     assert not before.is_alive()

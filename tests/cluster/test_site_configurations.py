@@ -221,6 +221,8 @@ def test_a_job_runs_and_recovers_without_munge(own_sandbox):
     with own_mounts(sandbox, "mkdir /run/slurm /run/slurmctld") as enter:
         for name in ("slurmctld", *sandbox.control.hosts):
             start_changed(sandbox, name, enter)
+            # One by one, since on one machine they all bind the same socket.
+            wait_until(lambda name=name: sandbox.log(name).count("started on") > 1, name)
         wait_until_idle(sandbox, *enter)
         start_changed(sandbox, "watch", enter)
         runs_and_recovers(sandbox, *enter)
