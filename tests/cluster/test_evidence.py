@@ -70,6 +70,21 @@ def test_empty_partial_and_missing_replies_harm_nothing(sandbox):
     assert "drained" not in event_log(sandbox)
 
 
+def test_a_stopped_vm_is_no_witness_against_the_others_of_its_cube(own_sandbox):
+    sandbox = own_sandbox(tpuslice_conf=["SurveyInterval=1", "FabricRequestRate=200"])
+    job = sandbox.sbatch("--tpu-topology=2x4x4", script="echo up; sleep infinity")
+    job.wait_for_output("up")
+    sandbox.fail("tpu0015", "stopped")
+    wait_until(lambda: out_of_service(sandbox), "the drain")
+    sandbox.emulator.add_fault(method="GET", count=-1, status=404, path="/instances/")
+    sandbox.emulator.add_fault(method="GET", count=-1, kind="partial", path=TOPOLOGIES)
+    wait_until(lambda: count_faults(sandbox) > 30, "several surveys")
+    sandbox.emulator.clear_faults()
+    await_surveys(sandbox)
+    assert "drained" not in event_log(sandbox)
+    assert story(job) == [("2x4x4", "")]
+
+
 def test_a_refused_token_pauses_the_queue_and_costs_no_job_anything(sandbox):
     def submit(*options):
         return sandbox.sbatch("--tpu-topology=2x2x4", *options, script="true")

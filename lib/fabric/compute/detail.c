@@ -58,13 +58,26 @@ bool tpu_detail_absorb(struct tpu_compute *compute, uint32_t host,
 				  before.maintenance_time != vm->maintenance_time);
 }
 
-static enum tpu_host_state state_of(const struct tpu_vm *vm, const struct tpu_cube_view *view)
+/* That the cube lacks a VM says nothing of which, if the reply leaves out several. */
+static bool is_the_one_that_is_down(const struct tpu_vm *vms, unsigned place,
+				    const struct tpu_cube_view *view)
 {
+	for (unsigned other = 0; other < TPU_CUBE_HOSTS; other++)
+		if (other != place && look_of(&vms[other], view) >= TPU_LOOKS_DOWN)
+			return false;
+	return view->vms_down;
+}
+
+static enum tpu_host_state state_of(const struct tpu_vm *vms, unsigned place,
+				    const struct tpu_cube_view *view)
+{
+	const struct tpu_vm *vm = &vms[place];
 	enum tpu_look look = look_of(vm, view);
 
 	if (vm->not_found) {
 		/* With the partitions' word, that is two readings. */
-		if (look == TPU_LOOKS_DOWN || (look == TPU_LOOKS_ABSENT && view->vms_down))
+		if (look == TPU_LOOKS_DOWN ||
+		    (look == TPU_LOOKS_ABSENT && is_the_one_that_is_down(vms, place, view)))
 			return TPU_HOST_MISSING;
 		return view->n_partitions == TPU_CUBE_PARTITIONS && !view->vms_down
 			       ? TPU_HOST_REPLACED
@@ -79,9 +92,11 @@ static enum tpu_host_state state_of(const struct tpu_vm *vm, const struct tpu_cu
 	return vm->read_ms ? vm->state : TPU_HOST_HEALTHY;
 }
 
-static bool needs_reading(const struct tpu_vm *vm, const struct tpu_cube_view *view, bool wants_all)
+static bool needs_reading(const struct tpu_vm *vms, unsigned place,
+			  const struct tpu_cube_view *view, bool wants_all)
 {
-	enum tpu_host_state state = state_of(vm, view);
+	const struct tpu_vm *vm = &vms[place];
+	enum tpu_host_state state = state_of(vms, place, view);
 	enum tpu_look look = look_of(vm, view);
 
 	if (vm->is_stale || !vm->read_ms)
@@ -103,7 +118,7 @@ enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
 
 	for (unsigned place = 0; place < TPU_CUBE_HOSTS; place++) {
 		if (!(compute->inventory->cubes[cube].present >> place & 1) ||
-		    !needs_reading(&vms[place], view, wants_all))
+		    !needs_reading(vms, place, view, wants_all))
 			continue;
 		reads[place] = tpu_get_instance(compute, cube * TPU_CUBE_HOSTS + place);
 		reads[place].background = true;
@@ -153,7 +168,7 @@ void tpu_detail_describe(const struct tpu_cube_detail *detail, const struct tpu_
 
 		if (!(present >> place & 1))
 			continue;
-		result->hosts[place] = state_of(&detail->vms[place], view);
+		result->hosts[place] = state_of(detail->vms, place, view);
 		if (result->hosts[place] == TPU_HOST_MAINTENANCE)
 			result->maintenance_times[place] = start;
 	}
