@@ -1,5 +1,6 @@
 """Holds `tpuslice report` against the clock, sacct and the faults that the run has dealt."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -27,6 +28,13 @@ def _allocated_chip_seconds(sandbox: Sandbox, since: int) -> Counter[int]:
         job, seconds, n_hosts = map(int, row.split("|"))
         allocated[job] += seconds * n_hosts * _CHIPS_PER_HOST
     return allocated
+
+
+def _unsaved_jobs(sandbox: Sandbox) -> set[int]:
+    """sacct lacks what slurmctld had not saved, or has it late. A job that it lost runs for ever."""
+    log = sandbox.log()
+    unsaved = re.findall(r"job (\d+): slurmctld had not saved", log)
+    return set(map(int, unsaved + re.findall(r"files for defunct batch JobId=(\d+)", log)))
 
 
 def _wrong_faults(sandbox: Sandbox, ledger: Ledger, report: dict[str, Any]) -> Iterator[str]:
@@ -73,6 +81,9 @@ def _disagreements(sandbox: Sandbox, ledger: Ledger, since: int, has_sacct: bool
         )
         print(f"allocated chip-seconds: report {ours.total()}, sacct {slurms.total()}")
         print("by job, more:", dict(ours - slurms), "less:", dict(slurms - ours))
+        for job in _unsaved_jobs(sandbox):
+            del ours[job], slurms[job]
+        print(f"without jobs that a kill cost Slurm: report {ours.total()}, sacct {slurms.total()}")
         if abs(ours.total() - slurms.total()) > slurms.total() / 100:
             yield f"report has {ours.total()} allocated chip-seconds, and sacct {slurms.total()}"
 
