@@ -31,7 +31,7 @@ def _allocated_chip_seconds(sandbox: Sandbox, since: int) -> Counter[int]:
 
 
 def _unsaved_jobs(sandbox: Sandbox) -> set[int]:
-    """sacct lacks what slurmctld had not saved, or has it late. A job that it lost runs for ever."""
+    """sacct lacks what slurmctld had not saved, or has it late. A lost job runs for ever."""
     log = sandbox.log()
     unsaved = re.findall(r"job (\d+): slurmctld had not saved", log)
     return set(map(int, unsaved + re.findall(r"files for defunct batch JobId=(\d+)", log)))
