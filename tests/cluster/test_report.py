@@ -93,6 +93,13 @@ def test_each_second_is_in_one_class_and_a_fault_has_its_cost(tmp_path):
     assert (host["jobs_lost_chip_seconds"], host["broken_chip_seconds"]) == (8 * 80, 2000)
 
 
+def test_a_fault_in_an_attempts_first_second_has_hit_it(tmp_path):
+    fault = line(100, "fault", hosts="t9", cause="chip error")
+    end = line(100, "end", **FIRST, ready=100, end=100, cause="hardware")
+    (host,) = report(tmp_path, census(0), line(100, "start", **FIRST), fault, end)["hosts"]
+    assert host["jobs_hit"] == 1
+
+
 def test_two_periods_add_up_to_the_whole(tmp_path):
     for cut in (110, 400, 405, 770):
         parts = [report(tmp_path, *STORY, **part) for part in ({"until": cut}, {"since": cut})]

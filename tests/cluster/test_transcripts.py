@@ -55,7 +55,7 @@ SCENES = {
     },
     "events.md": {
         "tpuslice events": jobs("--tpu-topology=2x2x4 -A vision")
-        + "; tpuslice-sandbox fail tpu0001",
+        + "; sleep 2; tpuslice-sandbox fail tpu0001",  # so that it has computed
         "tpuslice history": "tpuslice-sandbox repair tpu0001",
     },
     "scheduling.md": {

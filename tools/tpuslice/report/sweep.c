@@ -17,8 +17,9 @@ struct host {
 	uint32_t chips;   /* 0 while it is not in the inventory */
 	enum tpu_class class;
 	uint32_t row;
-	uint32_t offence;                 /* plus one, until it is back */
-	struct tpu_past_attempt *attempt; /* the latest */
+	uint32_t offence;                    /* plus one, until it is back */
+	const struct tpu_host_change *fault; /* the latest that counts */
+	struct tpu_past_attempt *attempt;    /* the latest */
 	/* That attempt's rows. */
 	uint32_t forming_row;
 	uint32_t deforming_row;
@@ -97,34 +98,6 @@ static uint32_t row_with_cause(struct tpu_rows *rows, uint32_t row, uint32_t cau
 	return tpu_rows_find(rows, keys);
 }
 
-static void start_attempt(struct sweep *sweep, struct tpu_past_attempt *attempt)
-{
-	struct tpu_report *report = sweep->report;
-	const struct tpu_host_run *runs = sweep->timeline->ids.runs;
-	uint32_t forming_row = attempt->row;
-	uint32_t deforming_row = row_with_cause(&report->rows, attempt->row, sweep->deforming);
-
-	if (attempt->after || attempt->ready)
-		forming_row = row_with_cause(&report->rows, attempt->row,
-					     attempt->after ? attempt->after : sweep->first_start);
-	report->rows.items[attempt->row].n_interrupts +=
-		attempt->is_interrupted && is_within(report, attempt->end);
-	for (uint32_t run = attempt->hosts; run; run = runs[run].next) {
-		for (uint32_t i = 0; i < runs[run].count; i++) {
-			struct host *host = &sweep->hosts[runs[run].first_id + i];
-
-			/* Within one second, the log's order need not be the true one. */
-			if (attempt->end <= attempt->start && host->attempt &&
-			    host->attempt->end > attempt->start)
-				continue;
-			advance(sweep, host, attempt->start);
-			host->attempt = attempt;
-			host->forming_row = forming_row;
-			host->deforming_row = deforming_row;
-		}
-	}
-}
-
 /* Through any attempts that never ran. */
 static time_t next_ready(const struct tpu_timeline *timeline,
 			 const struct tpu_past_attempt *attempt)
@@ -153,6 +126,36 @@ static void charge(struct sweep *sweep, struct tpu_past_attempt *attempt,
 	for (uint32_t run = attempt->hosts; run; run = runs[run].next)
 		offence->job_chip_s +=
 			lost_s * runs[run].count * sweep->hosts[runs[run].first_id].chips;
+}
+
+static void start_attempt(struct sweep *sweep, struct tpu_past_attempt *attempt)
+{
+	struct tpu_report *report = sweep->report;
+	const struct tpu_host_run *runs = sweep->timeline->ids.runs;
+	uint32_t forming_row = attempt->row;
+	uint32_t deforming_row = row_with_cause(&report->rows, attempt->row, sweep->deforming);
+
+	if (attempt->after || attempt->ready)
+		forming_row = row_with_cause(&report->rows, attempt->row,
+					     attempt->after ? attempt->after : sweep->first_start);
+	report->rows.items[attempt->row].n_interrupts +=
+		attempt->is_interrupted && is_within(report, attempt->end);
+	for (uint32_t run = attempt->hosts; run; run = runs[run].next) {
+		for (uint32_t i = 0; i < runs[run].count; i++) {
+			struct host *host = &sweep->hosts[runs[run].first_id + i];
+
+			/* Within one second, the log's order need not be the true one. */
+			if (host->fault && host->fault->at == attempt->start)
+				charge(sweep, attempt, host->fault);
+			if (attempt->end <= attempt->start && host->attempt &&
+			    host->attempt->end > attempt->start)
+				continue;
+			advance(sweep, host, attempt->start);
+			host->attempt = attempt;
+			host->forming_row = forming_row;
+			host->deforming_row = deforming_row;
+		}
+	}
 }
 
 static void count_inventory(struct sweep *sweep, uint32_t now)
@@ -198,8 +201,10 @@ static void apply_change(struct sweep *sweep, const struct tpu_host_change *chan
 			struct host *host = &sweep->hosts[runs[run].first_id + i];
 
 			advance(sweep, host, change->at);
-			if (counts)
+			if (counts) {
+				host->fault = change;
 				charge(sweep, host->attempt, change);
+			}
 			if (is_fault) {
 				host->offence =
 					runs[run].count == 1 ? change->row + 1 : host->offence;
