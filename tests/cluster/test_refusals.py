@@ -40,6 +40,14 @@ def test_a_bad_shape_gets_one_line_with_the_nearest_request(sandbox, spelling, s
     assert "\x1b" not in line
 
 
+def test_the_limit_on_a_comment_is_that_of_the_manual(sandbox):
+    longest = "tpu-slices=1".ljust(1024 - len("tpu-topology=2x2x2")) + "tpu-topology=2x2x2"
+    job = sandbox.sbatch(f"--comment={longest}", script="sleep 1d").wait_for("RUNNING")
+    assert len(job.hosts) == 2
+    too_long = sandbox.run("sbatch", f"--comment={longest} ", "--wrap=true", check=False)
+    assert "too long" in too_long.stderr
+
+
 @pytest.mark.smoke
 @pytest.mark.parametrize("command", ["sbatch", "srun", "salloc"])
 def test_a_launcher_that_always_asks_for_one_node_is_told_both_numbers(sandbox, command):
