@@ -13,6 +13,7 @@ import pytest
 
 from harness import wait_until
 from harness.accounting import accounting
+from harness.machines import terminate
 from tpuslice_sandbox.journal import journal_of
 
 RUNS = 'echo "${SLURM_RESTART_COUNT:-0}" >>runs; echo up'
@@ -109,7 +110,12 @@ def test_a_script_that_may_not_be_requeued_does_not_run_again(sandbox):
 @pytest.fixture(params=["without slurmdbd", "with slurmdbd"])
 def sandbox_of_each_kind(request, sandbox):
     """With slurmdbd, Slurm ignores the end of a script for which it has no step."""
-    with accounting(sandbox, []) if request.param == "with slurmdbd" else contextlib.nullcontext():
+    with contextlib.ExitStack() as stack:
+        if request.param == "with slurmdbd":
+            stack.enter_context(accounting(sandbox, []))
+            # A newer slurmctld does not start without the usage files that a clean stop writes.
+            terminate(sandbox.control, "slurmctld")
+            sandbox.start_daemon("slurmctld")
         yield sandbox
 
 
