@@ -7,6 +7,7 @@
 #include "select_tpuslice/schedule/choose.h"
 #include "select_tpuslice/schedule/reserve.h"
 #include "select_tpuslice/slurm/configless.h"
+#include "select_tpuslice/slurm/stopping.h"
 #include "select_tpuslice/state/allocations.h"
 #include "select_tpuslice/state/job.h"
 #include "select_tpuslice/state/occupancy.h"
@@ -15,12 +16,18 @@
 #include "select_tpuslice/submit/submit.h"
 #include "select_tpuslice/timer.h"
 
+static void visit(job_record_t *job)
+{
+	tpu_slurm_release_epilog(job);
+	tpu_attempt_timer(job);
+}
+
 static void configure(void)
 {
 	tpu_slurm_supply_associations();
 	tpu_allocations_clear();
 	tpu_cluster_load();
-	tpu_timer_init(tpu_attempt_timer);
+	tpu_timer_init(visit);
 	tpu_journal_open(tpu_attempt_recall);
 	tpu_reserve_pin();
 }
@@ -30,6 +37,11 @@ static void nodes_changed(void)
 	if (tpu_cluster())
 		tpu_node_map_update(tpu_cluster()->nodes);
 	tpu_occupancy_outdate();
+}
+
+static void saving(void)
+{
+	tpu_slurm_hold_epilogs(tpu_timer_set);
 }
 
 static void shut_down(void)
@@ -67,6 +79,7 @@ static int job_modify(job_desc_msg_t *update, job_record_t *job, uint32_t uid, c
 const struct tpu_controller_hooks tpu_controller_hooks = {
 	.configure = configure,
 	.nodes_changed = nodes_changed,
+	.saving = saving,
 	.shut_down = shut_down,
 	.job_test = tpu_choose_nodes,
 	.narrow_reservation = tpu_reserve_narrow,

@@ -7,6 +7,7 @@ struct tpu_controller_hooks {
 	/* At start-up and on every reconfigure; job_seen then follows for every job. */
 	void (*configure)(void);
 	void (*nodes_changed)(void);
+	void (*saving)(void);
 	void (*shut_down)(void);
 	int (*job_test)(const struct tpu_job_test *test);
 	void (*narrow_reservation)(bitstr_t *offered, uint32_t n_nodes);

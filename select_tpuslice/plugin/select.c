@@ -49,6 +49,12 @@ void tpu_select_narrow_reservation(bitstr_t *offered, uint32_t n_nodes)
 	controller->narrow_reservation(offered, n_nodes);
 }
 
+void tpu_select_saving(void)
+{
+	if (controller)
+		controller->saving();
+}
+
 int select_p_job_begin(job_record_t *job)
 {
 	int result = controller->job_begin(job);

@@ -25,7 +25,7 @@
 	AS_IS(X, int, job_resume, (job_record_t *a, bool b), (a, b))
 
 #define UNTIL_24_11(X) \
-	AS_IS(X, int, state_save, (char *a), (a)) \
+	X(int, tpu_cons_tres_state_save, state_save, (char *a), (a)) \
 	AS_IS(X, int, state_restore, (char *a), (a)) \
 	AS_IS(X, int, job_init, (list_t *a), (a)) \
 	AS_IS(X, bitstr_t *, step_pick_nodes, (job_record_t *a, void *b, uint32_t c, bitstr_t **d), (a, b, c, d)) \
@@ -124,6 +124,14 @@ bitstr_t *select_p_resv_test(resv_desc_msg_t *request, uint32_t n_nodes, bitstr_
 	if (!request->core_cnt)
 		tpu_select_narrow_reservation(offered, n_nodes);
 	return tpu_cons_tres_resv_test(request, n_nodes, offered, cores);
+}
+#endif
+
+#if !TPU_SLURM_SINCE(25, 5)
+int select_p_state_save(char *directory)
+{
+	tpu_select_saving();
+	return tpu_cons_tres_state_save(directory);
 }
 #endif
 

@@ -19,3 +19,5 @@ int tpu_cons_tres_nodeinfo_set(job_record_t *job);
 /* In select.c: select_p_job_test, once its arguments are the same on every release. */
 int tpu_select_job_test(const struct tpu_job_test *test);
 void tpu_select_narrow_reservation(bitstr_t *offered, uint32_t n_nodes);
+/* With no lock held. Only up to 24.11. */
+void tpu_select_saving(void);

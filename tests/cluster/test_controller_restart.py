@@ -68,3 +68,17 @@ def test_hosts_take_jobs_after_a_reconfigure_during_both_epilogs(own_sandbox):
     sandbox.emulator.clear_faults()
     for _ in range(2):
         sandbox.sbatch(*request, script="true").wait_completed()
+
+
+@pytest.mark.parametrize("priority", ["basic", "multifactor"])
+def test_slurmctld_survives_a_reconfigure_during_a_requeued_jobs_epilog(own_sandbox, priority):
+    sandbox = own_sandbox(slurm_conf=[f"PriorityType=priority/{priority}"])
+    job = sandbox.sbatch("--tpu-topology=2x2x1", script="echo up; sleep infinity")
+    (host,) = job.wait_for_output("up").hosts
+    sandbox.emulator.add_fault(kind="hold", method="POST", body="DEACTIVATE")
+    sandbox.run("scontrol", "requeue", str(job))
+    wait_until(lambda: sandbox.node_states()[host] in IDLE, "its tasks to end")
+    assert job.state == "COMPLETING"
+    sandbox.run("scontrol", "reconfigure")
+    sandbox.emulator.clear_faults()
+    job.wait_for("PENDING")

@@ -109,3 +109,7 @@ int select_p_select_nodeinfo_set_all(void)
 {
 	return tpu_cons_tres_nodeinfo_set_all();
 }
+
+void tpu_select_saving(void)
+{
+}

@@ -1,0 +1,39 @@
+#include "select_tpuslice/slurm/stopping.h"
+
+#define CRASHES (TPU_SLURM_SINCE(24, 11) && !TPU_SLURM_SINCE(25, 5))
+#define HELD (1U << 31) /* in the count of a job's running epilogs, which then stays above 0 */
+
+void tpu_slurm_hold_epilogs(void (*plan_release)(uint32_t job_id, int64_t delay_ms))
+{
+	slurmctld_lock_t locks = { .job = WRITE_LOCK };
+	list_itr_t *jobs;
+
+	if (!CRASHES || !slurmctld_config.shutdown_time)
+		return;
+	lock_slurmctld(locks);
+	jobs = list_iterator_create(job_list);
+	for (job_record_t *job; (job = list_next(jobs));) {
+		if (job->epilog_running) {
+			job->prep_epilog_cnt |= HELD;
+			plan_release(job->job_id, 0);
+		}
+	}
+	list_iterator_destroy(jobs);
+	unlock_slurmctld(locks);
+}
+
+void tpu_slurm_release_epilog(job_record_t *job)
+{
+#if CRASHES
+	if (job->prep_epilog_cnt != HELD)
+		return;
+	job->prep_epilog_cnt = 0;
+	job->epilog_running = false;
+	if (!job->node_cnt && IS_JOB_COMPLETING(job)) {
+		cleanup_completing(job);
+		batch_requeue_fini(job);
+	}
+#else
+	(void)job;
+#endif
+}
