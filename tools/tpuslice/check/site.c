@@ -157,6 +157,17 @@ static bool consumes_cpus(const char *parameters)
 	       tpu_slurm_list_has(parameters, "CR_Core_Memory");
 }
 
+const char *tpu_site_safer_patch(uint32_t version)
+{
+	uint32_t patch = SLURM_VERSION_MICRO(version);
+
+	if (version - patch == SLURM_VERSION_NUM(25, 5, 0) && (patch < 7 || patch == 8))
+		return "25.05.7";
+	if (version - patch == SLURM_VERSION_NUM(25, 11, 0) && patch < 7 && patch != 4)
+		return "25.11.7";
+	return NULL;
+}
+
 struct tpu_site_advice tpu_site_advise(const struct tpu_slurm_conf *conf,
 				       const struct tpu_inventory *inventory)
 {
@@ -165,8 +176,15 @@ struct tpu_site_advice tpu_site_advise(const struct tpu_slurm_conf *conf,
 	const struct tpu_pod *split = tpu_slurm_list_has(setting(conf, "TopologyPlugin"), "tree")
 					      ? tpu_switches_find_split_pod(conf, inventory)
 					      : NULL;
+	const char *safer_patch = tpu_site_safer_patch(SLURM_VERSION_NUMBER);
 	struct tpu_site_advice advice = { 0 };
 
+	if (safer_patch)
+		advise(&advice, false,
+		       "this patch release of Slurm has a bug that can crash slurmctld when it is "
+		       "stopped or reconfigured while an epilog runs, and ours run for long; use "
+		       "%s",
+		       safer_patch);
 	if (*parameters && !consumes_cpus(parameters))
 		advise(&advice, true,
 		       "select/cons_tres, which tpuslice wraps, does not start unless "

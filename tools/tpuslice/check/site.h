@@ -18,6 +18,9 @@ struct tpu_site_advice {
 	size_t count;
 };
 
+/* NULL, unless that SLURM_VERSION_NUMBER crashes as it stops: see docs/install.md. */
+const char *tpu_site_safer_patch(uint32_t version);
+
 /* Of the settings that tpuslice does not touch. */
 struct tpu_site_advice tpu_site_advise(const struct tpu_slurm_conf *conf,
 				       const struct tpu_inventory *inventory);
