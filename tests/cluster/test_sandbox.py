@@ -63,10 +63,13 @@ def test_kill_ends_what_a_task_detached_and_spares_other_hosts(sandbox):
     assert not victim.is_alive()
     assert bystander.is_alive()
 
+    booted = sandbox.node("tpu0002")["BootTime"]
     sandbox.repair("tpu0002")
-    wait_until(lambda: "rebooted" in sandbox.node("tpu0002").get("Reason", ""), "Slurm to notice")
+    wait_until(lambda: sandbox.node("tpu0002")["BootTime"] > booted, "Slurm to hear of the boot")
     jobs[0].cancel()
-    sandbox.resume("tpu0002")
+    # Slurm misses that the boot was unexpected if the host answered a ping before it registered.
+    if "DOWN" in sandbox.node("tpu0002")["State"]:
+        sandbox.resume("tpu0002")
     assert sandbox.output("srun", "-w", "tpu0002", "printenv", "SLURMD_NODENAME") == "tpu0002"
 
 
