@@ -51,6 +51,17 @@ static void shut_down(void)
 	tpu_cluster_unload();
 }
 
+static int job_begin(job_record_t *job)
+{
+	tpu_slurm_guard_launch(job);
+	return tpu_job_begin(job);
+}
+
+static bool job_must_wait(job_record_t *job)
+{
+	return tpu_slurm_would_lose_launch(job) || tpu_attempt_is_forming(job);
+}
+
 static void job_seen(job_record_t *job)
 {
 	tpu_allocations_note(job);
@@ -83,9 +94,9 @@ const struct tpu_controller_hooks tpu_controller_hooks = {
 	.shut_down = shut_down,
 	.job_test = tpu_choose_nodes,
 	.narrow_reservation = tpu_reserve_narrow,
-	.job_begin = tpu_job_begin,
+	.job_begin = job_begin,
 	.job_seen = job_seen,
-	.job_is_forming = tpu_attempt_is_forming,
+	.job_must_wait = job_must_wait,
 	.job_ended = job_ended,
 	.job_submit = job_submit,
 	.job_modify = job_modify,

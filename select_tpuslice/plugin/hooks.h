@@ -13,7 +13,7 @@ struct tpu_controller_hooks {
 	void (*narrow_reservation)(bitstr_t *offered, uint32_t n_nodes);
 	int (*job_begin)(job_record_t *job);
 	void (*job_seen)(job_record_t *job);
-	bool (*job_is_forming)(const job_record_t *job);
+	bool (*job_must_wait)(job_record_t *job);
 	void (*job_ended)(job_record_t *job);
 	/* message, if not NULL, gets a string of Slurm's allocator for the user. */
 	int (*job_submit)(job_desc_msg_t *submission, char **message);

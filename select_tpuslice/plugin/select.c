@@ -77,7 +77,7 @@ int select_p_select_nodeinfo_set_all(void)
 
 int select_p_job_ready(job_record_t *job)
 {
-	return controller && controller->job_is_forming(job) ? 0 : tpu_cons_tres_job_ready(job);
+	return controller && controller->job_must_wait(job) ? 0 : tpu_cons_tres_job_ready(job);
 }
 
 int select_p_job_fini(job_record_t *job)

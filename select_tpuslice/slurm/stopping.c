@@ -2,6 +2,8 @@
 
 #define CRASHES (TPU_SLURM_SINCE(24, 11) && !TPU_SLURM_SINCE(25, 5))
 #define HELD (1U << 31) /* in the count of a job's running epilogs, which then stays above 0 */
+#define LOSES_LAUNCHES TPU_SLURM_SINCE(25, 5)
+#define GUARDED 2 /* in wait_all_nodes, which a user sets to 0 or 1 */
 
 void tpu_slurm_hold_epilogs(void (*plan_release)(uint32_t job_id, int64_t delay_ms))
 {
@@ -36,4 +38,21 @@ void tpu_slurm_release_epilog(job_record_t *job)
 #else
 	(void)job;
 #endif
+}
+
+void tpu_slurm_guard_launch(job_record_t *job)
+{
+	if (LOSES_LAUNCHES && job->batch_flag && !job->wait_all_nodes)
+		job->wait_all_nodes = GUARDED;
+}
+
+bool tpu_slurm_would_lose_launch(job_record_t *job)
+{
+	if (!LOSES_LAUNCHES || !job->batch_flag || !job->details || job->details->prolog_running)
+		return false;
+	if (IS_JOB_CONFIGURING(job) && slurmctld_config.shutdown_time)
+		return true;
+	if (job->wait_all_nodes == GUARDED)
+		job->wait_all_nodes = 0;
+	return false;
 }

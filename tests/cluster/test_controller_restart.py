@@ -82,3 +82,17 @@ def test_slurmctld_survives_a_reconfigure_during_a_requeued_jobs_epilog(own_sand
     sandbox.run("scontrol", "reconfigure")
     sandbox.emulator.clear_faults()
     job.wait_for("PENDING")
+
+
+def test_a_cpu_job_whose_prolog_a_reconfigure_cuts_off_still_runs(own_sandbox, tmp_path):
+    prolog = tmp_path / "prolog"
+    prolog.write_text(
+        f"#!/bin/sh\ncd {tmp_path}; touch began; until [ -e go ]; do sleep 0.1; done\n"
+    )
+    prolog.chmod(0o755)
+    sandbox = own_sandbox(tpuslice_conf=[f"ChainPrologSlurmctld={prolog}"])
+    job = sandbox.sbatch("--partition=cpu", script="true")
+    wait_until((tmp_path / "began").exists, "the prolog")
+    sandbox.run("scontrol", "reconfigure")
+    (tmp_path / "go").touch()
+    assert job.wait_completed()["Restarts"] == "0"
