@@ -224,7 +224,7 @@ def test_a_crash_on_a_host_that_then_shows_a_fault_earns_the_spare_cube(own_sand
 
 
 def test_restarts_use_up_one_time_limit_and_cannot_take_their_place_elsewhere(sandbox):
-    work = "until [ -e down ]; do sleep 0.1; done; sleep 2; exit 1"
+    work = "until [ -e down ]; do sleep 0.1; done; sleep 4; exit 1"
     options = ("--tpu-topology=2x2x1", "--tpu-max-restarts=1", "--time=5")
     job = sandbox.sbatch(*options, script=script(work=work))
     host = job.wait_for_output("attempt 0").hosts[0]

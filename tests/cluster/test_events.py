@@ -169,9 +169,10 @@ def test_notify_program_gets_every_event_and_holds_nothing_up(sandbox, notified)
 
 def test_follow_goes_on_across_a_rotation(sandbox):
     follower = sandbox.start("tpuslice", "events", "--follow", "--json", "--host=tpu0001")
-    with state_file(sandbox, "events.log").open("a") as log:
-        log.write(("#" * 1023 + "\n") * 8192)
-    for reason in ("before", "after"):
+    for reason in ("before", "full", "after"):
+        if reason == "full":
+            with state_file(sandbox, "events.log").open("a") as log:
+                log.write(("#" * 1023 + "\n") * 8192)
         sandbox.run("tpuslice", "drain", "tpu0001", f"--reason={reason}")
         assert any(f"({reason})" in json.loads(line)["detail"] for line in follower.stdout)
     assert "(before)" not in event_log(sandbox) and "(after)" in event_log(sandbox)

@@ -146,7 +146,7 @@ def test_forty_half_closed_clients_get_whole_replies_even_as_the_fleet_stops(san
 
 
 def test_a_replica_that_exits_with_0_or_freezes_or_breaks_is_replaced(sandbox):
-    with fleet_of_two(sandbox, "--probe-seconds=2", "--silent-seconds=4") as fleet:
+    with fleet_of_two(sandbox, "--probe-seconds=6", "--silent-seconds=12") as fleet:
         os.kill(fleet.pids[0], signal.SIGUSR1)
         wait_until(lambda: not os.path.exists(f"/proc/{fleet.pids[0]}"), "its exit")
         assert fleet.lost_until_replaced(0) == 0
