@@ -162,6 +162,8 @@ def test_nobody_is_moved_in_vain_or_against_its_will(sandbox):
     sandbox.drain("tpu[0000-0031]")
     willing = saver(sandbox, "2x2x1", "--tpu-movable")
     sandbox.resume("tpu[0000-0031]")
+    # Until then the first job cannot run, and so the second is first in line.
+    wait_until(lambda: not sandbox.output("sinfo", "--dead", "-h", "-o%N"), "the hosts to answer")
     first = sandbox.sbatch("--tpu-topology=4x4x8")
     second = sandbox.sbatch("--tpu-topology=4x4x4")
     for job in (first, second):
