@@ -62,8 +62,9 @@ class Files:
     def switch(self, output, *options):
         plan = self.setup(output, *options)
         for step in plan["steps"]:
-            if step["command"].startswith("sh "):
-                result = self.run("sh", "-c", step["command"].partition(" && ")[0])
+            command = step["command"].partition(" && ")[0]
+            if command.startswith("sh ") and not command.endswith(" switch"):
+                result = self.run("sh", "-c", command)
                 assert result.returncode == 0, result.stderr
         return " ".join(plan["notes"])
 

@@ -162,6 +162,23 @@ def test_no_job_is_lost_by_turning_it_on_and_off(own_sandbox):
     assert stepping[0].state == "COMPLETED"
 
 
+def test_the_switch_waits_for_a_job_that_is_starting(own_sandbox):
+    if installation().slurm_release < (23, 11):
+        pytest.skip("this Slurm does not switch by a reconfigure")
+    sandbox = own_sandbox(slurm_conf=[SMALL_NODES, "ReconfigFlags=KeepPartState"])
+    site = Site(sandbox)
+    (site.dir / "before").write_text("#!/bin/sh\nsleep 5\n")
+    sandbox.run("scontrol", "update", "PartitionName=tpu", "State=DRAIN")
+    options = ("--output=on", f"--config={site.dir / 'inventory.conf'}")
+    steps = follow_steps(sandbox, sandbox.output("tpuslice", "setup", *options))
+    next(steps)
+    job = sandbox.sbatch("-p", "cpu", script="true").wait_for("CONFIGURING")
+    assert len(list(steps)) == 1
+    assert job.wait_completed()["Restarts"] == "0"
+    states = sandbox.output("sinfo", "--noheader", "--format=%R %a").splitlines()
+    assert sorted(states) == ["cpu up", "tpu drain"]
+
+
 @pytest.mark.skipif(os.getuid() != 0, reason="mounts need root")
 def test_the_steps_for_configless_nodes_keep_the_queue(own_sandbox):
     sandbox = own_sandbox(slurm_conf=[SMALL_NODES, "SlurmctldParameters=enable_configless"])

@@ -77,6 +77,25 @@ adapt_the_watcher() {
 	fi
 }
 
+set_partitions() {
+	for partition in $open; do scontrol update PartitionName="$partition" State="$1"; done
+}
+
+# Slurm can lose the launch of a job that starts while it reconfigures.
+reconfigure_between_starts() {
+	open=$(sinfo --all --noheader --format='%R %a')
+	open=$(echo "$open" | awk '$2 == "up" { print $1 }')
+	trap 'set_partitions UP' EXIT
+	trap 'exit 1' HUP INT TERM
+	set_partitions DOWN
+	for _ in $(seq 60); do
+		starting=$(squeue --all --noheader --states=CF --format=%i)
+		sleep 1
+		[ -n "$starting" ] || break
+	done
+	scontrol reconfigure
+}
+
 export SLURM_CONF="$slurm_conf"
 case ${1-} in
 '')
@@ -101,6 +120,7 @@ finish)
 	meanwhile=
 	replace "${slurm_conf##*/}" "$slurm_conf"
 	;;
+switch) reconfigure_between_starts ;;
 no-slices)
 	jobs=$(squeue --all --noheader --Format=JobID:20,admin_comment:4096)
 	jobs=$(echo "$jobs" | awk '/"tpuslice":/ { printf " %s", $1 }')

@@ -102,8 +102,8 @@ static void add_steps(struct tpu_setup_plan *plan, enum order order)
 		add_steps_when_idle(plan);
 	} else {
 		add_step(plan, is_configless ? CONTROLLER : EVERYWHERE, "", "", "change the files");
-		add_step(plan, CONTROLLER, NULL, AND_WATCHER(plan, "scontrol reconfigure"),
-			 "switch");
+		add_step(plan, CONTROLLER, "switch", AND_WATCHER(plan, ""),
+			 "reconfigure while no job starts");
 	}
 	if (order == WHILE_STOPPED) {
 		add_step(plan, EVERYWHERE, "finish", "",
