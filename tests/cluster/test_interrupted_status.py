@@ -27,8 +27,11 @@ COMMANDS = {
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    """sbatch --wait asks less and less often, but not with so short a MinJobAge."""
-    return make_sandbox(slurm_conf=["MinJobAge=15"], tpuslice_conf=["Probation=0"])
+    sandbox = make_sandbox(tpuslice_conf=["Probation=0"])
+    # sbatch --wait then asks often. slurmctld is not told, or it could purge a job as it completes.
+    with (sandbox.dir / "slurm.conf").open("a") as conf:
+        conf.write("MinJobAge=15\n")
+    return sandbox
 
 
 def start(sandbox, command):
