@@ -16,7 +16,8 @@ void tpu_slurm_release_epilog(job_record_t *job);
 /*
  * From 25.05, it saves the job of a killed prolog as started, and never sends the launch. Our
  * prolog runs for every job. The first, from select_p_job_begin, has Slurm ask select_p_job_ready
- * before it launches a script; the second answers, and leaves the job as it was.
+ * before it launches a script; the second answers, and takes the mark off. A job that ends in its
+ * prolog keeps it, which Slurm reads as --wait-all-nodes=1.
  */
 void tpu_slurm_guard_launch(job_record_t *job);
 bool tpu_slurm_would_lose_launch(job_record_t *job);
