@@ -121,8 +121,8 @@ def test_after_a_fault_and_after_a_requeue_a_range_takes_what_is_free(sandbox):
     blocker = sandbox.sbatch("--tpu-topology=2x2x1", "-w", "tpu0000")
     sandbox.run("scontrol", "requeuehold", job)
     blocker.wait_running()
+    job.cut_requeue_delay()
     sandbox.run("scontrol", "release", job)
-    sandbox.run("scontrol", "update", f"JobId={job}", "StartTime=now")
     assert [shape for shape, _ in story(job.wait_completed())] == ["2x2x4", "2x2x2", "2x2x1"]
     sandbox.repair("tpu0003")
     wait_until(lambda: sandbox.node_states()["tpu0003"] == "idle", "the host to return")

@@ -55,15 +55,8 @@ def test_checker_objects_to_each_kind_of_harm(own_sandbox):
 
     again = submit("again", f"({work}); echo up; ((SLURM_RESTART_COUNT)) || sleep infinity")
     sandbox.run("scontrol", "requeue", again.wait_for_output("up"))
-    wait_until(lambda: again.state == "PENDING", "the requeue")
-    requeued = int(time.time())
-    wait_until(lambda: time.time() > requeued + 1.1, "a second in which slurmd takes a launch")
-
-    def has_restarted():
-        sandbox.run("scontrol", "update", f"JobId={again}", "StartTime=now", check=False)
-        return again.state == "COMPLETED"
-
-    wait_until(has_restarted, "the restart")
+    again.cut_requeue_delay()
+    again.wait_completed()
     submit("lost", "exit 1").wait_ended()
     sandbox.emulator.configure(lag_seconds=3600)
     sandbox.fail("tpu0000")

@@ -119,9 +119,7 @@ def test_a_head_uses_the_paths_where_an_ended_one_left_its_files(sandbox, pathwa
     leave_files(1, lambda pid: os.kill(pid, signal.SIGTERM))
     (sandbox.work / "again").touch()
     leave_files(2, lambda _: sandbox.run("scontrol", "requeuehold", head))
-    wait_until(lambda: head.state == "PENDING", "the head to be requeued")
-    # slurmd refuses a launch in the second in which it ended the job.
-    sandbox.run("scontrol", "update", f"JobId={head}", "StartTime=now+2")
+    head.cut_requeue_delay()
     sandbox.run("scontrol", "release", head)
     leave_files(3, lambda _: head.cancel())
     sandbox.cancel_all()

@@ -252,9 +252,7 @@ def test_elastic_training_survives_a_dead_host_a_frozen_slice_and_a_requeued_hea
     assert members(head)["slices"][0] == sound
 
     sandbox.run("scontrol", "requeue", head)
-    head.wait_for_output("ending after step")
-    wait_until(lambda: head.state == "PENDING", "the requeue")
-    sandbox.run("scontrol", "update", f"JobId={head}", "StartTime=now")
+    head.wait_for_output("ending after step").cut_requeue_delay()
     head.wait_for_output("starting after step", 2)
     wait_for_team([0, 1])
     head.cancel()

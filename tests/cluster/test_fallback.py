@@ -71,8 +71,7 @@ def test_its_own_requeue_tries_the_full_request_first(sandbox, has_room, shape):
     sandbox.run("scontrol", "requeue", job)
     job.wait_for("PENDING")
     wait_until(lambda: ("target" in job.record) != has_room, "its size")
-    # slurmd refuses a launch in the second in which it ended the job.
-    sandbox.run("scontrol", "update", f"JobId={job}", "StartTime=now+3")
+    job.cut_requeue_delay()
     assert story(job.wait_completed())[2] == (shape, "completed")
 
 

@@ -61,6 +61,11 @@ class Job:
     def cancel(self) -> None:
         self.sandbox.run("scancel", self.id)
 
+    def cut_requeue_delay(self) -> None:
+        """Not to nothing: slurmd fails a job that is launched in the second in which it ended."""
+        self.wait_for("PENDING")
+        self.sandbox.run("scontrol", "update", f"JobId={self}", "StartTime=now+2")
+
     def wait_for(self, *states: str, seconds: float = DEADLINE_SECONDS) -> "Job":
         """Waits for one of the states."""
         return self._wait(lambda: self.state in states, f"be {' or '.join(states)}", seconds)
