@@ -3,6 +3,7 @@
 import pytest
 
 from harness import wait_until
+from harness.accounting import add_to_slurm_conf
 from harness.trainer import PUBLISH, Trainer
 
 SLICE = "--tpu-topology=2x2x2"
@@ -29,8 +30,7 @@ COMMANDS = {
 def sandbox(make_sandbox):
     sandbox = make_sandbox(tpuslice_conf=["Probation=0"])
     # sbatch --wait then asks often. slurmctld is not told, or it could purge a job as it completes.
-    with (sandbox.dir / "slurm.conf").open("a") as conf:
-        conf.write("MinJobAge=15\n")
+    add_to_slurm_conf(sandbox, ["MinJobAge=15"])
     return sandbox
 
 

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import wait_until
+from harness.accounting import add_to_slurm_conf
 from harness.tasks import SHOW, environments
 from harness.watching import heartbeat, state_file
 
@@ -85,8 +86,7 @@ def test_a_slice_that_was_named_before_jobs_were_hidden_does_not_stay_warm(own_s
     running.wait_for_output("up")
     sandbox.run("srun", "--tpu-topology=2x2x2", "true")
     wait_until(lambda: "warm" in sandbox.output("scontrol", "show", "node"), "the mark")
-    with (sandbox.dir / "slurm.conf").open("a") as conf:
-        conf.write("PrivateData=jobs\n")
+    add_to_slurm_conf(sandbox, ["PrivateData=jobs"])
     sandbox.restart("slurmctld")
     sandbox.restart("watch")
     running.cancel()

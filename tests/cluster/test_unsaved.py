@@ -13,7 +13,6 @@ import pytest
 
 from harness import wait_until
 from harness.accounting import accounting
-from harness.machines import terminate
 from tpuslice_sandbox.journal import journal_of
 
 RUNS = 'echo "${SLURM_RESTART_COUNT:-0}" >>runs; echo up'
@@ -113,9 +112,6 @@ def sandbox_of_each_kind(request, sandbox):
     with contextlib.ExitStack() as stack:
         if request.param == "with slurmdbd":
             stack.enter_context(accounting(sandbox, []))
-            # A newer slurmctld does not start without the usage files that a clean stop writes.
-            terminate(sandbox.control, "slurmctld")
-            sandbox.start_daemon("slurmctld")
         yield sandbox
 
 

@@ -12,6 +12,7 @@ from tpuslice_sandbox.ports import is_listening, reserve_ports
 from tpuslice_sandbox.slurm_config import daemon_address
 from tpuslice_sandbox.waiting import wait_until
 
+from .machines import terminate
 from .sandbox import Sandbox
 
 
@@ -83,5 +84,8 @@ def accounting(sandbox: Sandbox, slurm_conf: Sequence[str]) -> Iterator[None]:
             sandbox.run("sacctmgr", "-i", "add", "user", me, "account=root")
         # The cluster's id now comes from the database.
         (sandbox.dir / "state/clustername").unlink(missing_ok=True)
+        sandbox.start_daemon("slurmctld")
+        # Once killed, a newer slurmctld needs the usage files that only a clean stop writes.
+        terminate(sandbox.control, "slurmctld")
         sandbox.start_daemon("slurmctld")
         yield
