@@ -19,6 +19,7 @@
 static void visit(job_record_t *job)
 {
 	tpu_slurm_release_epilog(job);
+	tpu_slurm_release_launch(job);
 	tpu_attempt_timer(job);
 }
 
@@ -59,7 +60,7 @@ static int job_begin(job_record_t *job)
 
 static bool job_must_wait(job_record_t *job)
 {
-	return tpu_slurm_would_lose_launch(job) || tpu_attempt_is_forming(job);
+	return tpu_attempt_is_forming(job) || tpu_slurm_hold_launch(job, tpu_timer_set);
 }
 
 static void job_seen(job_record_t *job)

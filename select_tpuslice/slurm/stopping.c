@@ -1,11 +1,11 @@
 #include "select_tpuslice/slurm/stopping.h"
 
 #define CRASHES (TPU_SLURM_SINCE(24, 11) && !TPU_SLURM_SINCE(25, 5))
-#define HELD (1U << 31) /* in the count of a job's running epilogs, which then stays above 0 */
-#define LOSES_LAUNCHES TPU_SLURM_SINCE(25, 5)
-#define GUARDED 2 /* in wait_all_nodes, which a user sets to 0 or 1 */
+#define HELD (1U << 31) /* in a count of a job's running scripts, which Slurm does not save */
+#define KILLS_PROLOGS TPU_SLURM_SINCE(23, 11) /* to reconfigure */
+#define GUARDED 2                             /* in wait_all_nodes, which a user sets to 0 or 1 */
 
-void tpu_slurm_hold_epilogs(void (*plan_release)(uint32_t job_id, int64_t delay_ms))
+void tpu_slurm_hold_epilogs(tpu_plan_release *plan_release)
 {
 	slurmctld_lock_t locks = { .job = WRITE_LOCK };
 	list_itr_t *jobs;
@@ -42,17 +42,30 @@ void tpu_slurm_release_epilog(job_record_t *job)
 
 void tpu_slurm_guard_launch(job_record_t *job)
 {
-	if (LOSES_LAUNCHES && job->batch_flag && !job->wait_all_nodes)
+	if (KILLS_PROLOGS && job->batch_flag && !job->wait_all_nodes)
 		job->wait_all_nodes = GUARDED;
 }
 
-bool tpu_slurm_would_lose_launch(job_record_t *job)
+bool tpu_slurm_hold_launch(job_record_t *job, tpu_plan_release *plan_release)
 {
-	if (!LOSES_LAUNCHES || !job->batch_flag || !job->details || job->details->prolog_running)
+	if (!KILLS_PROLOGS || !job->details || job->details->prolog_running)
 		return false;
-	if (IS_JOB_CONFIGURING(job) && slurmctld_config.shutdown_time)
+	if (IS_JOB_CONFIGURING(job) && slurmctld_config.shutdown_time) {
+		job->details->prolog_running = 1;
+		job->prep_prolog_cnt = HELD;
+		plan_release(job->job_id, 0);
 		return true;
+	}
 	if (job->wait_all_nodes == GUARDED)
 		job->wait_all_nodes = 0;
 	return false;
+}
+
+void tpu_slurm_release_launch(job_record_t *job)
+{
+	if (job->prep_prolog_cnt != HELD)
+		return;
+	job->prep_prolog_cnt = job->details->prolog_running = 0;
+	if (IS_JOB_CONFIGURING(job))
+		prolog_slurmctld(job);
 }

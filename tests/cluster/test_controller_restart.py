@@ -1,9 +1,15 @@
 """slurmctld restarts, or is reconfigured, at each stage of a slice's life."""
 
+import contextlib
+import dataclasses
+
 import pytest
 
 from harness import wait_until
+from harness.accounting import add_to_slurm_conf
 from harness.attempts import script, story, wait_for_tasks
+from harness.machines import terminate
+from harness.stub_cluster import installation
 
 IDLE = {"idle", "planned"}
 
@@ -70,29 +76,63 @@ def test_hosts_take_jobs_after_a_reconfigure_during_both_epilogs(own_sandbox):
         sandbox.sbatch(*request, script="true").wait_completed()
 
 
-@pytest.mark.parametrize("priority", ["basic", "multifactor"])
-def test_slurmctld_survives_a_reconfigure_during_a_requeued_jobs_epilog(own_sandbox, priority):
-    sandbox = own_sandbox(slurm_conf=[f"PriorityType=priority/{priority}"])
-    job = sandbox.sbatch("--tpu-topology=2x2x1", script="echo up; sleep infinity")
-    (host,) = job.wait_for_output("up").hosts
-    sandbox.emulator.add_fault(kind="hold", method="POST", body="DEACTIVATE")
-    sandbox.run("scontrol", "requeue", str(job))
-    wait_until(lambda: sandbox.node_states()[host] in IDLE, "its tasks to end")
-    assert job.state == "COMPLETING"
+@contextlib.contextmanager
+def reconfigure_that_succeeds(sandbox):
+    yield
     sandbox.run("scontrol", "reconfigure")
+
+
+@contextlib.contextmanager
+def reconfigure_that_fails(sandbox):
+    """Only a slurmctld in the background goes on when its successor does not start."""
+    if installation().slurm_release < (23, 11):
+        pytest.skip("this Slurm does not outlive a reconfigure that fails")
+    terminate(sandbox.control, "slurmctld")
+    daemon = sandbox.control.daemons.recorded("slurmctld")
+    sandbox.control.daemons.start(dataclasses.replace(daemon, argv=daemon.argv[:1]))
+    wait_until(lambda: not sandbox.run("scontrol", "ping", check=False).returncode, "slurmctld")
+    yield
+    add_to_slurm_conf(sandbox, ["SchedulerType=sched/nothing"])
+    assert sandbox.run("scontrol", "reconfigure", check=False).returncode
+
+
+RECONFIGURES = [reconfigure_that_succeeds, reconfigure_that_fails]
+
+
+@pytest.mark.parametrize("reconfigure", RECONFIGURES)
+@pytest.mark.parametrize("priority", ["basic", "multifactor"])
+def test_slurmctld_survives_a_reconfigure_during_a_requeued_jobs_epilog(
+    own_sandbox, priority, reconfigure
+):
+    sandbox = own_sandbox(slurm_conf=[f"PriorityType=priority/{priority}"])
+    with reconfigure(sandbox):
+        job = sandbox.sbatch("--tpu-topology=2x2x1", script="echo up; sleep infinity")
+        (host,) = job.wait_for_output("up").hosts
+        sandbox.emulator.add_fault(kind="hold", method="POST", body="DEACTIVATE")
+        sandbox.run("scontrol", "requeue", str(job))
+        wait_until(lambda: sandbox.node_states()[host] in IDLE, "its tasks to end")
+        assert job.state == "COMPLETING"
     sandbox.emulator.clear_faults()
     job.wait_for("PENDING")
 
 
-def test_a_cpu_job_whose_prolog_a_reconfigure_cuts_off_still_runs(own_sandbox, tmp_path):
+@pytest.mark.parametrize("reconfigure", RECONFIGURES)
+@pytest.mark.parametrize(
+    "command", [("sbatch", "--wait", "--wrap"), ("srun", "sh", "-c")], ids=["sbatch", "srun"]
+)
+def test_a_cpu_job_runs_after_a_whole_prolog_though_a_reconfigure_cut_it_off(
+    own_sandbox, tmp_path, command, reconfigure
+):
     prolog = tmp_path / "prolog"
-    prolog.write_text(
-        f"#!/bin/sh\ncd {tmp_path}; touch began; until [ -e go ]; do sleep 0.1; done\n"
-    )
+    staging = "touch began; until [ -e go ]; do sleep 0.1; done; touch staged"
+    prolog.write_text(f"#!/bin/sh\ncd {tmp_path}; {staging}\n")
     prolog.chmod(0o755)
-    sandbox = own_sandbox(tpuslice_conf=[f"ChainPrologSlurmctld={prolog}"])
-    job = sandbox.sbatch("--partition=cpu", script="true")
-    wait_until((tmp_path / "began").exists, "the prolog")
-    sandbox.run("scontrol", "reconfigure")
+    sandbox = own_sandbox(
+        slurm_conf=["PrologFlags=Alloc"], tpuslice_conf=[f"ChainPrologSlurmctld={prolog}"]
+    )
+    with reconfigure(sandbox):
+        user = sandbox.start(command[0], "-pcpu", *command[1:], f"test -e {tmp_path}/staged")
+        wait_until((tmp_path / "began").exists, "the prolog")
     (tmp_path / "go").touch()
-    assert job.wait_completed()["Restarts"] == "0"
+    wait_until(lambda: user.poll() is not None, "the job to end")
+    assert user.returncode == 0
