@@ -366,6 +366,12 @@ def test_a_slice_that_lost_a_vm_is_seen_on_all_its_hosts(rig):
     assert survey["slices"] == [{**SUB_SLICE, "state": "failed"}]
 
 
+def test_a_missing_vm_is_no_witness_against_one_that_is_wrongly_not_found(rig):
+    rig.emulator.set_host("tpu0004", "missing")
+    rig.emulator.add_fault(method="GET", count=-1, status=404, path="/instances")
+    assert rig.driver().must("survey")["hosts"]["tpu0009"] == "not found"
+
+
 def test_a_reported_fault_takes_the_vm_down(rig):
     fabric = rig.driver()
     fabric.must("report-fault", SUB_SLICE)

@@ -59,24 +59,32 @@ bool tpu_detail_absorb(struct tpu_compute *compute, uint32_t host,
 				  before.maintenance_time != vm->maintenance_time);
 }
 
-/* A missing VM takes only its own partition with it. A reply that lacks more was cut short. */
-static bool lacks_only_missing_vms(const struct tpu_cube_view *view)
+/*
+ * A missing VM takes only its own partition with it. A reply that lacks more was cut short. One
+ * that lacks fewer has the partition of a VM that looks absent only because it was never read.
+ */
+static bool lacks_just_missing_vms(const struct tpu_vm *vms, const struct tpu_cube_view *view)
 {
-	unsigned n_larger = 0;
+	int n_larger = 0, n_absent = 0;
 
 	for (int i = 0; i < view->n_partitions; i++)
 		n_larger += tpu_shape_chips(view->partitions[i].slice.shape) > LEAF_CHIPS;
-	return view->vms_down && n_larger == TPU_CUBE_PARTITIONS - TPU_CUBE_HOSTS;
+	for (unsigned place = 0; place < TPU_CUBE_HOSTS; place++)
+		n_absent += look_of(&vms[place], view) == TPU_LOOKS_ABSENT;
+	return view->vms_down && n_larger == TPU_CUBE_PARTITIONS - TPU_CUBE_HOSTS &&
+	       n_absent <= TPU_CUBE_PARTITIONS - view->n_partitions;
 }
 
-static enum tpu_host_state state_of(const struct tpu_vm *vm, const struct tpu_cube_view *view)
+static enum tpu_host_state state_of(const struct tpu_vm *vms, unsigned place,
+				    const struct tpu_cube_view *view)
 {
+	const struct tpu_vm *vm = &vms[place];
 	enum tpu_look look = look_of(vm, view);
 
 	if (vm->not_found) {
 		/* With the partitions' word, that is two readings. */
 		if (look == TPU_LOOKS_DOWN ||
-		    (look == TPU_LOOKS_ABSENT && lacks_only_missing_vms(view)))
+		    (look == TPU_LOOKS_ABSENT && lacks_just_missing_vms(vms, view)))
 			return TPU_HOST_MISSING;
 		return view->n_partitions == TPU_CUBE_PARTITIONS && !view->vms_down
 			       ? TPU_HOST_REPLACED
@@ -91,9 +99,11 @@ static enum tpu_host_state state_of(const struct tpu_vm *vm, const struct tpu_cu
 	return vm->read_ms ? vm->state : TPU_HOST_HEALTHY;
 }
 
-static bool needs_reading(const struct tpu_vm *vm, const struct tpu_cube_view *view, bool wants_all)
+static bool needs_reading(const struct tpu_vm *vms, unsigned place,
+			  const struct tpu_cube_view *view, bool wants_all)
 {
-	enum tpu_host_state state = state_of(vm, view);
+	const struct tpu_vm *vm = &vms[place];
+	enum tpu_host_state state = state_of(vms, place, view);
 	enum tpu_look look = look_of(vm, view);
 
 	if (vm->is_stale || !vm->read_ms)
@@ -115,7 +125,7 @@ enum tpu_status tpu_detail_refresh(struct tpu_compute *compute, uint32_t cube,
 
 	for (unsigned place = 0; place < TPU_CUBE_HOSTS; place++) {
 		if (!(compute->inventory->cubes[cube].present >> place & 1) ||
-		    !needs_reading(&vms[place], view, wants_all))
+		    !needs_reading(vms, place, view, wants_all))
 			continue;
 		reads[place] = tpu_get_instance(compute, cube * TPU_CUBE_HOSTS + place);
 		reads[place].background = true;
@@ -165,7 +175,7 @@ void tpu_detail_describe(const struct tpu_cube_detail *detail, const struct tpu_
 
 		if (!(present >> place & 1))
 			continue;
-		result->hosts[place] = state_of(&detail->vms[place], view);
+		result->hosts[place] = state_of(detail->vms, place, view);
 		if (result->hosts[place] == TPU_HOST_MAINTENANCE)
 			result->maintenance_times[place] = start;
 	}
