@@ -142,7 +142,10 @@ def test_no_job_is_lost_by_turning_it_on_and_off(own_sandbox):
     assert site.files() == original
     site.assert_all_applies("-w", "tpu0015")
 
+    # scancel lists the pending tasks before it cancels them, and one could start between.
+    sandbox.run("scontrol", "update", "PartitionName=cpu", "State=DOWN")
     sandbox.run("scancel", "--state=PENDING", flowing)
+    sandbox.run("scontrol", "update", "PartitionName=cpu", "State=UP")
     (sandbox.work / "done").touch()
     wait_until(lambda: not sandbox.queue() or site.nudge(), "the queue to empty")
     for job in (*stepping, *waiting):
@@ -162,13 +165,16 @@ def test_no_job_is_lost_by_turning_it_on_and_off(own_sandbox):
     assert stepping[0].state == "COMPLETED"
 
 
-def test_the_switch_waits_for_a_job_that_is_starting(own_sandbox):
+@pytest.mark.parametrize("flags", [[], ["ReconfigFlags=KeepPartState"]], ids=["plain", "kept"])
+def test_the_switch_waits_for_a_job_that_is_starting_and_restores_partitions(own_sandbox, flags):
     if installation().slurm_release < (23, 11):
         pytest.skip("this Slurm does not switch by a reconfigure")
-    sandbox = own_sandbox(slurm_conf=[SMALL_NODES, "ReconfigFlags=KeepPartState"])
+    sandbox = own_sandbox(slurm_conf=[SMALL_NODES, *flags])
     site = Site(sandbox)
     (site.dir / "before").write_text("#!/bin/sh\nsleep 5\n")
     sandbox.run("scontrol", "update", "PartitionName=tpu", "State=DRAIN")
+    # The reconfigure removes it.
+    sandbox.run("scontrol", "create", "PartitionName=ad-hoc", "Nodes=cpu0")
     options = ("--output=on", f"--config={site.dir / 'inventory.conf'}")
     steps = follow_steps(sandbox, sandbox.output("tpuslice", "setup", *options))
     next(steps)

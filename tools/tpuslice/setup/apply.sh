@@ -77,17 +77,31 @@ adapt_the_watcher() {
 	fi
 }
 
-set_partitions() {
-	for partition in $open; do scontrol update PartitionName="$partition" State="$1"; done
+# A partition that drains still starts what it has queued.
+close_partitions() {
+	echo "$states" | while read -r partition state; do
+		case $state in
+		up) scontrol update PartitionName="$partition" State=DOWN ;;
+		drain) scontrol update PartitionName="$partition" State=INACTIVE ;;
+		esac
+	done
+}
+
+# All of them, since a reconfigure forgets a state that was set by hand.
+restore_partitions() {
+	trap '' HUP INT TERM
+	echo "$states" | while read -r partition state; do
+		set -- scontrol update PartitionName="$partition" State="$state"
+		"$@" || echo "$0: if partition $partition still exists, run: $*" >&2
+	done
 }
 
 # Slurm can lose the launch of a job that starts while it reconfigures.
 reconfigure_between_starts() {
-	open=$(sinfo --all --noheader --format='%R %a')
-	open=$(echo "$open" | awk '$2 == "up" { print $1 }')
-	trap 'set_partitions UP' EXIT
+	states=$(sinfo --all --noheader --format='%R %a')
+	trap restore_partitions EXIT
 	trap 'exit 1' HUP INT TERM
-	set_partitions DOWN
+	close_partitions
 	for _ in $(seq 60); do
 		starting=$(squeue --all --noheader --states=CF --format=%i)
 		sleep 1

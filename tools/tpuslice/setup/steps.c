@@ -89,6 +89,13 @@ static void add_steps_when_idle(struct tpu_setup_plan *plan)
 	add_step(plan, "every node", NULL, "systemctl restart slurmd", "fetch the new files");
 }
 
+/* 22.05 reconfigures in place: it loses no launch, and keeps its plugins. */
+static void add_reconfigure(struct tpu_setup_plan *plan, const char *on_22_05, const char *why)
+{
+	add_step(plan, CONTROLLER, BEFORE(23, 11) ? NULL : "switch", BEFORE(23, 11) ? on_22_05 : "",
+		 why);
+}
+
 static void add_steps(struct tpu_setup_plan *plan, enum order order)
 {
 	bool is_configless = tpu_site_is_configless(&plan->conf);
@@ -108,13 +115,13 @@ static void add_steps(struct tpu_setup_plan *plan, enum order order)
 	if (order == WHILE_STOPPED) {
 		add_step(plan, EVERYWHERE, "finish", "",
 			 "at your leisure, put MessageTimeout back");
-		add_step(plan, CONTROLLER, NULL, "scontrol reconfigure", "tell the daemons");
+		add_reconfigure(plan, "scontrol reconfigure", "tell the daemons");
 	}
 	if (plan->removes && BEFORE(25, 5))
-		add_step(plan, CONTROLLER, NULL,
-			 BEFORE(23, 11) ? "systemctl restart slurmctld" : "scontrol reconfigure",
-			 "before you remove the packages, have Slurm save a state that does not "
-			 "name our plugin");
+		add_reconfigure(
+			plan, "systemctl restart slurmctld",
+			"before you remove the packages, have Slurm save a state that does not "
+			"name our plugin");
 }
 
 static void add_notes(struct tpu_setup_plan *plan, enum order order)
