@@ -81,7 +81,7 @@ static void describe(const struct tpu_head *head, struct json_object *document)
 	tpu_roster_write(&head->roster, document);
 }
 
-static enum tpu_status publish(struct tpu_head *head, struct tpu_error *err)
+enum tpu_status tpu_head_publish(struct tpu_head *head, struct tpu_error *err)
 {
 	struct json_object *document = json_object_new_object();
 	const char *line;
@@ -167,7 +167,7 @@ enum tpu_status tpu_head_open(struct tpu_head *head, const struct tpu_elastic_op
 	if (tpu_own_file_claim(head->members_file, head->order.tether, err) ||
 	    tpu_guardian_start(&head->guardian, head->order.tether,
 			       (const char *[]){ head->members_file, own_file, NULL }, err) ||
-	    publish(head, err) || learn_site(head, err) ||
+	    tpu_head_publish(head, err) || learn_site(head, err) ||
 	    tpu_fences_open(&head->fences, &head->order, err))
 		return err->code;
 	/* Last, so that it is refused if it is the membership file. */
@@ -303,7 +303,7 @@ static enum tpu_status make_round(struct tpu_head *head, struct tpu_error *err)
 	if (seen == TPU_OK && judge(head, err))
 		return err->code;
 	/* Of two heads that claimed one path at the same instant, one learns it here. */
-	if (publish(head, &trouble) == TPU_NOT_NOW && starting)
+	if (tpu_head_publish(head, &trouble) == TPU_NOT_NOW && starting)
 		return tpu_fail(err, trouble.code, "%s", trouble.text);
 	if (seen == TPU_OK) {
 		warn_of_limit(head);

@@ -54,6 +54,9 @@ enum tpu_status tpu_head_open(struct tpu_head *head, const struct tpu_elastic_op
 /* For the slices that are submitted from now on. */
 void tpu_head_export_range(const struct tpu_head *head);
 
+/* Writes the membership file, if it has changed. */
+enum tpu_status tpu_head_publish(struct tpu_head *head, struct tpu_error *err);
+
 /* Runs a shell script, and returns once it listens on the port. If it ever ends, the head fails. */
 enum tpu_status tpu_head_serve(struct tpu_head *head, const char *name, char *script, uint32_t port,
 			       struct tpu_error *err);

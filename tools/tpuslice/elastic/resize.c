@@ -30,6 +30,8 @@ static enum tpu_status resize(struct tpu_head *head, const char *text, struct tp
 		tpu_gang_disband(&head->roster, &head->order, "the minimum has changed", 0);
 	tpu_roster_resize(&head->roster, range.min_slices, range.max_slices);
 	tpu_head_export_range(head);
+	/* Before the answer, which the asker acts on. The round reports a failure. */
+	tpu_head_publish(head, &(struct tpu_error){ 0 });
 	fprintf(stderr, "tpuslice: the range is now %u to %u slices\n", range.min_slices,
 		range.max_slices);
 	return TPU_OK;
