@@ -37,6 +37,12 @@ def saver(sandbox, shape, *options, until=1):
     return job
 
 
+def bring_back(sandbox, hosts):
+    """Until a resumed host has answered, Slurm offers it to no job."""
+    sandbox.resume(hosts)
+    wait_until(lambda: not sandbox.output("sinfo", "--dead", "-h", "-o%N"), "the hosts to answer")
+
+
 @pytest.mark.smoke
 def test_a_range_of_nodes_gets_the_largest_slice_that_is_free(sandbox):
     assert (
@@ -131,7 +137,7 @@ def test_after_a_fault_and_after_a_requeue_a_range_takes_what_is_free(sandbox):
 def test_a_fault_does_not_let_a_range_jump_the_queue_for_more_than_it_had(sandbox):
     sandbox.drain("tpu[0002-0047]")
     job = saver(sandbox, "2x2x1-4x4x8")
-    sandbox.resume("tpu[0002-0047]")
+    bring_back(sandbox, "tpu[0002-0047]")
     sandbox.fail("tpu0001")
     assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x2", "completed")]
     sandbox.repair("tpu0001")
@@ -145,7 +151,7 @@ def test_the_fewest_chips_are_moved_to_free_a_cube_and_nobody_is_blamed(sandbox)
     # Its range would let it take the very cube that it leaves.
     sandbox.drain("tpu[0034-0047]")
     smaller = saver(sandbox, "2x2x2,4x4x4", "--tpu-movable", until=2)
-    sandbox.resume("tpu[0000-0031,0034-0047]")
+    bring_back(sandbox, "tpu[0000-0031,0034-0047]")
 
     waiting = sandbox.sbatch("--tpu-topology=4x4x4").wait_running()
     assert waiting["NodeList"] == "tpu[0032-0047]"
@@ -161,9 +167,7 @@ def test_nobody_is_moved_in_vain_or_against_its_will(sandbox):
     unwilling = [hold(sandbox, "2x2x1", host) for host in ("tpu0000", "tpu0016")]
     sandbox.drain("tpu[0000-0031]")
     willing = saver(sandbox, "2x2x1", "--tpu-movable")
-    sandbox.resume("tpu[0000-0031]")
-    # Until then the first job cannot run, and so the second is first in line.
-    wait_until(lambda: not sandbox.output("sinfo", "--dead", "-h", "-o%N"), "the hosts to answer")
+    bring_back(sandbox, "tpu[0000-0031]")
     first = sandbox.sbatch("--tpu-topology=4x4x8")
     second = sandbox.sbatch("--tpu-topology=4x4x4")
     for job in (first, second):

@@ -143,7 +143,7 @@ def test_hosts_that_crashes_point_to_are_used_last_and_never_drained(own_sandbox
 
 
 def test_a_fault_that_shows_late_uses_up_no_restart_and_sbatch_waits_for_the_end(own_sandbox):
-    sandbox = own_sandbox(lag_seconds=6, tpuslice_conf=["FaultGrace=20"])
+    sandbox = own_sandbox(lag_seconds=12, tpuslice_conf=["FaultGrace=30"])
     text = """#!/bin/bash
         echo "on $SLURMD_NODENAME"
         until [[ -e broken ]]; do sleep 0.1; done

@@ -124,7 +124,8 @@ def test_a_fault_that_the_host_finds_itself_counts(sandbox):
     wait_for_event(sandbox, "fault", "--host=tpu0006")
     (host,) = (host for host in report(sandbox)["hosts"] if host["host"] == "tpu0006")
     assert host["causes"] == {"host check": 1}
-    assert '"tpu0006"' in state_file(sandbox, "faults.json").read_text()
+    faults = state_file(sandbox, "faults.json")
+    wait_until(lambda: faults.exists() and '"tpu0006"' in faults.read_text(), "the saved fault")
 
 
 def test_time_with_no_watcher_is_unknown_and_its_jobs_are_told_once(sandbox):

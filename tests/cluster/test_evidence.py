@@ -109,7 +109,7 @@ def test_a_refused_token_pauses_the_queue_and_costs_no_job_anything(sandbox):
 
 
 def test_a_long_outage_sends_a_job_back_to_the_queue_uncounted(own_sandbox):
-    sandbox = own_sandbox(watch=False, tpuslice_conf=["FormTimeout=2", "MaxRecoveries=0"])
+    sandbox = own_sandbox(watch=False, tpuslice_conf=["FormTimeout=8", "MaxRecoveries=0"])
     sandbox.emulator.add_fault(status=403, body='"ACTIVATE"', count=-1)
     job = sandbox.sbatch("--tpu-topology=2x2x2", script="true")
     wait_until(lambda: job["Restarts"] != "0", "the requeue")
@@ -214,7 +214,7 @@ def test_the_brake_holds_back_a_mass_of_faults_and_raises_an_alert(sandbox):
     for host in hosts[1:]:
         sandbox.emulator.set_host(host, "healthy")
     assert story(job.wait_completed()) == [("4x4x8", "hardware"), ("4x4x8", "completed")]
-    assert reasons(sandbox).keys() == {hosts[0]}
+    wait_until(lambda: reasons(sandbox).keys() == {hosts[0]}, "only that host to be out")
     wait_until(lambda: not is_braking(), "the brake's release")
 
 

@@ -12,6 +12,7 @@ import pytest
 from harness import wait_until
 from harness.attempts import story
 from harness.elastic import EXAMPLES, example_steps, members, start_elastic_example, wait_for_slice
+from harness.jax import own_job_ids
 
 pytestmark = pytest.mark.conda
 
@@ -111,7 +112,9 @@ print(json.dumps(found))
 
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
-    return make_sandbox(tpuslice_conf=["FallbackAfter=0", "Probation=0"])
+    return make_sandbox(
+        tpuslice_conf=["FallbackAfter=0", "Probation=0"], slurm_conf=[own_job_ids()]
+    )
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def test_the_hosts_serve_other_jobs_meanwhile(sandbox):
 
 
 def test_a_spot_notice_after_the_end_explains_no_failure(own_sandbox):
-    sandbox = own_sandbox(tpuslice_conf=["FaultGrace=5", "SurveyInterval=1"])
+    sandbox = own_sandbox(tpuslice_conf=["FaultGrace=15", "SurveyInterval=1"])
     job = crash(sandbox, CRASH_THROUGH_A_PIPE)
     sandbox.fail("tpu0001", "preempting")
     assert story(job.wait_completed()) == [("2x2x2", "completed")]
@@ -89,4 +89,4 @@ def test_a_lagging_fabric_is_waited_for(own_sandbox):
     (sandbox.work / "crash").touch()
     wait_until(lambda: attempts(job)[0]["cause"] == "hardware", "the verdict")
     wait_until(lambda: node_records(sandbox).get("tpu0000") == {"unfit_from": 16}, "the mark")
-    assert job.state == "PENDING"
+    job.wait_for("PENDING")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.jax import DEVICES_PER_PROCESS
+from harness.jax import DEVICES_PER_PROCESS, own_job_ids
 
 pytestmark = pytest.mark.conda
 
@@ -63,7 +63,7 @@ print(json.dumps({"process": jax.process_index(), "hit": hit, "parts": parts}))
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
     """Names that do not resolve, and whose order as text is not that of the hosts."""
-    return make_sandbox(watch=False, host_format="c{cube}-h{host}-tpu")
+    return make_sandbox(watch=False, host_format="c{cube}-h{host}-tpu", slurm_conf=[own_job_ids()])
 
 
 @pytest.mark.parametrize(

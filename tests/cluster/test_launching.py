@@ -8,6 +8,7 @@ import shlex
 import pytest
 
 from harness import wait_until
+from harness.jax import own_job_ids
 from harness.paths import CHECKOUT
 from harness.tasks import SHOW, SHOW_LINE, column, environments
 
@@ -19,6 +20,11 @@ names = {"num_processes": "TPUSLICE_NUM_PROCESSES", "process_id": "TPUSLICE_PROC
 jax.distributed.initialize(**{k: int(os.environ[v]) for k, v in names.items() if v in os.environ})
 print("processes:", len(multihost_utils.process_allgather(jax.process_index())), flush=True)
 """
+
+
+@pytest.fixture(scope="module")
+def sandbox(make_sandbox):
+    return make_sandbox(slurm_conf=[own_job_ids()])
 
 
 class Terminal:
@@ -182,7 +188,7 @@ def test_a_shell_beside_a_running_job_leaves_it_alone(sandbox):
 @pytest.mark.conda
 def test_stacks_and_a_profile_are_taken_from_every_host(sandbox, jax):
     (sandbox.work / "train.py").write_text(
-        "import time\ndef one_step():\n    time.sleep(0.01)\n"
+        "import time\ndef one_step():\n    time.sleep(1e6)\n"
         "print('up', flush=True)\nwhile True:\n    one_step()\n"
     )
     job = sandbox.sbatch("--tpu-topology=2x2x2", script=f"srun {jax.python} train.py")

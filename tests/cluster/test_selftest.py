@@ -11,7 +11,7 @@ import pytest
 
 from harness import CHECKOUT, wait_until
 from harness.gke import gke_options
-from harness.jax import DEVICES_PER_PROCESS
+from harness.jax import DEVICES_PER_PROCESS, own_job_ids
 
 LOW_PARTITION = "PartitionName=low Nodes=tpu[0000-0047] PriorityTier=0"
 SUB_SLICES = ["2x2x1", "2x2x2", "2x2x4", "2x4x4"]
@@ -43,7 +43,7 @@ socket.create_server, socket.create_connection = serve, call
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
     """With no watcher, only selftest and its jobs speak to the fabric."""
-    return make_sandbox(cubes=3, watch=False, slurm_conf=LOW_PARTITION)
+    return make_sandbox(cubes=3, watch=False, slurm_conf=[*LOW_PARTITION, own_job_ids()])
 
 
 def without_jax(sandbox):

@@ -1,6 +1,7 @@
 """Real JAX for CPU, with a stand-in on loopback where it would look for a metadata server."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,12 @@ class Jax:
     python: Path
     env: dict[str, str]  # for the command that submits the job
     metadata_requests: list[str]  # their paths
+
+
+def own_job_ids() -> str:
+    """For slurm.conf. Jobs of one id in two sandboxes would share their coordinator's port."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    return f"FirstJobId={(worker + 1) * 10_000}"
 
 
 @contextlib.contextmanager
