@@ -87,10 +87,10 @@ close_partitions() {
 	done
 }
 
-# All of them, since a reconfigure forgets a state that was set by hand.
+# All of them, the open ones last, since a reconfigure forgets a state that was set by hand.
 restore_partitions() {
 	trap '' HUP INT TERM
-	echo "$states" | while read -r partition state; do
+	echo "$states" | sort --key=2 | while read -r partition state; do
 		set -- scontrol update PartitionName="$partition" State="$state"
 		"$@" || echo "$0: if partition $partition still exists, run: $*" >&2
 	done
