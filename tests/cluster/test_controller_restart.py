@@ -36,6 +36,7 @@ def test_no_slice_is_leaked_or_booked_twice(sandbox, how):
     wait_until(lambda: "ACTIVATING" in states(sandbox), "forming to begin")
     sandbox.fail(waiting_hosts[0])
     wait_until(lambda: waiting.record.get("recovery", {}).get("phase") == "waiting", "a requeue")
+    wait_until(lambda: waiting_hosts not in [s["hosts"] for s in sandbox.slices()], "its deform")
     sandbox.emulator.add_fault(kind="hold", body='"DEACTIVATE"')
     freed = deforming.hosts
     deforming.cancel()

@@ -128,6 +128,33 @@ def test_a_forgotten_launch_is_not_repeated(sandbox_of_each_kind):
     require_sound_hosts(sandbox)
 
 
+@pytest.mark.parametrize("n_formed", [1, 2])
+def test_a_het_job_runs_once_though_the_forming_of_its_components_is_forgotten(
+    own_sandbox, tmp_path, n_formed
+):
+    prolog = tmp_path / "prolog"
+    prolog.write_text(f"#!/bin/sh\nuntil [ -e {tmp_path}/$SLURM_JOB_ID ]; do sleep 0.1; done\n")
+    prolog.chmod(0o755)
+    sandbox = own_sandbox(tpuslice_conf=[f"ChainPrologSlurmctld={prolog}"])
+    job = sandbox.sbatch("--tpu-topology=2x2x1", ":", "--tpu-topology=2x2x1", script=UNTIL_TOLD)
+    gates = [tmp_path / str(int(job.id) + offset) for offset in (0, 1)]
+
+    def count(state):
+        return sandbox.output("squeue", "--noheader", "--format=%T").split().count(state)
+
+    wait_until(lambda: count("CONFIGURING") == 2, "both prologs")
+    with forgotten(sandbox):
+        for gate in gates[:n_formed]:
+            gate.touch()
+        wait_until(lambda: count("RUNNING") == n_formed, "the slices")
+        wait_until(lambda: n_formed == 1 or (sandbox.work / "runs").exists(), "the script")
+    gates[1].touch()
+    wait_until((sandbox.work / "runs").exists, "the script")
+    (sandbox.work / "go").touch()
+    wait_until(lambda: count("RUNNING") + count("CONFIGURING") == 0, "its end")
+    assert runs(sandbox) == ["0"]
+
+
 @pytest.mark.parametrize("was_running", [True, False])
 @pytest.mark.parametrize("ending", ["COMPLETED", "FAILED", "CANCELLED"])
 def test_a_job_whose_end_was_forgotten_stays_ended(sandbox, ending, was_running):
