@@ -43,7 +43,7 @@ socket.create_server, socket.create_connection = serve, call
 @pytest.fixture(scope="module")
 def sandbox(make_sandbox):
     """With no watcher, only selftest and its jobs speak to the fabric."""
-    return make_sandbox(cubes=3, watch=False, slurm_conf=[*LOW_PARTITION, own_job_ids()])
+    return make_sandbox(cubes=3, watch=False, slurm_conf=[LOW_PARTITION, own_job_ids()])
 
 
 def without_jax(sandbox):
