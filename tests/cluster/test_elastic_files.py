@@ -105,7 +105,8 @@ def test_a_head_uses_the_paths_where_an_ended_one_left_its_files(sandbox, pathwa
     paths[1].write_text(UNTETHERED)
     command = f"{pathways} --members=left.json --env-file=left.env"
     wait = "until [ -e again ]; do sleep 0.1; done; rm again"
-    head = start(sandbox, f"{command}; {wait}; {command}")
+    # Without the exec, Slurm kills the head as soon as the shell has died of its signal.
+    head = start(sandbox, f"((SLURM_RESTART_COUNT)) || {{ {command}; {wait}; }}; exec {command}")
 
     def leave_files(count, end):
         head.wait_for_output("Pathways is ready", count)
