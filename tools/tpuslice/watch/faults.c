@@ -146,12 +146,26 @@ static void blame_late(struct tpu_watcher *watcher, struct tpu_unblamed *entry,
 	free(faults);
 }
 
+/* Such a host is drained in the next round. A job that ended before that could restart on it. */
+static bool blames_a_changed_host(const struct tpu_watcher *watcher,
+				  const struct tpu_job_fault *faults, size_t n_faults)
+{
+	for (size_t i = 0; i < n_faults; i++)
+		if (watcher->tables.hosts[faults[i].host].changed_round == watcher->round)
+			return !watcher->once;
+	return false;
+}
+
 static void check_job(struct tpu_watcher *watcher, const struct tpu_job *job,
 		      const struct tpu_granted *granted, const struct tpu_survey *survey)
 {
 	struct tpu_job_fault *faults = tpu_alloc(granted->n_hosts, sizeof(*faults));
 	size_t n_faults = blame_hosts(granted->hosts, granted->n_hosts, survey, faults);
 
+	if (blames_a_changed_host(watcher, faults, n_faults)) {
+		free(faults);
+		return;
+	}
 	for (size_t i = 0; !n_faults && i < granted->n_slices; i++)
 		n_faults = blame_slice(watcher, job, &granted->slices[i], survey, faults);
 	report(watcher, &watcher->jobs, job->id, job->record.grant.restart_count, faults, n_faults);
