@@ -399,8 +399,9 @@ static enum tpu_status find_cold(const struct tpu_site *site, const struct tpu_j
 		if (is_granted(&jobs, slice->owner, false))
 			continue;
 		cold[(*n_cold)++] = *slice;
-		/* Its prolog, which would have done this, may never have run. */
-		if (job->record.grant.slices[i].reused)
+		/* Its prolog may never have taken the mark off, or an earlier epilog set it. */
+		if (job->record.grant.slices[i].reused ||
+		    (may_linger && site->config->slice_linger_s))
 			tpu_slice_forget_warm(site, slice);
 	}
 	tpu_jobs_clear(&jobs);
