@@ -19,7 +19,8 @@ mesh = jax.sharding.Mesh(jax.devices(), "all")
 own = np.full(jax.local_device_count(), 10 ** jax.process_index())
 spread = jax.make_array_from_process_local_data(NamedSharding(mesh, PartitionSpec("all")), own)
 total = jax.jit(jax.numpy.sum, out_shardings=NamedSharding(mesh, PartitionSpec()))(spread)
-print(json.dumps({
+# On a line of its own: Gloo prints from other threads, in pieces.
+print("\\n%s\\n" % json.dumps({
     "total": int(total),
     "slice": os.environ["MEGASCALE_SLICE_ID"],
     # The detector for TPU hosts, which asks the metadata server for whatever is not set.
@@ -56,7 +57,7 @@ jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
 jax.jit(lambda x: (x * 3).sum())(rows).block_until_ready()
 hit = "/jax/compilation_cache/cache_hits" in events
 assert "computation" in parts
-print(json.dumps({"process": jax.process_index(), "hit": hit, "parts": parts}))
+print("\\n%s\\n" % json.dumps({"process": jax.process_index(), "hit": hit, "parts": parts}))
 """
 
 

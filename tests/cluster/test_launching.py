@@ -18,7 +18,7 @@ import os, jax
 from jax.experimental import multihost_utils
 names = {"num_processes": "TPUSLICE_NUM_PROCESSES", "process_id": "TPUSLICE_PROCESS_ID"}
 jax.distributed.initialize(**{k: int(os.environ[v]) for k, v in names.items() if v in os.environ})
-print("processes:", len(multihost_utils.process_allgather(jax.process_index())), flush=True)
+print(f"processes: {len(multihost_utils.process_allgather(jax.process_index()))}", flush=True)
 """
 
 

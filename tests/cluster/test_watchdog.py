@@ -107,7 +107,7 @@ def misbehave(when):
 misbehave("start")
 jax.distributed.initialize()
 for step in range(6):
-    print("step", step, flush=True)
+    print(f"step {step}", flush=True)
     misbehave(f"step{step}")
     sync_global_devices(str(step))
 """
