@@ -13,6 +13,7 @@ from harness.attempts import attempts, event_log, out_of_service, script, story,
 from harness.watching import heartbeat, node_records, reasons, wait_for_reasons
 
 DAY_SECONDS = 86400
+DEGRADED = '{"tpuslice":{"v":1,"degraded":true}}'
 TOPOLOGIES = "getAvailableAcceleratorTopologies"
 
 
@@ -276,3 +277,20 @@ def test_jobs_form_and_deform_through_a_proxy_alone(own_sandbox):
             assert len(attempts(job)) == 1
         wait_until(lambda: not sandbox.slices(), "the deform")
         proxy.shutdown()
+
+
+def test_a_host_that_changes_during_a_survey_is_drained_before_its_job_restarts(own_sandbox):
+    sandbox = own_sandbox(tpuslice_conf=["SurveyInterval=1", "FallbackAfter=0"])
+    sandbox.drain("tpu[0002-0015]")
+    job = sandbox.sbatch("--tpu-topology=2x2x2", "--tpu-fallback=auto", script=script())
+    wait_for_tasks(job)
+    sandbox.stop_daemon("watch")
+    sandbox.emulator.set_host("tpu0001", "chip")
+    sandbox.emulator.configure(latency_ms=700)
+    before = sandbox.emulator.events()["requests"]
+    sandbox.start_daemon("watch")
+    wait_until(lambda: sandbox.emulator.events()["requests"] > before, "a survey to begin")
+    sandbox.run("scontrol", "update", "NodeName=tpu0001", f"Extra={DEGRADED}")
+    wait_until(lambda: "tpu0001" in out_of_service(sandbox), "the drain")
+    sandbox.emulator.configure(latency_ms=0)
+    assert story(job.wait_completed()) == [("2x2x2", "hardware"), ("2x2x1", "completed")]
