@@ -134,6 +134,8 @@ def test_a_cpu_job_runs_after_a_whole_prolog_though_a_reconfigure_cut_it_off(
     with reconfigure(sandbox):
         user = sandbox.start(command[0], "-pcpu", *command[1:], f"test -e {tmp_path}/staged")
         wait_until((tmp_path / "began").exists, "the prolog")
+        (job,) = sandbox.queue()
     (tmp_path / "go").touch()
     wait_until(lambda: user.poll() is not None, "the job to end")
     assert user.returncode == 0
+    assert job.wait_completed()["Restarts"] == "0"
