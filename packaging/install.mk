@@ -63,6 +63,7 @@ $(call installs,node,755,$(SCRIPTS),$(prefix)/libexec/tpuslice,\
 	prolog-node epilog-node health-check bin/prolog-node bin/epilog-node bin/health-check)
 
 $(call installs,sandbox,755,$(BUILD)/bin,$(prefix)/bin,tpuslice-sandbox tpuslice-emulator)
+$(call installs,sandbox,644,$(SCRIPTS),$(prefix)/libexec/tpuslice,sandbox-uptime.so)
 $(call installs,sandbox,644,tools/sandbox,$(prefix)/share/tpuslice,\
 	$(SANDBOX_MODULES:tools/sandbox/%=%))
 $(call installs_manuals,sandbox,$(SANDBOX_MANUALS))

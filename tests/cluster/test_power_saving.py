@@ -65,6 +65,20 @@ def test_a_host_that_was_stopped_while_drained_is_tried_again(sandbox):
     assert story(job.wait_completed()) == [("2x2x1", "completed")]
 
 
+def test_hosts_that_are_powered_down_come_last_and_are_woken(own_sandbox):
+    sandbox = own_sandbox(cubes=2, watch=False, slurm_conf=POWER_SAVING)
+    power_down(sandbox, sandbox.hosts[:16])
+    assert sandbox.sbatch("--tpu-topology=4x4x4").wait_running()["NodeList"] == "tpu[0016-0031]"
+
+    job = sandbox.sbatch("--tpu-topology=2x2x2", script="srun printenv TPU_WORKER_ID")
+    wait_for_power_up(sandbox, sandbox.hosts[:2])
+    woken = [host for host, state in sandbox.node_states().items() if state.endswith("#")]
+    assert woken == sandbox.hosts[:2]
+    for host in woken:
+        sandbox.repair(host)
+    assert sorted(job.wait_completed().output.split()) == ["0", "1"]
+
+
 def test_cloud_nodes_run_a_slice(own_sandbox):
     sandbox = own_sandbox(slurm_conf=POWER_SAVING)
     conf = sandbox.dir / "slurm.conf"

@@ -89,26 +89,6 @@ def test_a_backup_controller_takes_over_with_jobs_running(own_sandbox):
         wait_until(lambda: not sandbox.slices(), "the backup's epilog to deform both")
 
 
-def test_hosts_that_are_powered_down_come_last_and_are_woken(own_sandbox, tmp_path):
-    log = tmp_path / "resumed"
-    resume = tmp_path / "resume"
-    resume.write_text(f'#!/bin/sh\necho "$1" >> {log}\n')
-    resume.chmod(0o755)
-    power = [f"ResumeProgram={resume}", "SuspendProgram=/bin/true", "SuspendTime=9999"]
-    sandbox = own_sandbox(cubes=2, watch=False, slurm_conf=[*power, "SuspendTimeout=1"])
-    for host in sandbox.hosts[:16]:
-        sandbox.stop_daemon(host)
-    sandbox.run("scontrol", "update", "NodeName=tpu[0000-0015]", "State=POWER_DOWN")
-    wait_until(lambda: "POWERED_DOWN" in sandbox.node("tpu0015")["State"], "powering down")
-    assert sandbox.sbatch("--tpu-topology=4x4x4").wait_running()["NodeList"] == "tpu[0016-0031]"
-
-    job = sandbox.sbatch("--tpu-topology=2x2x2", script="srun printenv TPU_WORKER_ID")
-    assert wait_until(lambda: log.exists() and log.read_text(), "the resume") == "tpu[0000-0001]\n"
-    for host in sandbox.hosts[:2]:
-        sandbox.repair(host)
-    assert sorted(job.wait_completed().output.split()) == ["0", "1"]
-
-
 def test_dynamic_nodes_join_their_cube_as_they_are_created(own_sandbox):
     dynamic = ["SelectType=select/tpuslice_cons_tres", "MaxNodeCount=100", "TreeWidth=65533"]
     sandbox = own_sandbox(

@@ -14,3 +14,7 @@ $(SHARE)/tpuslice_sandbox/%: tools/sandbox/tpuslice_sandbox/%
 
 $(BUILD)/bin/tpuslice-emulator: $(call objects,tools/sandbox/emulator) $(CORE)
 	$(LINK) $(CORE_LIBS) -lmicrohttpd
+
+all: $(SCRIPTS)/sandbox-uptime.so
+$(SCRIPTS)/sandbox-uptime.so: $(BUILD)/obj/tools/sandbox/uptime.o
+	$(LINK) -shared

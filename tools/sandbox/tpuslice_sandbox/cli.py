@@ -40,8 +40,9 @@ def main(prefix: Path, slurm_prefix: Path, version: str) -> int:
         if not arguments.dir:
             raise SandboxError("no sandbox is chosen; run `. DIR/env` first")
         layout = Layout(Path(arguments.dir).resolve())
+        arguments.installation = Installation(prefix, slurm_prefix)
         if arguments.command == "up":
-            _up(Installation(prefix, slurm_prefix), layout, arguments)
+            _up(arguments.installation, layout, arguments)
         else:
             arguments.act(Control(layout), arguments)
     except (SandboxError, OSError) as error:
@@ -96,7 +97,7 @@ def _parser(version: str) -> argparse.ArgumentParser:
     )
     fail.add_argument("--fault", choices=FAULTS, default="chip", help="which (default: chip)")
     add("kill", "HOST", "the host dies, with its slurmd and tasks", lambda c, a: c.kill(a.host))
-    add("repair", "HOST", "undo fail or kill", lambda c, a: c.repair(a.host))
+    add("repair", "HOST", "undo fail or kill", lambda c, a: c.repair(a.host, a.installation))
     add("slices", None, "list, as JSON, all that is not fully deformed", _print_slices)
     add(
         "stop",

@@ -8,6 +8,7 @@ from . import SandboxError
 from .cluster import CPU_HOSTS, hostlist
 from .daemons import Daemons
 from .emulator import Emulator
+from .installation import Installation
 from .journal import journal_of
 from .layout import Layout
 from .slurm_daemons import node_states
@@ -16,7 +17,7 @@ from .waiting import wait_until
 FAULTS = ("chip", "hbm", "link", "cube-link", "stopped", "missing", "maintenance", "preempting")
 _SAVE_SECONDS = 0.5
 _SAVE_INTERVAL_SECONDS = 7
-# Slurm sees a boot only in a later second than the host's last answer, and may date it one early.
+# Slurm sees a boot only in a later second than the host's last answer; slurmd starts in the next.
 BOOT_SECONDS = 2
 
 
@@ -42,19 +43,24 @@ class Control:
         self._death_mark(host).touch()
         self._tell_fabric(host, "stopped")
 
-    def repair(self, host: str) -> None:
+    def repair(self, host: str, installation: Installation) -> None:
         self._require_host(host)
         if not self.daemons.running(host):
             with contextlib.suppress(FileNotFoundError):
                 up_at = self._death_mark(host).stat().st_mtime + BOOT_SECONDS
                 time.sleep(max(up_at - time.time(), 0))
-            # -b: slurmctld is told of a boot, as it would be by a host that had died.
-            self.daemons.start_again(host, "-b")
+            preloaded = self.daemons.recorded(host).env.get("LD_PRELOAD", "")
+            self.daemons.start_again(
+                host,
+                LD_PRELOAD=f"{preloaded} {installation.script_dir / 'sandbox-uptime.so'}",
+                TPUSLICE_SANDBOX_BOOT=str(int(time.time()) - 1),
+            )
         self._tell_fabric(host, "healthy")
 
     def stop(self, name: str) -> None:
         self.daemons.recorded(name)
         self.daemons.kill(name)
+        self._death_mark(name).touch()
 
     def start(self, name: str) -> None:
         self._require_up()
@@ -94,8 +100,8 @@ class Control:
         if not self.daemons.any_alive():
             raise SandboxError(f"the sandbox in {self.layout.root} is down")
 
-    def _death_mark(self, host: str) -> Path:
-        return self.layout / "run" / f"{host}.killed"
+    def _death_mark(self, daemon: str) -> Path:
+        return self.layout / "run" / f"{daemon}.killed"
 
     def _require_host(self, host: str) -> None:
         self._require_up()

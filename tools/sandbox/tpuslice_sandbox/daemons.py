@@ -56,9 +56,9 @@ class Daemons:
             write_record(self._records / f"{daemon.name}.json", asdict(daemon))
         self._fork_supervisors(daemons, hold_fds)
 
-    def start_again(self, name: str, *more_arguments: str) -> None:
+    def start_again(self, name: str, **more_env: str) -> None:
         daemon = self.recorded(name)
-        self._fork_supervisors([replace(daemon, argv=[*daemon.argv, *more_arguments])], hold_fds=())
+        self._fork_supervisors([replace(daemon, env=daemon.env | more_env)], hold_fds=())
 
     def names(self) -> list[str]:
         return [path.stem for path in self._records.glob("*.json")]
