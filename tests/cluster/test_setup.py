@@ -63,7 +63,8 @@ class Files:
         plan = self.setup(output, *options)
         for step in plan["steps"]:
             command = step["command"].partition(" && ")[0]
-            if command.startswith("sh ") and not command.endswith(" switch"):
+            needs_slurmctld = command.endswith((" switch", " stop", " start", " restart"))
+            if command.startswith("sh ") and not needs_slurmctld:
                 result = self.run("sh", "-c", command)
                 assert result.returncode == 0, result.stderr
         return " ".join(plan["notes"])

@@ -88,7 +88,7 @@ class Site:
         for command in follow_steps(self.sandbox, printed):
             if command.endswith("prepare") and "--remove" in options:
                 assert "spank_tpu.so leaving" in self.files()[1]
-            if "stop slurmctld" not in command and not command.endswith("apply.sh'"):
+            if not command.endswith((" stop", "apply.sh'")):
                 for job in stepping:
                     self.wait_for_a_step(job)
         shown = self.sandbox.output("scontrol", "show", "config")
@@ -167,19 +167,21 @@ def test_no_job_is_lost_by_turning_it_on_and_off(own_sandbox):
 
 @pytest.mark.parametrize("flags", [[], ["ReconfigFlags=KeepPartState"]], ids=["plain", "kept"])
 def test_the_switch_waits_for_a_job_that_is_starting_and_restores_partitions(own_sandbox, flags):
-    if installation().slurm_release < (23, 11):
-        pytest.skip("this Slurm does not switch by a reconfigure")
     sandbox = own_sandbox(slurm_conf=[SMALL_NODES, *flags])
     site = Site(sandbox)
-    (site.dir / "before").write_text("#!/bin/sh\nsleep 5\n")
+    log = sandbox.control.layout.log("slurmctld")
+    # It ends at the worst moment: as slurmctld begins to stop.
+    (site.dir / "before").write_text(
+        f"#!/bin/bash\ngrep -qm1 'Terminate signal' <(timeout -s9 5 tail -n0 -f {log})\nexit 0\n"
+    )
     sandbox.run("scontrol", "update", "PartitionName=tpu", "State=DRAIN")
-    # The reconfigure removes it.
+    # The switch removes it.
     sandbox.run("scontrol", "create", "PartitionName=ad-hoc", "Nodes=cpu0")
     options = ("--output=on", f"--config={site.dir / 'inventory.conf'}")
     steps = follow_steps(sandbox, sandbox.output("tpuslice", "setup", *options))
     next(steps)
     job = sandbox.sbatch("-p", "cpu", script="true").wait_for("CONFIGURING")
-    assert len(list(steps)) == 1
+    assert list(steps)
     assert job.wait_completed()["Restarts"] == "0"
     states = sandbox.output("sinfo", "--noheader", "--format=%R %a").splitlines()
     assert sorted(states) == ["cpu up", "tpu drain"]

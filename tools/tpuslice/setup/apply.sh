@@ -87,7 +87,7 @@ close_partitions() {
 	done
 }
 
-# All of them, the open ones last, since a reconfigure forgets a state that was set by hand.
+# All of them, the open ones last, since Slurm forgets a state that was set by hand.
 restore_partitions() {
 	trap '' HUP INT TERM
 	echo "$states" | sort --key=2 | while read -r partition state; do
@@ -96,8 +96,8 @@ restore_partitions() {
 	done
 }
 
-# Slurm can lose the launch of a job that starts while it reconfigures.
-reconfigure_between_starts() {
+# Slurm can lose the launch of a job that starts while slurmctld reconfigures or stops.
+pause_starts() {
 	states=$(sinfo --all --noheader --format='%R %a')
 	trap restore_partitions EXIT
 	trap 'exit 1' HUP INT TERM
@@ -107,7 +107,23 @@ reconfigure_between_starts() {
 		sleep 1
 		[ -n "$starting" ] || break
 	done
-	scontrol reconfigure
+}
+
+stop_controller() {
+	if is_running slurmctld; then
+		pause_starts
+		echo "$states" >partitions.txt
+	fi
+	systemctl stop slurmctld
+	trap - EXIT
+}
+
+start_controller() {
+	systemctl start slurmctld
+	[ -e partitions.txt ] || return 0
+	states=$(cat partitions.txt)
+	restore_partitions
+	rm partitions.txt
 }
 
 export SLURM_CONF="$slurm_conf"
@@ -134,7 +150,16 @@ finish)
 	meanwhile=
 	replace "${slurm_conf##*/}" "$slurm_conf"
 	;;
-switch) reconfigure_between_starts ;;
+switch)
+	pause_starts
+	scontrol reconfigure
+	;;
+stop) stop_controller ;;
+start) start_controller ;;
+restart)
+	pause_starts
+	systemctl restart slurmctld
+	;;
 no-slices)
 	jobs=$(squeue --all --noheader --Format=JobID:20,admin_comment:4096)
 	jobs=$(echo "$jobs" | awk '/"tpuslice":/ { printf " %s", $1 }')

@@ -70,10 +70,9 @@ static void add_steps_while_stopped(struct tpu_setup_plan *plan)
 		       "two minutes.",
 		       PATIENCE_S);
 	add_step(plan, EVERYWHERE, "prepare", "", "let srun wait longer for slurmctld");
-	add_step(plan, CONTROLLER, NULL, "systemctl stop slurmctld", "let nothing launch");
+	add_step(plan, CONTROLLER, "stop", "", "stop slurmctld while no job starts");
 	add_step(plan, EVERYWHERE, "", "", "change the files and restart slurmd");
-	add_step(plan, CONTROLLER, NULL, AND_WATCHER(plan, "systemctl start slurmctld"),
-		 "carry on");
+	add_step(plan, CONTROLLER, "start", AND_WATCHER(plan, ""), "start slurmctld again");
 }
 
 static void add_steps_when_idle(struct tpu_setup_plan *plan)
@@ -87,13 +86,6 @@ static void add_steps_when_idle(struct tpu_setup_plan *plan)
 	add_step(plan, CONTROLLER, NULL, AND_WATCHER(plan, "systemctl restart slurmctld"),
 		 "switch");
 	add_step(plan, "every node", NULL, "systemctl restart slurmd", "fetch the new files");
-}
-
-/* 22.05 reconfigures in place: it loses no launch, and keeps its plugins. */
-static void add_reconfigure(struct tpu_setup_plan *plan, const char *on_22_05, const char *why)
-{
-	add_step(plan, CONTROLLER, BEFORE(23, 11) ? NULL : "switch", BEFORE(23, 11) ? on_22_05 : "",
-		 why);
 }
 
 static void add_steps(struct tpu_setup_plan *plan, enum order order)
@@ -115,13 +107,13 @@ static void add_steps(struct tpu_setup_plan *plan, enum order order)
 	if (order == WHILE_STOPPED) {
 		add_step(plan, EVERYWHERE, "finish", "",
 			 "at your leisure, put MessageTimeout back");
-		add_reconfigure(plan, "scontrol reconfigure", "tell the daemons");
+		add_step(plan, CONTROLLER, "switch", "", "tell the daemons");
 	}
+	/* 22.05 keeps its plugins when it reconfigures. */
 	if (plan->removes && BEFORE(25, 5))
-		add_reconfigure(
-			plan, "systemctl restart slurmctld",
-			"before you remove the packages, have Slurm save a state that does not "
-			"name our plugin");
+		add_step(plan, CONTROLLER, BEFORE(23, 11) ? "restart" : "switch", "",
+			 "before you remove the packages, have Slurm save a state that does not "
+			 "name our plugin");
 }
 
 static void add_notes(struct tpu_setup_plan *plan, enum order order)
