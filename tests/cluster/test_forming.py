@@ -1,5 +1,6 @@
 """The controller's prolog and epilog, with no watcher to tidy up after them."""
 
+import json
 import os
 import signal
 from pathlib import Path
@@ -78,6 +79,20 @@ def test_no_task_starts_before_the_slice_is_active_and_the_wait_is_shown(sandbox
     name = job.record["grant"]["slices"][0]["name"]
     wait_until(lambda: f"job {job}: deformed {name}" in event_log(sandbox), "the epilog's line")
     assert f"job {job}: formed {name}" in event_log(sandbox)
+
+
+def test_a_pending_reason_that_arrives_after_the_start_is_dropped(sandbox):
+    hold(sandbox, "ACTIVATE")
+    job = sandbox.sbatch("--tpu-topology=2x2x2").wait_for("CONFIGURING")
+
+    def comment_after(reason):
+        notes = json.dumps({"v": 1, "notes": [{"job": int(job.id), "reason": reason}]})
+        update = (f"JobId={job}", f"AdminComment=tpuslice-patch:{notes}", "ExcNodeList=tpuslice-notes")
+        sandbox.run("scontrol", "update", *update, check=False)
+        return job["SystemComment"]
+
+    assert "forming" in comment_after("needs 1 slice of 2x2x2")
+    assert "the fabric" in comment_after("needs the fabric, which is unavailable")
 
 
 def test_a_slow_deform_does_not_harm_the_next_job_on_the_same_hosts(sandbox):

@@ -9,6 +9,7 @@
 /* How each SystemComment that tpuslice writes begins: a pending reason, or anything else. */
 #define TPU_REASON_START "needs "
 #define TPU_COMMENT_PREFIX "tpuslice: "
+#define TPU_REASON_OUTAGE TPU_REASON_START "the fabric, which is unavailable"
 
 /* All that is true of the job: what is left out is taken away. */
 struct tpu_note {
