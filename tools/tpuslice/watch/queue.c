@@ -17,6 +17,14 @@ static bool needs_board(const struct tpu_watcher *watcher, size_t index)
 	       (job->state == TPU_JOB_PENDING || tpu_watch_may_move(watcher, index));
 }
 
+static bool could_be_moved(const struct tpu_watcher *watcher, size_t index)
+{
+	const struct tpu_job *job = &watcher->jobs.items[index];
+
+	return job->has_record && job->state == TPU_JOB_RUNNING &&
+	       (job->record.request.movable || tpu_watch_may_move(watcher, index));
+}
+
 static void plan(struct tpu_watcher *watcher)
 {
 	/* All but what is derived is borrowed. */
@@ -38,14 +46,17 @@ static void plan(struct tpu_watcher *watcher)
 void tpu_watch_tend_queue(struct tpu_watcher *watcher)
 {
 	int64_t start_ms = tpu_now_ms();
-	bool plans = false;
+	bool plans = false, may_move = false;
 
 	if (watcher->report_only || start_ms < watcher->queue_due_ms)
 		return;
 	tpu_watch_tend_heads(watcher);
-	for (size_t i = 0; i < watcher->jobs.count; i++)
+	for (size_t i = 0; i < watcher->jobs.count; i++) {
 		plans |= needs_board(watcher, i);
-	if (plans)
+		may_move |= could_be_moved(watcher, i);
+	}
+	/* No job is restarted on the word of nodes that are older than the queue. */
+	if (plans && (!may_move || tpu_watch_read_nodes(watcher, true)))
 		plan(watcher);
 	watcher->queue_due_ms =
 		start_ms + MAX(INTERVAL_MS, REST_FACTOR * (tpu_now_ms() - start_ms));
