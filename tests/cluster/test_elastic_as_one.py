@@ -117,8 +117,8 @@ def test_two_minimums_that_do_not_fit_together_run_in_turn(sandbox):
 def test_the_hosts_of_a_gate_go_to_its_slices_and_not_to_a_later_job(sandbox):
     blocker = sandbox.sbatch("--tpu-topology=4x4x4").wait_running()
     head = elastic(sandbox, "2", SLEEPER, topology="2x4x4").wait_for_output("submitted", 2)
-    later = sandbox.sbatch("--tpu-topology=2x2x1")
     wait_until(lambda: "needs" in members(head)["slices"][0]["reason"], "the gate to wait")
+    later = sandbox.sbatch("--tpu-topology=2x2x1")
     for entry in members(head)["slices"]:
         sandbox.run("scontrol", "update", f"JobId={entry['job']}", "Priority=1")
     blocker.cancel()
@@ -129,7 +129,9 @@ def test_the_hosts_of_a_gate_go_to_its_slices_and_not_to_a_later_job(sandbox):
 def test_too_few_slices_give_their_hosts_back(sandbox):
     sandbox.drain("tpu[0001-0015]")
     head = elastic(sandbox, "2", SLEEPER).wait_for_output("submitted", 2)
-    sandbox.job(re.search(r"job (\d+) waits for the hosts", head.output)[1]).cancel()
+    gate = sandbox.job(re.search(r"job (\d+) waits for the hosts", head.output)[1])
+    wait_until(lambda: gate["Priority"] != "0", "the gate's release")
+    gate.cancel()
     head.wait_for_output("only 1 of 2 slices got hosts").wait_for_output("waits for the hosts", 2)
     wait_until(lambda: not sandbox.slices(), "the slice to go")
     sandbox.resume("tpu0001")

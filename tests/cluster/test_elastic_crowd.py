@@ -26,8 +26,10 @@ def submit(sandbox, dice, is_elastic):
     if not is_elastic:
         return sandbox.sbatch(f"--tpu-topology={topology}", "--time=9", script=f"srun {work}"), None
     options = (f"--tpu-topology={topology}", f"--tpu-slices={minimum}-{minimum + 1}", "--time=20")
-    argv = (*options, "--head-options=--mem=100", "--worker=exec sleep infinity", "sh", "-c", work)
-    return submit_head(sandbox, "elastic", *argv), minimum
+    argv = (*options, "--head-options=--mem=100", "--worker=exec sleep infinity")
+    # A head must not come and go while the test is busy with a fault.
+    once_seen = f"until [ -e seen-$SLURM_JOB_ID ]; do sleep 0.1; done; {work}"
+    return submit_head(sandbox, "elastic", *argv, "sh", "-c", once_seen), minimum
 
 
 def slices_by_head(sandbox):
@@ -54,6 +56,7 @@ def test_all_finish_and_no_minimum_starts_in_part(sandbox):
             holding = [hosts for state, _, hosts, _ in slices if state != "PENDING" and hosts]
             if head not in started and len(holding) >= minimums[head]:
                 started.add(head)
+                (sandbox.work / f"seen-{head}").touch()
                 if faults and not broken and len(started) % 2:
                     broken.append(sandbox.expand(holding[0])[-1])
                     hit.append(head)

@@ -61,8 +61,9 @@ def test_however_the_head_is_ended(sandbox):
         head.wait_for_output("got it")
     let_the_watcher_pass(sandbox)
     assert [job.state for job in slices] == ["RUNNING"] * len(heads)
-    for head, job, (state, _, _) in zip(heads, slices, endings, strict=True):
+    for head in heads:
         (sandbox.work / f"saved-{head}").touch()
+    for head, job, (state, _, _) in zip(heads, slices, endings, strict=True):
         job.wait_for("CANCELLED")
         assert head.wait_for(state).output.count("got it") == 1 and "has saved" in head.output
 

@@ -230,6 +230,7 @@ def test_the_brake_spares_most_jobs_when_every_slice_is_said_to_have_failed(own_
     for host in sandbox.hosts[::16]:
         sandbox.emulator.set_host(host, "cube-link")
     wait_until(lambda: "brake" in heartbeat(sandbox).get("troubles", {}), "the brake")
+    wait_until(lambda: any(job.state != "RUNNING" for job in jobs), "one job to be ended")
     await_surveys(sandbox)
     assert [job.state for job in jobs].count("RUNNING") == 2
 

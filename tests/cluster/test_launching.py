@@ -154,7 +154,7 @@ def test_a_shell_on_a_slice_says_how_to_reach_the_other_hosts(sandbox):
 
 
 def test_a_program_under_pty_still_has_the_whole_slice(sandbox):
-    command = ("sh", "-c", "echo shape=$TPU_TOPOLOGY; read line")
+    command = ("sh", "-c", "echo shape=$TPU_TOPOLOGY; read line || true")
     terminal = Terminal(sandbox, "srun", "--tpu-topology=2x2x2", "--pty", *command)
     terminal.expect("shape=2x2x2")
     terminal.leave()

@@ -70,6 +70,9 @@ def test_a_fault_and_its_fallback_are_counted(sandbox):
         "fallbacks_total": 1,
         'attempts_total{cause="hardware"}': 1,
     }
+    deformed = "deform_seconds_count"
+    wait_until(lambda: metrics(sandbox)[deformed] > before[deformed], "the old slice to be counted")
+    now = metrics(sandbox)
     assert {name: now[name] - before[name] for name in expected} == expected
 
 

@@ -31,6 +31,9 @@ def test_the_epilog_requeues_a_crash_only_if_the_slice_had_failed(sandbox):
     for host in broken.values():
         sandbox.fail(host)
     cancelled.cancel()
+    # Nothing looks at the hosts of a cancelled job, so the victim could restart on them.
+    cancelled.wait_ended()
+    sandbox.drain(broken[cancelled])
     for job in (victim, culprit, unwilling):
         crash(job)
 
@@ -88,7 +91,8 @@ def test_forming_that_times_out_is_tried_again(own_sandbox):
     wait_until(lambda: job["Restarts"] != "0", "the requeue")
     sandbox.emulator.clear_faults()
     assert story(job.wait_completed())[0] == ("2x2x2", "forming")
-    assert (out_of_service(sandbox), sandbox.slices()) == (set(), [])
+    wait_until(lambda: not sandbox.slices(), "deforming")
+    assert out_of_service(sandbox) == set()
 
 
 @pytest.mark.parametrize("victim", [0, 1], ids=["batch host", "worker"])

@@ -59,7 +59,7 @@ def test_cannot_read_the_token_or_write_what_the_controller_reads(sandbox, user,
         assert token not in result.stdout + result.stderr
 
     search = ("grep", "-rlsF", "--devices=skip", "-f-", sandbox.dir)
-    assert str(sandbox.dir / "token") in sandbox.output(*search, input=token).split()
+    assert str(sandbox.dir / "token") in sandbox.output(*search, input=token, check=False).split()
     assert user(*search, input=token).stdout == ""
     trusted = [sandbox.dir / "state", *sandbox.dir.glob("*.conf")]
     assert user("find", *trusted, "-writable").stdout == ""

@@ -28,8 +28,8 @@ def sandbox(make_sandbox):
 
 @pytest.fixture
 def scene(sandbox):
-    sandbox.restart("watch")  # it may keep the cubes that it cleared for the last test's job
     sandbox.drain("tpu0047")
+    sandbox.restart("watch")  # it may keep the cubes that it cleared for the last test's job
     on_c0 = sandbox.sbatch(HALF_CUBE, "--nodelist=tpu[0000-0007]", "--time=10:00:00")
     on_c1 = sandbox.sbatch(HALF_CUBE, "--nodelist=tpu[0016-0023]", "--time=15:00:00")
     on_c0.wait_running()

@@ -88,7 +88,7 @@ def test_tasks_of_one_host_share_out_its_chips(sandbox):
         tasks = run_tasks(sandbox, step, f"-n{2 * per_host}")
         assert column(tasks, "TPU_VISIBLE_CHIPS") == chips * 2
 
-    refused = sandbox.run("srun", step, "-n6", *SHOW, check=False)
+    refused = sandbox.run("srun", step, "-n6", "-K0", *SHOW, check=False)
     assert (refused.returncode, refused.stdout) == (1, "")
     assert refused.stderr.count("3 tasks cannot share a host's 4 chips") == 1
     assert len(run_tasks(sandbox, step, "-n6", "--tpu-framework=none")) == 6
@@ -214,6 +214,8 @@ def test_pytorch_gets_the_layouts_that_it_can_use(sandbox):
     lines = sandbox.output("srun", step, "-n16", *show).splitlines()
     assert sorted(lines) == sorted(f"{rank}/16 {job.hosts[0]} 2,2,2,2" for rank in range(16))
 
-    refused = sandbox.run("srun", step, "-n8", "--tpu-framework=torch-xla", *show, check=False)
+    refused = sandbox.run(
+        "srun", step, "-n8", "-K0", "--tpu-framework=torch-xla", *show, check=False
+    )
     assert (refused.returncode, refused.stdout) == (1, "")
     assert refused.stderr.count("PyTorch/XLA takes one task on each host") == 1

@@ -40,7 +40,7 @@ SCENES = {
     "admin-guide.md": {
         "tpuslice why": f"{SPLIT_CUBES.format(1, 2)}; {waits(CUBE)}",
         "tpuslice events": f"{WAIT.format(3)}; tpuslice-sandbox fail tpu0003",
-        "tpuslice drain": "scancel 3",
+        "tpuslice drain": f"scancel 3; {WAIT.format(1)}",
     },
     "commands.md": {
         "tpuslice status": jobs(

@@ -58,9 +58,9 @@ def test_any_sign_of_work_on_any_host_keeps_the_job(sandbox, ordinary_user):
 def test_silence_below_the_time_is_not_touched_and_asks_nobody(sandbox):
     job = sandbox.sbatch(
         "--tpu-topology=2x2x4",
-        "--tpu-watchdog=8",
+        "--tpu-watchdog=14",
         script="""
-            srun sh -c 'sleep 5; [ $SLURM_PROCID != 0 ] || echo compiled; sleep 5'
+            srun sh -c 'sleep 8; [ $SLURM_PROCID != 0 ] || echo compiled; sleep 8'
             srun -N1 sh -c 'echo next step $SLURM_STEP_ID'
         """,
     )

@@ -106,6 +106,8 @@ class Mischief:
             self._emulator.set_host(host, "preempting", seconds=3)
             time.sleep(3)
             self._sandbox.kill(host)
+            # Slurm leaves a host down for an admin if it reboots with nobody having noticed.
+            self._await_notice(host, lambda: host in out_of_service(self._sandbox))
             time.sleep(dice.uniform(0.2, 3))
 
     def degrade_cube(self, dice: random.Random) -> None:

@@ -94,8 +94,11 @@ class Daemons:
         supervisors = [run.supervisor for run in self._runs(name)]
 
         def none_left() -> bool:
-            for process in descendants(supervisors):
-                process.kill()
+            doomed = descendants(supervisors)
+            # On a host that dies, no process sees another's end.
+            for number in (signal.SIGSTOP, signal.SIGKILL):
+                for process in doomed:
+                    process.kill(number)
             return not any(supervisor.is_alive() for supervisor in supervisors)
 
         wait_until(none_left, "the sandbox's processes to die")
@@ -103,7 +106,10 @@ class Daemons:
             path.unlink(missing_ok=True)
 
     def _runs(self, name: str) -> list[_Run]:
-        records = (read_record(path) for path in self._records.glob(f"{name}.*.run"))
+        records = []
+        for path in self._records.glob(f"{name}.*.run"):
+            with contextlib.suppress(FileNotFoundError):  # its daemon has just been killed
+                records.append(read_record(path))
         return [
             _Run(Process(*record["keeper"]), record["daemon"] and Process(*record["daemon"]))
             for record in records

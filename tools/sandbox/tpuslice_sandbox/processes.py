@@ -41,10 +41,10 @@ class Process:
     def is_alive(self) -> bool:
         return Process.find(self.pid) == self
 
-    def kill(self) -> None:
+    def kill(self, number: int = signal.SIGKILL) -> None:
         if self.is_alive():
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
+                os.kill(self.pid, number)
 
 
 def descendants(ancestors: Iterable[Process]) -> list[Process]:
