@@ -95,10 +95,12 @@ class Daemons:
 
         def none_left() -> bool:
             doomed = descendants(supervisors)
-            # On a host that dies, no process sees another's end.
-            for number in (signal.SIGSTOP, signal.SIGKILL):
-                for process in doomed:
-                    process.kill(number)
+            others = [process for process in doomed if process.pid != os.getpid()]
+            # On a host that dies, no process sees another's end. An orphan would be woken.
+            for process in others:
+                process.kill(signal.SIGSTOP)
+            for process in (*reversed(others), *doomed):
+                process.kill()
             return not any(supervisor.is_alive() for supervisor in supervisors)
 
         wait_until(none_left, "the sandbox's processes to die")

@@ -114,13 +114,14 @@ stop_controller() {
 		pause_starts
 		echo "$states" >partitions.txt
 	fi
-	systemctl stop slurmctld
 	trap - EXIT
+	systemctl stop slurmctld
 }
 
 start_controller() {
 	systemctl start slurmctld
 	[ -e partitions.txt ] || return 0
+	sinfo >/dev/null || fail "slurmctld does not answer; read its log, then run this again"
 	states=$(cat partitions.txt)
 	restore_partitions
 	rm partitions.txt
