@@ -109,6 +109,20 @@ START_TEST(a_relapse_starts_a_longer_probation)
 	tpu_config_destroy(bench.config);
 }
 
+START_TEST(a_mended_host_waits_for_the_form_that_its_fault_may_have_spoilt)
+{
+	struct bench bench;
+
+	set_up(&bench, "");
+	bench.finding.is_forming = true;
+	ck_assert(observe(&bench, TPU_HOST_HBM_ERROR).drain);
+	ck_assert(!observe(&bench, TPU_HOST_HEALTHY).resume);
+	bench.finding.is_forming = false;
+	ck_assert(observe(&bench, TPU_HOST_HEALTHY).resume);
+	ck_assert_uint_eq(bench.past_faults.count, 1);
+	tpu_config_destroy(bench.config);
+}
+
 START_TEST(a_resume_that_slurmctld_forgot_is_no_new_fault)
 {
 	struct bench bench;
@@ -423,6 +437,7 @@ TEST_SUITE("health", a_host_that_booted_before_its_fault_showed_is_taken_over,
 	   a_host_returns_only_when_its_slurmd_has_answered, reasons_name_their_outage,
 	   probation_grows_to_its_limit_and_is_forgotten, a_relapse_starts_a_longer_probation,
 	   a_resume_that_slurmctld_forgot_is_no_new_fault,
+	   a_mended_host_waits_for_the_form_that_its_fault_may_have_spoilt,
 	   one_outage_with_several_faces_counts_once, maintenance_and_spot_are_no_fault,
 	   maintenance_drains_only_when_near, a_blamed_form_always_serves_probation,
 	   a_clock_set_back_does_not_prolong_probation,

@@ -140,5 +140,8 @@ struct tpu_host_decision tpu_host_decide(const struct tpu_config *config,
 		note_fault(config, shown, finding.spot, now, past_faults);
 	if (node->invalid || node->rebooting || (node->dormant && !node->powered_down))
 		return (struct tpu_host_decision){ 0 };
+	/* That form may yet fail of the same fault, and would drain the host as for a new one. */
+	if (finding.is_forming && !node->down)
+		return (struct tpu_host_decision){ 0 };
 	return judge_mended(config, node, now, past_faults);
 }

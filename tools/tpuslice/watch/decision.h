@@ -14,6 +14,7 @@ struct tpu_finding {
 	time_t maintenance_time; /* 0 if none is announced, or with no time */
 	time_t missing_s;        /* for how long its VM has been seen missing */
 	bool spot;
+	bool is_forming; /* a job's prolog is at work on it */
 };
 
 struct tpu_host_decision {

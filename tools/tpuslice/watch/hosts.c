@@ -76,6 +76,7 @@ static struct tpu_finding find(struct tpu_watcher *watcher, const struct tpu_cub
 	struct tpu_finding finding = {
 		.state = cube->hosts[id % TPU_CUBE_HOSTS],
 		.spot = watcher->site.config->inventory.cubes[id / TPU_CUBE_HOSTS].spot,
+		.is_forming = watcher->tables.hosts[id].is_forming,
 	};
 
 	if (finding.state == TPU_HOST_MAINTENANCE)

@@ -55,6 +55,8 @@ static void index_jobs(struct tpu_watcher *watcher)
 	for (uint32_t cube = 0; cube < inventory->n_cubes; cube++)
 		watcher->tables.turns[cube].running =
 			watcher->tables.turns[cube].leads_super_slice = false;
+	for (uint32_t id = 0; id < inventory->n_cubes * TPU_CUBE_HOSTS; id++)
+		watcher->tables.hosts[id].is_forming = false;
 	for (size_t i = 0; i < watcher->jobs.count; i++) {
 		const struct tpu_job *job = &watcher->jobs.items[i];
 		struct tpu_granted *granted = &watcher->granted[i];
@@ -67,6 +69,8 @@ static void index_jobs(struct tpu_watcher *watcher)
 			tpu_granted_clear(granted);
 		for (size_t slice = 0; slice < granted->n_slices; slice++)
 			mark_running(watcher, &granted->slices[slice]);
+		for (size_t host = 0; job->configuring && host < granted->n_hosts; host++)
+			watcher->tables.hosts[granted->hosts[host]].is_forming = true;
 	}
 }
 

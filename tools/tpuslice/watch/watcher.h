@@ -28,6 +28,7 @@ struct tpu_watched_host {
 	int64_t missing_since_ms;
 	time_t fault_told; /* when its latest fault went into the event log */
 	struct tpu_evidence evidence;
+	bool is_forming;      /* for a job that is configuring */
 	bool is_held;         /* it is judged broken, but the brake is on */
 	uint64_t slice_owner; /* a hash of the slice that it leads, for which the evidence is */
 	struct tpu_evidence slice_evidence;
