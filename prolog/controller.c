@@ -149,6 +149,19 @@ static int fail_if_running(const struct tpu_job *job)
 	return status == TPU_NOT_FOUND || is_ending ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+/* The roll-back of a form can take long, and by then the hosts may be mended and resumed. */
+static void report_if_running(const struct tpu_site *site, const struct tpu_job *job,
+			      const uint16_t *blamed, const struct tpu_error *why)
+{
+	struct tpu_job fresh;
+
+	if (tpu_job_load_attempt(job->id, job->restart_count, &fresh, NULL) == TPU_NOT_FOUND)
+		tpu_site_log(site, job->id, "cannot form: %s", why->text);
+	else
+		tpu_faults_report_forming(site, job, blamed, why);
+	tpu_job_clear(&fresh);
+}
+
 static int prepare_slices(const struct tpu_script *script)
 {
 	const struct tpu_site *site = &script->site;
@@ -168,7 +181,7 @@ static int prepare_slices(const struct tpu_script *script)
 	if (status == TPU_OK)
 		status = confirm(&script->job, &err);
 	if (status != TPU_OK && status != TPU_NOT_FOUND)
-		tpu_faults_report_forming(site, &script->job, blamed, &err);
+		report_if_running(site, &script->job, blamed, &err);
 	free(blamed);
 	return status == TPU_OK ? EXIT_SUCCESS : fail_if_running(&script->job);
 }

@@ -9,7 +9,7 @@ import pytest
 
 from harness import wait_until
 from harness.attempts import attempts, event_log, out_of_service, story
-from tpuslice_sandbox.processes import descendants
+from tpuslice_sandbox.processes import Process, descendants
 
 SITE_SCRIPT = """#!/bin/sh
 echo "$SLURM_SCRIPT_CONTEXT $SLURM_JOB_ID" >>"${0%/*}/ran"
@@ -87,7 +87,11 @@ def test_a_pending_reason_that_arrives_after_the_start_is_dropped(sandbox):
 
     def comment_after(reason):
         notes = json.dumps({"v": 1, "notes": [{"job": int(job.id), "reason": reason}]})
-        update = (f"JobId={job}", f"AdminComment=tpuslice-patch:{notes}", "ExcNodeList=tpuslice-notes")
+        update = (
+            f"JobId={job}",
+            f"AdminComment=tpuslice-patch:{notes}",
+            "ExcNodeList=tpuslice-notes",
+        )
         sandbox.run("scontrol", "update", *update, check=False)
         return job["SystemComment"]
 
@@ -121,6 +125,35 @@ def test_a_job_cancelled_while_forming_stays_cancelled_and_leaves_nothing(sandbo
     wait_until(lambda: f"job {job}: deformed" in event_log(sandbox), "deforming")
     assert sandbox.slices() == []
     assert story(job) == [("2x2x4", "cancelled")]
+
+
+def test_a_prolog_that_outlives_its_attempt_drains_no_mended_host(own_sandbox):
+    sandbox = own_sandbox(cubes=2, watch=False)
+    mended, lost = "tpu0017", "tpu0018"
+
+    def n_held():
+        return sum(event["kind"] == "fault" for event in sandbox.emulator.events()["events"])
+
+    sandbox.emulator.add_fault(kind="hold", method="PATCH", path="instanceGroupManagers/c1")
+    job = sandbox.sbatch("--tpu-topology=4x4x4", "--tpu-slices=2")
+    wait_until(lambda: n_held() == 1, "the second slice to wait")
+    wait_until(lambda: any(each["state"] == "ACTIVE" for each in sandbox.slices()), "the first")
+    programs = script_processes(sandbox, job, "prolog-controller")
+    (prolog,) = (Process.find(pid) for pid, name in programs if name == "prolog-controller")
+    prolog.kill(signal.SIGSTOP)
+    try:
+        sandbox.fail(mended)
+        sandbox.emulator.clear_faults()
+        sandbox.emulator.add_fault(kind="hold", method="PATCH", path="instanceGroupManagers/c0")
+    finally:
+        prolog.kill(signal.SIGCONT)
+    wait_until(lambda: n_held() == 2, "the roll-back")
+
+    sandbox.run("scontrol", "update", f"NodeName={lost}", "State=DOWN", "Reason=test")
+    sandbox.repair(mended)
+    sandbox.emulator.clear_faults()
+    wait_until(lambda: not prolog.is_alive(), "the prolog to end")
+    assert out_of_service(sandbox) == {lost}
 
 
 def test_a_prolog_that_fails_after_a_cancel_does_not_revive_the_job(sandbox):
