@@ -10,6 +10,7 @@
 #include "lib/model/inventory/hostlist.h"
 #include "lib/policy/placement/board.h"
 #include "lib/reconcile/extra.h"
+#include "tools/tpuslice/watch/recorder.h"
 #include "tools/tpuslice/watch/watcher.h"
 
 /* In the order in which they are made: a host is described before it can take a job. */
@@ -107,6 +108,9 @@ static struct outcome decide(struct tpu_watcher *watcher, const struct tpu_cube_
 		.end_time = is_known ? finding.maintenance_time : stored->end_time,
 		.unfit_from = is_known ? cube->unfit_from[id % TPU_CUBE_HOSTS] : stored->unfit_from,
 	};
+	/* A form that the fault has spoilt would mark the host again, as for a new one. */
+	if (finding.is_forming && !outcome.record.unfit_from)
+		outcome.record.unfit_from = stored->unfit_from;
 	outcome.publish = outcome.record.degraded != stored->degraded ||
 			  outcome.record.foreign != stored->foreign ||
 			  outcome.record.end_time != stored->end_time ||
@@ -271,6 +275,9 @@ static enum tpu_status send_group(const struct tpu_site *site, const struct chan
 
 static void note_done(struct tpu_watcher *watcher, const struct change *change)
 {
+	/* Or a short fault could come and go while the recorder rests. */
+	if (change->kind <= CHANGE_DRAIN && watcher->tables.recorder)
+		watcher->tables.recorder->due_ms = 0;
 	if (change->kind == CHANGE_RESUME) {
 		tpu_past_faults_release(&watcher->tables.past_faults[change->host]);
 		watcher->tables.past_faults[change->host].resume_time = time(NULL);
