@@ -212,9 +212,9 @@ static void tell_of_outage(const struct tpu_site *site, const struct tpu_job *jo
 			   const struct tpu_error *why)
 {
 	/* Under PrivateData the cause may name hosts that its reader is not to see. */
-	char *reason = tpu_format(TPU_REASON_OUTAGE "%s%s",
-				  site->controller.hides_nodes ? "" : ": ",
-				  site->controller.hides_nodes ? "" : why->text);
+	char *reason =
+		tpu_format(TPU_REASON_OUTAGE "%s%s", site->controller.hides_nodes ? "" : ": ",
+			   site->controller.hides_nodes ? "" : why->text);
 
 	tpu_jobs_annotate(job->id, &(struct tpu_note){ job->id, .reason = reason }, 1, NULL);
 	if (is_news)
